@@ -1,0 +1,55 @@
+/* The number formats, and the scalar helpers that the op table's lane expressions use. */
+#pragma once
+
+#include <math.h>
+#include <string.h>
+
+#include "compiler/ir/ops.h"
+
+/* Exact for every format. */
+double tly_float_decode(TlyElem elem, uint64_t bits);
+
+/* Rounds once. fp8 saturates, infinities too; a NaN becomes the format's canonical one. */
+uint64_t tly_float_encode(TlyElem elem, double value, TlyRounding rounding);
+
+/* Every NaN that arithmetic makes has all bits but the sign set, as NVIDIA's fp32 does. */
+#define TLY_NAN32 0x7fffffffU
+#define TLY_NAN64 0x7fffffffffffffffULL
+
+static inline uint64_t tly_low_bits(uint64_t value, unsigned bits) { return value & (~0ULL >> (64 - bits)); }
+
+static inline int64_t tly_sign_extend(uint64_t value, unsigned bits) {
+    return (int64_t)(value << (64 - bits)) >> (64 - bits);
+}
+
+static inline uint64_t tly_multiply_high(uint64_t a, uint64_t b, unsigned bits) {
+    __extension__ typedef unsigned __int128 Wide;
+    return bits == 64 ? (uint64_t)((Wide)a * b >> 64) : a * b >> bits;
+}
+
+/* The float or double variant of a function, by the type of x. */
+#define TLY_REAL(name, x) _Generic((x), float: name##f, double: name)
+
+#define TLY_DEFINE_REAL(f, Real, Bits, nan)                                                  \
+    static inline Bits tly_to_bits##f(Real value) {                                          \
+        Bits bits;                                                                           \
+        memcpy(&bits, &value, sizeof bits);                                                  \
+        return bits;                                                                         \
+    }                                                                                        \
+    static inline Real tly_from_bits##f(Bits bits) {                                         \
+        Real value;                                                                          \
+        memcpy(&value, &bits, sizeof value);                                                 \
+        return value;                                                                        \
+    }                                                                                        \
+    static inline Bits tly_canonical##f(Real value) { return value != value ? (nan) : tly_to_bits##f(value); } \
+    /* Equal operands differ at most in the sign of a zero, which the bit operation settles. */ \
+    static inline Real tly_lesser##f(Real a, Real b) {                                       \
+        return tly_from_bits##f(tly_to_bits##f(a < b ? a : b) | tly_to_bits##f(b < a ? b : a)); \
+    }                                                                                        \
+    static inline Real tly_greater##f(Real a, Real b) {                                      \
+        return tly_from_bits##f(tly_to_bits##f(a > b ? a : b) & tly_to_bits##f(b > a ? b : a)); \
+    }
+
+TLY_DEFINE_REAL(f, float, uint32_t, TLY_NAN32)
+TLY_DEFINE_REAL(, double, uint64_t, TLY_NAN64)
+#undef TLY_DEFINE_REAL

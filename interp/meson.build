@@ -1,0 +1,2 @@
+subdir('libdevice')
+subdir('ptx')

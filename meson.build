@@ -1,0 +1,55 @@
+project('tilery', 'c', version: '0.1.0', meson_version: '>=1.3',
+  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2', 'python.allow_limited_api=true'])
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_POSIX_C_SOURCE=200809L',
+  # Results must not depend on which multiplies and adds the C compiler chooses to fuse.
+  '-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math',
+  # Tiles are raw bytes that one op writes as one type and the next reads as another.
+  '-fno-strict-aliasing',
+  cc.get_supported_arguments('-Wshadow', '-Wvla', '-Wstrict-prototypes', '-Wno-missing-field-initializers',
+                             '-fno-semantic-interposition'),
+  language: 'c')
+
+root = include_directories('.')
+core_deps = [dependency('sleef'), dependency('openmp'), dependency('threads'), cc.find_library('m')]
+
+# Each folder adds its files. isa_sources are compiled once for each instruction set, with TLY_ISA naming it.
+core_sources = []
+isa_sources = []
+subdir('compiler/ir')
+subdir('compiler/frontend')
+subdir('compiler/passes')
+subdir('interp')
+subdir('runtime')
+
+isas = {'portable': []}
+if host_machine.cpu_family() == 'x86_64'
+  avx2 = ['-mavx2', '-mfma', '-mf16c', '-mbmi2']
+  isas += {
+    'avx2': avx2,
+    'avx512': avx2 + ['-mavx512f', '-mavx512vl', '-mavx512bw', '-mavx512dq', '-mprefer-vector-width=512'],
+  }
+endif
+isa_libraries = []
+foreach isa, flags : isas
+  isa_libraries += static_library('isa_' + isa, isa_sources, c_args: flags + ['-DTLY_ISA=' + isa],
+    include_directories: root, dependencies: core_deps, pic: true)
+endforeach
+
+if get_option('python')
+  python = import('python').find_installation(pure: false)
+  core_install = {'install': true, 'install_dir': python.get_install_dir() / 'tilery'}
+else
+  core_install = {}
+endif
+core = shared_library('tilery', core_sources, link_whole: isa_libraries, include_directories: root,
+  dependencies: core_deps, link_args: cc.get_supported_link_arguments('-Wl,-Bsymbolic'), kwargs: core_install)
+
+if get_option('python')
+  subdir('python')
+endif
+if get_option('tests')
+  subdir('tests/c')
+endif

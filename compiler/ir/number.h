@@ -28,26 +28,26 @@ static inline uint64_t tly_multiply_high(uint64_t a, uint64_t b, unsigned bits) 
 }
 
 /* The float or double variant of a function, by the type of x. */
-#define TLY_REAL(name, x) _Generic((x), float: name##f, double: name)
+#define TLY_REAL(name, x) _Generic((x), float : name##f, double : name)
 
-#define TLY_DEFINE_REAL(f, Real, Bits, nan)                                                  \
-    static inline Bits tly_to_bits##f(Real value) {                                          \
-        Bits bits;                                                                           \
-        memcpy(&bits, &value, sizeof bits);                                                  \
-        return bits;                                                                         \
-    }                                                                                        \
-    static inline Real tly_from_bits##f(Bits bits) {                                         \
-        Real value;                                                                          \
-        memcpy(&value, &bits, sizeof value);                                                 \
-        return value;                                                                        \
-    }                                                                                        \
+#define TLY_DEFINE_REAL(f, Real, Bits, nan)                                                                    \
+    static inline Bits tly_to_bits##f(Real value) {                                                            \
+        Bits bits;                                                                                             \
+        memcpy(&bits, &value, sizeof bits);                                                                    \
+        return bits;                                                                                           \
+    }                                                                                                          \
+    static inline Real tly_from_bits##f(Bits bits) {                                                           \
+        Real value;                                                                                            \
+        memcpy(&value, &bits, sizeof value);                                                                   \
+        return value;                                                                                          \
+    }                                                                                                          \
     static inline Bits tly_canonical##f(Real value) { return value != value ? (nan) : tly_to_bits##f(value); } \
-    /* Equal operands differ at most in the sign of a zero, which the bit operation settles. */ \
-    static inline Real tly_lesser##f(Real a, Real b) {                                       \
-        return tly_from_bits##f(tly_to_bits##f(a < b ? a : b) | tly_to_bits##f(b < a ? b : a)); \
-    }                                                                                        \
-    static inline Real tly_greater##f(Real a, Real b) {                                      \
-        return tly_from_bits##f(tly_to_bits##f(a > b ? a : b) & tly_to_bits##f(b > a ? b : a)); \
+    /* Equal operands differ at most in the sign of a zero, which the bit operation settles. */                \
+    static inline Real tly_lesser##f(Real a, Real b) {                                                         \
+        return tly_from_bits##f(tly_to_bits##f(a < b ? a : b) | tly_to_bits##f(b < a ? b : a));                \
+    }                                                                                                          \
+    static inline Real tly_greater##f(Real a, Real b) {                                                        \
+        return tly_from_bits##f(tly_to_bits##f(a > b ? a : b) & tly_to_bits##f(b > a ? b : a));                \
     }
 
 TLY_DEFINE_REAL(f, float, uint32_t, TLY_NAN32)

@@ -12,42 +12,42 @@ typedef enum {
 /* Operands -> results; attributes. T is one type throughout a line. `x?` may be NULL, and keeps its place.
  * Nothing broadcasts: the operands of a lanewise op have the result's shape, unless noted. */
 typedef enum {
-    TLY_FORM_INT_UNARY,     /* T -> T */
-    TLY_FORM_INT_BINARY,    /* T, T -> T */
-    TLY_FORM_FLOAT_UNARY,   /* T -> T */
-    TLY_FORM_FLOAT_BINARY,  /* T, T -> T */
-    TLY_FORM_FLOAT_TERNARY, /* T, T, T -> T */
-    TLY_FORM_CLAMP,         /* x, low, high -> T; propagate_nan */
-    TLY_FORM_COMPARE,       /* T, T -> i1; predicate */
-    TLY_FORM_SELECT,        /* i1 (may be a scalar), T, T -> T */
-    TLY_FORM_CAST,          /* x -> y; rounding (fp_to_fp) */
-    TLY_FORM_ADDPTR,        /* pointers, integers -> pointers */
-    TLY_FORM_EXTERN,        /* xs... -> y; text (the symbol), pure */
-    TLY_FORM_INLINE_ASM,    /* xs... -> ys...; text, constraints, pack, pure */
-    TLY_FORM_CONSTANT,      /* -> T; bits */
-    TLY_FORM_POISON,        /* -> T */
-    TLY_FORM_GRID,          /* -> i32; axis */
-    TLY_FORM_MAKE_RANGE,    /* -> i32 tile of rank 1; start */
-    TLY_FORM_SPLAT,         /* scalar -> tile */
-    TLY_FORM_UNSPLAT,       /* tile of one lane -> scalar */
-    TLY_FORM_EXPAND_DIMS,   /* tile -> tile; axis */
-    TLY_FORM_BROADCAST,     /* tile -> tile of the same rank */
-    TLY_FORM_RESHAPE,       /* tile -> tile; allow_reorder */
-    TLY_FORM_TRANS,         /* tile -> tile; order (result axis i is operand axis order[i]) */
-    TLY_FORM_JOIN,          /* T, T -> T with a last axis of 2; T may be a scalar */
-    TLY_FORM_SPLIT,         /* T with a last axis of 2 -> T, T */
-    TLY_FORM_CAT,           /* T, T -> T with the first axis doubled */
-    TLY_FORM_GATHER,        /* source, indices -> source's element in the indices' shape; axis */
-    TLY_FORM_HISTOGRAM,     /* integers of rank 1, mask? -> i32 tile of rank 1 */
-    TLY_FORM_DOT,           /* a, b, T -> T, of rank 2 or 3; precision, max_imprecise_acc */
-    TLY_FORM_DOT_SCALED,    /* a, b, T, a_scale?, b_scale? -> T; scaled */
-    TLY_FORM_REDUCE,        /* n tiles -> n values without the axis; axis. Region: n left, n right scalars -> n */
-    TLY_FORM_SCAN,          /* n tiles -> the same types; axis, reverse. Region as for reduce */
-    TLY_FORM_MAP,           /* xs... -> ys...; pack. Region: `pack` scalars of each x -> `pack` of each y */
-    TLY_FORM_LOAD,          /* pointers, mask?, other? -> values; memory */
-    TLY_FORM_STORE,         /* pointers, values, mask? ->; memory */
-    TLY_FORM_ATOMIC_RMW,    /* pointers, values, mask? -> values; atomic */
-    TLY_FORM_ATOMIC_CAS,    /* pointers, expected, values -> values; atomic */
+    TLY_FORM_INT_UNARY,          /* T -> T */
+    TLY_FORM_INT_BINARY,         /* T, T -> T */
+    TLY_FORM_FLOAT_UNARY,        /* T -> T */
+    TLY_FORM_FLOAT_BINARY,       /* T, T -> T */
+    TLY_FORM_FLOAT_TERNARY,      /* T, T, T -> T */
+    TLY_FORM_CLAMP,              /* x, low, high -> T; propagate_nan */
+    TLY_FORM_COMPARE,            /* T, T -> i1; predicate */
+    TLY_FORM_SELECT,             /* i1 (may be a scalar), T, T -> T */
+    TLY_FORM_CAST,               /* x -> y; rounding (fp_to_fp) */
+    TLY_FORM_ADDPTR,             /* pointers, integers -> pointers */
+    TLY_FORM_EXTERN,             /* xs... -> y; text (the symbol), pure */
+    TLY_FORM_INLINE_ASM,         /* xs... -> ys...; text, constraints, pack, pure */
+    TLY_FORM_CONSTANT,           /* -> T; bits */
+    TLY_FORM_POISON,             /* -> T */
+    TLY_FORM_GRID,               /* -> i32; axis */
+    TLY_FORM_MAKE_RANGE,         /* -> i32 tile of rank 1; start */
+    TLY_FORM_SPLAT,              /* scalar -> tile */
+    TLY_FORM_UNSPLAT,            /* tile of one lane -> scalar */
+    TLY_FORM_EXPAND_DIMS,        /* tile -> tile; axis */
+    TLY_FORM_BROADCAST,          /* tile -> tile of the same rank */
+    TLY_FORM_RESHAPE,            /* tile -> tile; allow_reorder */
+    TLY_FORM_TRANS,              /* tile -> tile; order (result axis i is operand axis order[i]) */
+    TLY_FORM_JOIN,               /* T, T -> T with a last axis of 2; T may be a scalar */
+    TLY_FORM_SPLIT,              /* T with a last axis of 2 -> T, T */
+    TLY_FORM_CAT,                /* T, T -> T with the first axis doubled */
+    TLY_FORM_GATHER,             /* source, indices -> source's element in the indices' shape; axis */
+    TLY_FORM_HISTOGRAM,          /* integers of rank 1, mask? -> i32 tile of rank 1 */
+    TLY_FORM_DOT,                /* a, b, T -> T, of rank 2 or 3; precision, max_imprecise_acc */
+    TLY_FORM_DOT_SCALED,         /* a, b, T, a_scale?, b_scale? -> T; scaled */
+    TLY_FORM_REDUCE,             /* n tiles -> n values without the axis; axis. Region: n left, n right scalars -> n */
+    TLY_FORM_SCAN,               /* n tiles -> the same types; axis, reverse. Region as for reduce */
+    TLY_FORM_MAP,                /* xs... -> ys...; pack. Region: `pack` scalars of each x -> `pack` of each y */
+    TLY_FORM_LOAD,               /* pointers, mask?, other? -> values; memory */
+    TLY_FORM_STORE,              /* pointers, values, mask? ->; memory */
+    TLY_FORM_ATOMIC_RMW,         /* pointers, values, mask? -> values; atomic */
+    TLY_FORM_ATOMIC_CAS,         /* pointers, expected, values -> values; atomic */
     TLY_FORM_MAKE_DESCRIPTOR,    /* base, i32 extents..., i64 strides... -> descriptor; pad_with_nan */
     TLY_FORM_DESCRIPTOR_LOAD,    /* descriptor, i32 offsets... -> the block, less any leading 1s; memory */
     TLY_FORM_DESCRIPTOR_STORE,   /* descriptor, block, i32 offsets... ->; atomic.kind (descriptor_reduce) */

@@ -19,7 +19,7 @@ static inline float narrow(double value, TlyDirection direction) {
 
 static inline float canonical_float(float value) { return tly_from_bitsf(tly_canonicalf(value)); }
 static inline double canonical_double(double value) { return tly_from_bits(tly_canonical(value)); }
-#define CANONICAL(x) _Generic((x), float: canonical_float(x), double: canonical_double(x), default: (x))
+#define CANONICAL(x) _Generic((x), float : canonical_float(x), double : canonical_double(x), default : (x))
 
 #define KERNEL(symbol) static void run_##symbol(void *restrict out, const void *const *operands, size_t lanes)
 
@@ -43,25 +43,24 @@ typedef TlySleefF64 Vector_double;
 #define CALL_2(function, a, b) function(a, b)
 
 /* Whole vectors, then a last one padded with zeros. */
-#define VECTOR(symbol, Real, sleef, ulps, arity, when, instead)                                        \
-    static inline void step_##symbol(Real *out, const Real *as, const Real *bs, size_t size) {         \
-        Vector_##Real a = {0}, b = {0};                                                                \
-        memcpy(&a, as, size);                                                                          \
-        memcpy(&b, bs, size);                                                                          \
-        a = CALL_##arity(SLEEF_##Real(sleef, ulps), a, b);                                             \
-        memcpy(out, &a, size);                                                                         \
-    }                                                                                                  \
-    KERNEL(symbol) {                                                                                   \
-        const Real *as = operands[0], *bs = operands[1 % arity];                                       \
-        Real *results = out;                                                                           \
-        size_t width = sizeof(Vector_##Real) / sizeof(Real), i = 0;                                    \
-        for (; i + width <= lanes; i += width)                                                         \
-            step_##symbol(results + i, as + i, bs + i, sizeof(Vector_##Real));                         \
-        if (i < lanes) step_##symbol(results + i, as + i, bs + i, (lanes - i) * sizeof(Real));         \
-        for (i = 0; i < lanes; i++) {                                                                  \
-            __attribute__((unused)) Real a = as[i];                                                    \
-            results[i] = canonical_##Real((when) ? (Real)(instead) : results[i]);                      \
-        }                                                                                              \
+#define VECTOR(symbol, Real, sleef, ulps, arity, when, instead)                                                   \
+    static inline void step_##symbol(Real *out, const Real *as, const Real *bs, size_t size) {                    \
+        Vector_##Real a = {0}, b = {0};                                                                           \
+        memcpy(&a, as, size);                                                                                     \
+        memcpy(&b, bs, size);                                                                                     \
+        a = CALL_##arity(SLEEF_##Real(sleef, ulps), a, b);                                                        \
+        memcpy(out, &a, size);                                                                                    \
+    }                                                                                                             \
+    KERNEL(symbol) {                                                                                              \
+        const Real *as = operands[0], *bs = operands[1 % arity];                                                  \
+        Real *results = out;                                                                                      \
+        size_t width = sizeof(Vector_##Real) / sizeof(Real), i = 0;                                               \
+        for (; i + width <= lanes; i += width) step_##symbol(results + i, as + i, bs + i, sizeof(Vector_##Real)); \
+        if (i < lanes) step_##symbol(results + i, as + i, bs + i, (lanes - i) * sizeof(Real));                    \
+        for (i = 0; i < lanes; i++) {                                                                             \
+            __attribute__((unused)) Real a = as[i];                                                               \
+            results[i] = canonical_##Real((when) ? (Real)(instead) : results[i]);                                 \
+        }                                                                                                         \
     }
 
 #define DIRECTED(symbol, nearest, Real, arity, direction) \
@@ -75,7 +74,7 @@ typedef TlySleefF64 Vector_double;
 #define ALIAS(symbol, row)
 #include "interp/libdevice/functions.def"
 
-#define ELEM_OF(T) _Generic((T)0, float: TLY_F32, double: TLY_F64, default: sizeof(T) == 4 ? TLY_I32 : TLY_I64)
+#define ELEM_OF(T) _Generic((T)0, float : TLY_F32, double : TLY_F64, default : sizeof(T) == 4 ? TLY_I32 : TLY_I64)
 #define ROW(symbol, run, Result, arity, A, B) {symbol, run, arity, ELEM_OF(Result), ELEM_OF(A), ELEM_OF(B)},
 #define LANE(symbol, Result, arity, A, B, ...) ROW(#symbol, run_##symbol, Result, arity, A, B)
 #define VECTOR(symbol, Real, sleef, ulps, arity, ...) ROW(#symbol, run_##symbol, Real, arity, Real, Real)

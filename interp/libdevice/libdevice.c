@@ -34,7 +34,7 @@ static bool names_row(const char *symbol, const TlyExternRow *row) {
     static const struct {
         const char *nvidia, *amd;
     } renamed[] = {
-        {"cyl_bessel_i0", "i0"}, {"cyl_bessel_i1", "i1"}, {"powi", "pown"},    {"abs", "iabs"},
+        {"cyl_bessel_i0", "i0"}, {"cyl_bessel_i1", "i1"}, {"powi", "pown"},   {"abs", "iabs"},
         {"llabs", "iabs"},       {"isinf", "isinf"},      {"isnan", "isnan"}, {"signbit", "signbit"},
     };
     const char *name = after(symbol, "__nv_");

@@ -1,0 +1,1 @@
+core_sources += files('convert.c', 'decode.c', 'formats.c', 'instructions.c', 'lexer.c', 'parse.c', 'run.c')

@@ -64,7 +64,8 @@ static bool same_op(const TlyOp *a, const TlyOp *b) {
 static bool merge(Table *table, TlyOp *op) {
     uint64_t hash = hash_op(op);
     uint32_t *bucket = &table->buckets[hash & table->bucket_mask], at = *bucket;
-    while (at && !(table->entries[at].hash == hash && same_op(table->entries[at].op, op))) at = table->entries[at].below;
+    while (at && !(table->entries[at].hash == hash && same_op(table->entries[at].op, op)))
+        at = table->entries[at].below;
     bool merged = at != 0;
     for (uint32_t i = 0; merged && i < op->result_count; i++)
         merged = tly_rewrite_try(&table->rewriter, op->results[i], table->entries[at].op->results[i]);
@@ -96,8 +97,10 @@ bool tly_merge_common(TlyModule *module, TlyError *error) {
                    .buckets = calloc(size, sizeof(uint32_t)),
                    .bucket_mask = size - 1,
                    .entries = calloc(size, sizeof(Entry))};
-    if (table.buckets && table.entries) merge_block(&table, module->funcs->body);
-    else tly_fail_memory(error);
+    if (table.buckets && table.entries)
+        merge_block(&table, module->funcs->body);
+    else
+        tly_fail_memory(error);
     free(table.buckets);
     free(table.entries);
     return tly_rewrite_end(&table.rewriter);

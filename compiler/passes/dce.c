@@ -33,9 +33,12 @@ static void mark_all(Liveness *liveness, TlyValue *const *values, uint32_t count
 
 /* Marks what the op needs in order to run at all. */
 static void mark_op(Liveness *liveness, const TlyOp *op) {
-    if (op->code == TLY_OP_FOR) mark_all(liveness, op->operands, FOR_BOUNDS);
-    else if (op->code == TLY_OP_WHILE) mark(liveness, op->regions[0]->last->operands[0]);
-    else if (op->code == TLY_OP_IF) mark(liveness, op->operands[0]);
+    if (op->code == TLY_OP_FOR)
+        mark_all(liveness, op->operands, FOR_BOUNDS);
+    else if (op->code == TLY_OP_WHILE)
+        mark(liveness, op->regions[0]->last->operands[0]);
+    else if (op->code == TLY_OP_IF)
+        mark(liveness, op->operands[0]);
     else {
         mark_all(liveness, op->operands, op->operand_count);
         mark_all(liveness, op->results, op->result_count);
@@ -78,8 +81,10 @@ static void mark_sources(Liveness *liveness, const TlyValue *value) {
         mark(liveness, op->regions[0]->last->operands[1 + at]);
     } else if (value->op) {
         /* Any other op lives or dies whole, and its first result speaks for it. */
-        if (at) mark(liveness, op->results[0]);
-        else mark_op(liveness, op);
+        if (at)
+            mark(liveness, op->results[0]);
+        else
+            mark_op(liveness, op);
     }
 }
 
@@ -122,8 +127,10 @@ static bool sweep(const Liveness *liveness, const TlyBlock *block) {
         for (uint32_t i = 0; i < op->region_count; i++) stays |= sweep(liveness, op->regions[i]);
         any |= stays;
         for (uint32_t i = 0; i < op->result_count; i++) stays |= liveness->facts[op->results[i]->id].live;
-        if (stays) drop_dead_results(liveness, op);
-        else if (!tly_op_has(op, TLY_TERMINATOR)) tly_op_unlink(op);
+        if (stays)
+            drop_dead_results(liveness, op);
+        else if (!tly_op_has(op, TLY_TERMINATOR))
+            tly_op_unlink(op);
     }
     return any;
 }

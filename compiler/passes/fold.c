@@ -102,11 +102,16 @@ static TlyValue *simplify_trans(TlyOp *op) {
 static TlyValue *simplify_movement(TlyOp *op) {
     uint64_t bits;
     const TlyOp *splat = made_by(op->operands[0], TLY_OP_SPLAT);
-    if (tly_value_constant(op->operands[0], &bits)) become_constant(op, bits);
-    else if (splat && op->code == TLY_OP_UNSPLAT) return splat->operands[0];
-    else if (splat) become_splat(op, splat->operands[0]);
-    else if (op->code == TLY_OP_TRANS) return simplify_trans(op);
-    else if (op->code == TLY_OP_BROADCAST || op->code == TLY_OP_RESHAPE) return simplify_chain(op);
+    if (tly_value_constant(op->operands[0], &bits))
+        become_constant(op, bits);
+    else if (splat && op->code == TLY_OP_UNSPLAT)
+        return splat->operands[0];
+    else if (splat)
+        become_splat(op, splat->operands[0]);
+    else if (op->code == TLY_OP_TRANS)
+        return simplify_trans(op);
+    else if (op->code == TLY_OP_BROADCAST || op->code == TLY_OP_RESHAPE)
+        return simplify_chain(op);
     return NULL;
 }
 

@@ -1,5 +1,7 @@
 test_sources = files(
+  'test_libdevice.c',
   'test_number.c',
+  'test_ptx.c',
 )
 
 test('core', executable('core_tests', test_sources, include_directories: root, link_with: core,

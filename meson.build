@@ -52,4 +52,5 @@ if get_option('python')
 endif
 if get_option('tests')
   subdir('tests/c')
+  subdir('tools')
 endif

@@ -2,7 +2,10 @@ test_sources = files(
   'test_libdevice.c',
   'test_number.c',
   'test_ptx.c',
+  'test_passes.c',
+  'test_text.c',
 )
 
 test('core', executable('core_tests', test_sources, include_directories: root, link_with: core,
+  c_args: '-DTLY_TESTS_DIR="@0@"'.format(meson.project_source_root() / 'tests'),
   dependencies: [dependency('criterion'), core_deps]), timeout: 600, verbose: true)

@@ -1,5 +1,6 @@
 /* A libFuzzer target for the reader, the verifier, the passes and the printer. `run` builds and starts it.
  * Whatever is read must print to text that reads back the same, as it is and after each pass. */
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,4 +43,39 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     tly_module_destroy(module);
     return 0;
+}
+
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
+
+typedef struct {
+    size_t begin, end;
+} Range;
+
+static bool is_in_line(uint8_t byte) { return byte != '\n'; }
+static bool is_in_word(uint8_t byte) { return isalnum(byte) || byte == '%' || byte == '.' || byte == '_'; }
+
+static Range pick(const uint8_t *data, size_t size, bool (*is_in)(uint8_t), unsigned *seed) {
+    size_t at = (size_t)rand_r(seed) % size;
+    Range range = {at, at};
+    while (range.begin && is_in(data[range.begin - 1])) range.begin--;
+    while (range.end < size && is_in(data[range.end])) range.end++;
+    return range;
+}
+
+/* Changed bytes seldom get past the reader, so most mutations put a word or a line in place of a like one. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed) {
+    int choice = rand_r(&seed) % 4;
+    bool (*is_in)(uint8_t) = choice == 1 ? is_in_line : is_in_word;
+    for (int tries = 0; choice && size && tries < 100; tries++) {
+        Range from = pick(data, size, is_in, &seed), to = pick(data, size, is_in, &seed);
+        uint8_t piece[256];
+        size_t length = from.end - from.begin, new_size = size - (to.end - to.begin) + length;
+        if (!length || to.begin == to.end || length > sizeof piece || new_size > capacity) continue;
+        if (data[from.begin] != data[to.begin] && !(isdigit(data[from.begin]) && isdigit(data[to.begin]))) continue;
+        memcpy(piece, data + from.begin, length);
+        memmove(data + to.begin + length, data + to.end, size - to.end);
+        memcpy(data + to.begin, piece, length);
+        return new_size;
+    }
+    return LLVMFuzzerMutate(data, size, capacity);
 }

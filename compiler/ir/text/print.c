@@ -91,16 +91,12 @@ static uint32_t chain_alias(Printer *printer, const TlyLoc *loc) {
     return alias;
 }
 
-static void put_location(Printer *printer, const TlyLoc *loc, const char *name) {
+static void put_location(Printer *printer, const TlyLoc *loc) {
     if (!printer->aliases) return;
-    put(printer, " loc(");
-    if (name) put_string(printer->out, name);
-    if (name) put(printer, "(");
     if (loc)
-        fprintf(printer->out, "#loc%u", chain_alias(printer, loc));
+        fprintf(printer->out, " loc(#loc%u)", chain_alias(printer, loc));
     else
-        put(printer, "unknown");
-    put(printer, name ? "))" : ")");
+        put(printer, " loc(unknown)");
 }
 
 /* Values and types. */
@@ -450,7 +446,7 @@ static void put_op(Printer *printer, const TlyOp *op) {
         (op->code == TLY_OP_IF ? put_if : op->code == TLY_OP_FOR ? put_for : put_while)(printer, op);
         put_attributes(printer, op);
     }
-    put_location(printer, op->loc, NULL);
+    put_location(printer, op->loc);
 }
 
 /* Functions. */
@@ -471,13 +467,13 @@ static void put_func(Printer *printer, const TlyFunc *func, bool is_kernel) {
         printer->dictionary_opener = " {";
         put_hints(printer, body->args[i], "");
         end_dictionary(printer, "}");
-        put_location(printer, func->loc, body->args[i]->name);
+        put_location(printer, func->loc);
     }
     put(printer, ")");
     if (body->last->operand_count) put_result_types(printer, body->last->operands, body->last->operand_count);
     fprintf(printer->out, " attributes {noinline = %s} ", func->noinline ? "true" : "false");
     put_region(printer, body, false);
-    put_location(printer, func->loc, NULL);
+    put_location(printer, func->loc);
 }
 
 /* Specializations of one function share its name, so all but the first get a number. */

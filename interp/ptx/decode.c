@@ -57,7 +57,7 @@ static bool takes_types(const PtxRow *row, const Suffixes *suffixes) {
 
 static bool is_valid_conversion(const PtxType *to, const PtxType *from, uint64_t modifiers) {
     uint64_t rounding = modifiers & PTX_ROUNDING;
-    if (to->parts < from->parts || (to->parts > from->parts && from->bits != 32)) return false;
+    if (!to || !from || to->parts < from->parts || (to->parts > from->parts && from->bits != 32)) return false;
     if (!ptx_is_float(from)) return ptx_is_float(to) ? to->parts == 1 && rounding & PTX_FLOAT_ROUNDING : !rounding;
     if (!ptx_is_float(to)) return rounding & PTX_INTEGER_ROUNDING;
     if (to->bits <= 8 && to->kind != PTX_SCALE && !(modifiers & M(satfinite))) return false;
@@ -78,6 +78,9 @@ static void adopt(PtxInstruction *instruction, const PtxRow *row, const Suffixes
     instruction->type = suffixes->types[0];
     instruction->source_type = suffixes->types[suffixes->type_count > 1];
     instruction->modifiers = suffixes->modifiers;
+    instruction->source_count = row->sources + ptx_has(instruction, PTX_BOOLEAN);
+    if (row->form == PTX_CONVERT && suffixes->types[0] && suffixes->types[1])
+        instruction->source_count = suffixes->types[0]->parts / suffixes->types[1]->parts;
     if (ptx_has(instruction, M(rz) | M(rzi))) instruction->direction = TLY_TO_ZERO;
     if (ptx_has(instruction, M(rm) | M(rmi))) instruction->direction = TLY_DOWNWARD;
     if (ptx_has(instruction, M(rp) | M(rpi))) instruction->direction = TLY_UPWARD;

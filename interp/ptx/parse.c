@@ -166,7 +166,7 @@ static unsigned operand_or_vector(Parser *parser, const PtxType *type, uint16_t 
 
 static void read_address(Parser *parser, PtxInstruction *instruction) {
     EXPECT('[');
-    instruction->sources[instruction->source_count++] = operand(parser, NULL);
+    instruction->sources[0] = operand(parser, NULL);
     if (ACCEPT('+') || PEEK() == '-') instruction->offset = tly_ptx_literal(&parser->lexer).bits;
     EXPECT(']');
 }
@@ -185,7 +185,7 @@ static void read_access(Parser *parser, PtxInstruction *instruction) {
         read_address(parser, instruction);
         EXPECT(',');
         length = operand_or_vector(parser, instruction->type, &instruction->sources[1]);
-        instruction->source_count += length;
+        instruction->source_count = 1 + length;
     }
     if (ACCEPT(',')) operand(parser, NULL); /* a cache policy */
     if (length != vector_length(instruction)) FAIL("expected %u value(s), not %u", vector_length(instruction), length);
@@ -201,10 +201,14 @@ static void read_move(Parser *parser, PtxInstruction *instruction) {
     if (!repacks && (results != length || sources != length)) FAIL("the two sides do not fit each other");
 }
 
-static const PtxType *type_of_source(const PtxInstruction *instruction, unsigned index) {
+static uint16_t read_source(Parser *parser, PtxInstruction *instruction, unsigned index) {
     const PtxRow *row = instruction->row;
-    if (strcmp(row->name, "slct") == 0) return index == 2 ? instruction->source_type : instruction->type;
-    return index == 2 && (row->form == PTX_COMPARE || strcmp(row->name, "selp") == 0) ? NULL : instruction->source_type;
+    if (index == 2 && (row->form == PTX_COMPARE || strcmp(row->name, "selp") == 0)) {
+        instruction->negates_predicate = ACCEPT('!');
+        return operand(parser, NULL);
+    }
+    bool is_selected = index < 2 && strcmp(row->name, "slct") == 0;
+    return operand(parser, is_selected ? instruction->type : instruction->source_type);
 }
 
 static void read_arithmetic(Parser *parser, PtxInstruction *instruction) {
@@ -212,13 +216,10 @@ static void read_arithmetic(Parser *parser, PtxInstruction *instruction) {
     instruction->results[instruction->result_count++] = operand(parser, NULL);
     if (row->form == PTX_COMPARE && !row->second_types && ACCEPT('|'))
         instruction->results[instruction->result_count++] = operand(parser, NULL);
-    unsigned count = 0, wanted = row->sources + ptx_has(instruction, PTX_BOOLEAN);
-    for (; count < PTX_MAX_VECTOR && ACCEPT(','); count++) {
-        const PtxType *type = type_of_source(instruction, count);
-        if (!type) instruction->negates_predicate = ACCEPT('!');
-        instruction->sources[count] = operand(parser, type);
-    }
-    if (row->form == PTX_CONVERT) wanted = instruction->type->parts / instruction->source_type->parts;
+    unsigned count = 0, wanted = instruction->source_count;
+    for (; count < PTX_MAX_VECTOR && ACCEPT(','); count++)
+        instruction->sources[count] = read_source(parser, instruction, count);
+
     if (count != wanted && !(row->form == PTX_OPEN && count == wanted + 1))
         FAIL("expected %u source operand(s), not %u", wanted, count);
     if (row->form == PTX_CARRY) {
@@ -392,7 +393,7 @@ static void parse(Parser *parser, const TlyOp *op) {
     if (strlen(parser->lexer.at) > PTX_MAX_TEXT) tly_ptx_past_limit(&parser->lexer, "bytes of text", PTX_MAX_TEXT);
     if (op->attrs.pack > PTX_MAX_SLOTS) tly_ptx_past_limit(&parser->lexer, "lanes in a pack", PTX_MAX_SLOTS);
     TlyPtx *ptx = parser->ptx = allocate(parser, 1, sizeof *ptx);
-    if (failed(parser)) return;
+    if (!ptx || failed(parser)) return;
     ptx->pack = TLY_MAX(op->attrs.pack, 1);
     new_slots(parser, FIXED_SLOTS, true);
     read_constraints(parser, op);

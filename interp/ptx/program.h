@@ -161,7 +161,7 @@ static inline bool ptx_text_is(PtxText text, const char *word) {
     return strncmp(text.begin, word, text.length) == 0 && !word[text.length];
 }
 
-/* Fills in the row, types and modifiers from a mnemonic such as "cvt.rn.f16.f32". */
+/* Fills in the row, types, modifiers and usual count of sources from a mnemonic such as "cvt.rn.f16.f32". */
 bool tly_ptx_decode(PtxText mnemonic, PtxInstruction *instruction, const TlyLoc *loc, TlyError *error);
 const PtxType *tly_ptx_type_named(PtxText name);
 

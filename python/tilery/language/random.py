@@ -39,7 +39,9 @@ def _wide_product(word: Any, multiplier: Any) -> Any:
 
 
 @jit
-def philox_impl(c0: Any, c1: Any, c2: Any, c3: Any, k0: Any, k1: Any, n_rounds: core.constexpr = N_ROUNDS_DEFAULT) -> Any:
+def philox_impl(
+    c0: Any, c1: Any, c2: Any, c3: Any, k0: Any, k1: Any, n_rounds: core.constexpr = N_ROUNDS_DEFAULT
+) -> Any:
     """The Philox bijection of the counter `c0..c3` under the key `k0, k1`, all uint32 or all uint64."""
     word: core.constexpr = c0.dtype
     multiplier0 = core.full([], _philox_constant(word, 0), word)

@@ -1,10 +1,17 @@
 ext_sources = files(
+  'ext/arguments.c',
+  'ext/arrays.c',
   'ext/errors.c',
+  'ext/host.c',
   'ext/init.c',
+  'ext/kernel.c',
+  'ext/launcher.c',
   'ext/module.c',
+  'ext/shared.c',
 )
 
 python.extension_module('_core', ext_sources + frontend_python_sources, include_directories: root, link_with: core,
+  c_args: '-DTLY_VERSION="@0@"'.format(meson.project_version()),
   limited_api: '3.11', subdir: 'tilery', install: true, install_rpath: '$ORIGIN')
 
 install_subdir('tilery', install_dir: python.get_install_dir())

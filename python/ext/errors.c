@@ -12,8 +12,7 @@ static const char *const kind_names[] = {
     [TLY_ERROR_MEMORY] = "memory",
 };
 
-/* A message may have been cut in the middle of a character. */
-static PyObject *decode(const char *text) {
+PyObject *tly_py_text(const char *text) {
     return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace") : Py_NewRef(Py_None);
 }
 
@@ -22,25 +21,26 @@ static PyObject *call_chain(const TlyLoc *loc) {
     PyObject *chain = PyList_New(0);
     for (; chain && loc; loc = loc->caller) {
         PyObject *frame = Py_BuildValue("(NIIN)", PyUnicode_DecodeFSDefault(loc->file ? loc->file : "<unknown>"),
-                                        loc->line, loc->column, decode(loc->function));
+                                        loc->line, loc->column, tly_py_text(loc->function));
         if (!frame || PyList_Append(chain, frame) < 0) Py_CLEAR(chain);
         Py_XDECREF(frame);
     }
     return chain;
 }
 
-PyObject *tly_py_exception(const TlyError *error) {
-    PyObject *describe = tly_py_import("tilery._diagnostics", "exception");
-    if (!describe) return NULL;
-    PyObject *exception = PyObject_CallFunction(describe, "sNN", kind_names[error->kind], decode(error->message),
-                                                call_chain(error->loc));
-    Py_DECREF(describe);
-    return exception;
+PyObject *tly_py_error_details(const TlyError *error) {
+    return Py_BuildValue("(sNN)", kind_names[error->kind], tly_py_text(error->message), call_chain(error->loc));
+}
+
+PyObject *tly_py_diagnose(const char *function, PyObject *details) {
+    PyObject *callable = details ? tly_py_import("tilery._diagnostics", function) : NULL;
+    PyObject *result = callable ? PyObject_CallObject(callable, details) : NULL;
+    Py_XDECREF(callable);
+    Py_XDECREF(details);
+    return result;
 }
 
 PyObject *tly_py_raise(const TlyError *error) {
-    PyObject *exception = tly_py_exception(error);
-    if (exception) PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
-    Py_XDECREF(exception);
+    Py_XDECREF(tly_py_diagnose("raise_compile_error", tly_py_error_details(error)));
     return NULL;
 }

@@ -13,11 +13,15 @@ PyObject *tly_py_module_new(TlyModule *module);
 /* The IR of a _core.Module, which still owns it. NULL, with a TypeError, for any other object. */
 TlyModule *tly_py_module_get(PyObject *object);
 
-/* The exception that describes `error`, or NULL if making it raised another. */
-PyObject *tly_py_exception(const TlyError *error);
-
-/* Raises that exception, and returns NULL. */
+/* Raises an error of compiling, and returns NULL. */
 PyObject *tly_py_raise(const TlyError *error);
+
+/* (kind, message, call chain), and a call with those, which it consumes, to a function of tilery._diagnostics. */
+PyObject *tly_py_error_details(const TlyError *error);
+PyObject *tly_py_diagnose(const char *function, PyObject *details);
+
+/* A str, or None for NULL. The text may be cut in the middle of a character. */
+PyObject *tly_py_text(const char *text);
 
 /* A new reference to an attribute of a module, which is imported if need be. */
 PyObject *tly_py_import(const char *module, const char *name);
@@ -30,3 +34,7 @@ void tly_py_free(PyObject *self);
 
 /* Each adds its types and functions to the extension module: 0, or -1 with an exception set. */
 int tly_py_module_init(PyObject *extension);
+int tly_py_shared_init(PyObject *extension);
+int tly_py_arrays_init(PyObject *extension);
+int tly_py_kernel_init(PyObject *extension);
+int tly_py_launcher_init(PyObject *extension);

@@ -1,6 +1,10 @@
 /* _core.Module: tile IR, owned by a Python object. */
 #include "python/ext/ext.h"
 
+#include <stdlib.h>
+
+#include "compiler/ir/text/text.h"
+
 typedef struct {
     PyObject ob_base;
     TlyModule *module;
@@ -35,7 +39,54 @@ static PyObject *module_verify(PyObject *self, PyObject *Py_UNUSED(ignored)) {
     Py_RETURN_NONE;
 }
 
+static PyObject *module_text(PyObject *self, PyObject *args) {
+    int with_locations = false;
+    if (!PyArg_ParseTuple(args, "|p", &with_locations)) return NULL;
+    const TlyModule *module = ((ModuleObject *)self)->module;
+    TlyError error = {0};
+    char *text = tly_verify(module, &error) ? tly_print_module(module, with_locations, &error) : NULL;
+    if (!text) return tly_py_raise(&error);
+    PyObject *decoded = tly_py_text(text);
+    free(text);
+    return decoded;
+}
+
+/* As Triton lists the parameters of a file of IR: "*f32", "i32". */
+static PyObject *type_name(TlyType type) {
+    if (type.elem != TLY_PTR || type.rank) return tly_py_text(tly_type_text(type).text);
+    return PyUnicode_FromFormat("*%s", tly_type_text(tly_pointee(type)).text);
+}
+
+static PyObject *module_signature(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    const TlyFunc *kernel = ((ModuleObject *)self)->module->funcs;
+    PyObject *params = PyList_New(kernel->body->arg_count);
+    for (uint32_t i = 0; params && i < kernel->body->arg_count; i++) {
+        const TlyValue *param = kernel->body->args[i];
+        PyObject *entry = Py_BuildValue("(NN)", tly_py_text(param->name), type_name(param->type));
+        if (!entry || PyList_SetItem(params, i, entry) < 0) Py_CLEAR(params);
+    }
+    return params ? Py_BuildValue("(NN)", tly_py_text(kernel->name), params) : NULL;
+}
+
+static PyObject *read_module(PyObject *Py_UNUSED(extension), PyObject *args) {
+    const char *text;
+    Py_ssize_t length;
+    PyObject *file;
+    if (!PyArg_ParseTuple(args, "s#O&", &text, &length, PyUnicode_FSConverter, &file)) return NULL;
+    TlyError error = {0};
+    TlyModule *module = tly_read_module(text, (size_t)length, PyBytes_AsString(file), &error);
+    Py_DECREF(file);
+    return module ? tly_py_module_new(module) : tly_py_raise(&error);
+}
+
+static PyMethodDef functions[] = {
+    {"read_module", read_module, METH_VARARGS, "read_module(text, file): the Module that some TTIR describes."},
+    {NULL},
+};
+
 static PyMethodDef module_methods[] = {
+    {"text", module_text, METH_VARARGS, "text(with_locations=False): its TTIR."},
+    {"signature", module_signature, METH_NOARGS, "The kernel's name, and (name, type) for each parameter."},
     {"verify", module_verify, METH_NOARGS, "Raises if the IR breaks a rule."},
     {NULL},
 };
@@ -55,5 +106,5 @@ static PyType_Spec module_spec = {
 
 int tly_py_module_init(PyObject *extension) {
     module_type = tly_py_add_type(extension, &module_spec);
-    return module_type ? 0 : -1;
+    return module_type ? PyModule_AddFunctions(extension, functions) : -1;
 }

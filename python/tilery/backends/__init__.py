@@ -1,1 +1,16 @@
-"""The back ends."""
+"""The back ends, by name. A new one adds its compiler and its driver here."""
+
+from typing import NamedTuple
+
+from .compiler import BaseBackend
+from .cpu.compiler import CPUBackend
+from .cpu.driver import CPUDriver
+from .driver import DriverBase
+
+
+class Backend(NamedTuple):
+    compiler: type[BaseBackend]
+    driver: type[DriverBase]
+
+
+backends = {"cpu": Backend(CPUBackend, CPUDriver)}

@@ -16,7 +16,7 @@ class Source(NamedTuple):
 
 
 def file_lines(fn: FunctionType) -> list[str]:
-    """The lines of the file that defines `fn`, as they are now."""
+    """The lines of the file that defines `fn`, as they are now; none if it cannot be read."""
     import linecache
 
     file = fn.__code__.co_filename
@@ -24,12 +24,7 @@ def file_lines(fn: FunctionType) -> list[str]:
     lines = linecache.getlines(file, fn.__globals__)
     if not lines and file == "<string>" and fn.__globals__.get("__name__") == "__main__" and sys.argv[0] == "-c":
         lines = sys.orig_argv[-len(sys.argv)].splitlines(keepends=True)
-    if len(lines) < fn.__code__.co_firstlineno:
-        raise ValueError(
-            f"cannot read the source of {fn.__qualname__} from {file}: "
-            "@jit functions should be defined in a Python file or a notebook cell"
-        )
-    return lines
+    return lines if len(lines) >= fn.__code__.co_firstlineno else []
 
 
 def extract(fn: FunctionType, lines: list[str]) -> Source:

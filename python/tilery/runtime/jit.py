@@ -1,94 +1,356 @@
-"""The decorators that make kernels and compile-time functions."""
+"""@jit, and the function that it makes: its parameters, its cache of kernels, and the way into a launch."""
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterable
+from contextvars import copy_context
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from . import _source
+from .. import _core, knobs
+from .._diagnostics import USER_ERRORS, hide_frames
+from ._async_compile import FutureKernel, active_mode
+from ._callable import ConstexprFunction, JITCallable, constexpr_function
+from ._types import annotation_name, type_canonicalisation_dict
+from ._wrappers import MockTensor, TensorWrapper, reinterpret
+from .driver import driver
+
+if TYPE_CHECKING:
+    import inspect
+
+    from ._dependencies import UsedGlobal, Watch
+    from ._specialization import Specialization
+
+__all__ = [
+    "ConstexprFunction",
+    "JITCallable",
+    "JITFunction",
+    "KernelInterface",
+    "KernelParam",
+    "MockTensor",
+    "TensorWrapper",
+    "constexpr_function",
+    "jit",
+    "mangle_type",
+    "reinterpret",
+    "type_canonicalisation_dict",
+]
+
+T = TypeVar("T")
 
 
 class KernelParam:
-    def __init__(self, num: int, param: Any, do_not_specialize: bool, do_not_specialize_on_alignment: bool) -> None:
+    """A parameter of a kernel, and what its declaration says about it."""
+
+    def __init__(
+        self, num: int, param: inspect.Parameter, do_not_specialize: bool, do_not_specialize_on_alignment: bool
+    ) -> None:
         self.num = num
         self.name = param.name
         self.default = param.default
         self.has_default = param.default is not param.empty
-        self.is_constexpr = "constexpr" in str(param.annotation)
         self.do_not_specialize = do_not_specialize
         self.do_not_specialize_on_alignment = do_not_specialize_on_alignment
+        self.annotation = "" if param.annotation is param.empty else annotation_name(param.annotation)
+        element = self.annotation.removeprefix("*k").removeprefix("*")
+        self.annotation_type = self.annotation if element in type_canonicalisation_dict else ""
+        self.is_constexpr = "constexpr" in self.annotation
+        self.is_const = not self.is_constexpr and ("const" in self.annotation or self.annotation.startswith("*k"))
+        self._is_variadic = param.kind is param.VAR_POSITIONAL
+
+    def _declaration(self) -> tuple[Any, ...]:
+        """As _core.Launcher takes it."""
+        from ._arguments import hinted
+
+        type = self.annotation_type
+        specs = None if not type else hinted(type) if type[0] in "*iu" and type != "u1" else (type, type)
+        rules = (self.is_constexpr, self.is_const, not self.do_not_specialize, not self.do_not_specialize_on_alignment)
+        return self.name, *rules, specs, *([self.default] if self.has_default else [])
 
 
-class JITCallable:
-    def __init__(self, fn: Any) -> None:
-        self.fn = fn
-        self.__doc__ = fn.__doc__
-        self.__name__ = fn.__name__
-        self.__qualname__ = fn.__qualname__
-        self.__globals__ = fn.__globals__
-        self.__module__ = fn.__module__
+def mangle_type(arg: Any, specialize: bool = False) -> Any:
+    """The type that an unannotated parameter has for this argument, as a signature spells it."""
+    from ._specialization import read_spec
 
-    @cached_property
-    def signature(self) -> Any:
-        import inspect
-
-        return inspect.signature(self.fn)
-
-    @cached_property
-    def _source(self) -> _source.Source:
-        return _source.extract(self.fn, _source.file_lines(self.fn))
-
-    @property
-    def src(self) -> str:
-        return self._source.text
-
-    @property
-    def _origin(self) -> tuple[str, int, int]:
-        return self.fn.__code__.co_filename, self._source.def_line, self._source.indentation
-
-    def _unsafe_update_src(self, new_src: str) -> None:
-        self._source = self._source._replace(text=new_src)
-
-    def parse(self) -> Any:
-        import ast
-
-        return ast.parse(self.src)
-
-    def get_capture_scope(self) -> dict[str, Any]:
-        cells = zip(self.fn.__code__.co_freevars, self.fn.__closure__ or (), strict=True)
-        captured = {name: cell.cell_contents for name, cell in cells}
-        return self.__globals__ | captured if captured else self.__globals__
+    return read_spec(_core.argument_spec(arg, specialize), arg, (), {}, {})
 
 
-class JITFunction(JITCallable):
-    def __init__(self, fn: Any, noinline: bool | None = None, **options: Any) -> None:
+class KernelInterface(Generic[T]):
+    """Anything that launches as `kernel[grid](...)`."""
+
+    def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define run")
+
+    def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
+        """Compiles for these arguments, and runs nothing. A dtype of PyTorch can stand for a tensor."""
+        try:
+            return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
+        except USER_ERRORS as error:
+            hide_frames(error)
+            raise
+
+    def __getitem__(self, grid: Any) -> Any:
+        return partial(self.run, grid=grid, warmup=False)
+
+
+class JitFunctionInfo(NamedTuple):
+    module: str
+    name: str
+    jit_function: JITFunction[Any]
+
+
+class _DeviceCache(NamedTuple):
+    kernels: dict[str, Any]
+    keys: dict[Any, str]  # from the launcher's key, which is quick to make, to the one that can be stored
+
+
+class _DeviceCaches(dict[Any, _DeviceCache]):
+    def __missing__(self, device: Any) -> _DeviceCache:
+        # The host is device 0 to the driver, and "cpu" to PyTorch.
+        return self[0] if device == "cpu" else self.setdefault(device, _DeviceCache({}, {}))
+
+
+class JITFunction(JITCallable, KernelInterface[T]):
+    """A kernel, or a function that kernels call. It is compiled once for each specialization of its arguments."""
+
+    _always_interprets = False
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        version: Any = None,
+        do_not_specialize: Iterable[int | str] | None = None,
+        do_not_specialize_on_alignment: Iterable[int | str] | None = None,
+        debug: bool | None = None,
+        noinline: bool | None = None,
+        repr: Callable[[Any], str] | None = None,
+        launch_metadata: Callable[..., dict[str, Any]] | None = None,
+    ) -> None:
         super().__init__(fn)
+        if not self._is_library:
+            self._check_source()
+        self.module = fn.__module__
+        self.version = version
+        self.do_not_specialize = _as_list(do_not_specialize)
+        self.do_not_specialize_on_alignment = _as_list(do_not_specialize_on_alignment)
+        self.debug = debug
         self.noinline = noinline
+        self.launch_metadata = launch_metadata
+        self.pre_run_hooks: list[Callable[..., Any]] = []
+        self.device_caches = _DeviceCaches()
+        self._repr = repr
+        self._used_globals: dict[tuple[int, str], UsedGlobal] = {}
+        self._compiled_callees: list[Watch] = []
+        self._watched: list[Watch] = []  # both of those, as the launcher checks them
+
+    def _check_source(self) -> None:
+        if not self._lines:
+            raise ValueError(
+                f"cannot read the source of {self.__qualname__} from {self._definition.__code__.co_filename}: "
+                "@jit functions should be defined in a Python file or a notebook cell"
+            )
 
     @cached_property
     def params(self) -> list[KernelParam]:
-        return [KernelParam(i, param, False, False) for i, param in enumerate(self.signature.parameters.values())]
+        lists = (self.do_not_specialize, self.do_not_specialize_on_alignment)
+        return [
+            KernelParam(num, param, *(num in listed or name in listed for listed in lists))
+            for num, (name, param) in enumerate(self.signature.parameters.items())
+        ]
 
     @cached_property
     def arg_names(self) -> list[str]:
-        return [param.name for param in self.params]
+        return list(self.signature.parameters)
+
+    @cached_property
+    def constexprs(self) -> list[int]:
+        return [param.num for param in self.params if param.is_constexpr]
+
+    @property
+    def used_global_vals(self) -> dict[tuple[str, int], tuple[Any, dict[str, Any]]]:
+        return {(g.name, id(g.namespace)): (g.watch.value, g.namespace) for g in self._used_globals.values()}
+
+    def is_gluon(self) -> bool:
+        return False
+
+    def repr(self, specialization: Any) -> str:
+        """The name of the kernel for a specialization."""
+        return self.__name__ if self._repr is None else self._repr(specialization)
+
+    def add_pre_run_hook(self, hook: Callable[..., Any]) -> None:
+        """Has `hook` called with the arguments of each launch, before anything else."""
+        if not callable(hook):
+            raise TypeError(f"a hook must be callable, not {hook!r}")
+        self.pre_run_hooks.append(hook)
+
+    @cached_property
+    def _launch(self) -> Callable[..., Any]:
+        variadic = next((param.num for param in self.params if param._is_variadic), -1)
+        declared = tuple(param._declaration() for param in self.params)
+        return _core.Launcher(self.__name__, declared, variadic, self._watched).launch
+
+    def run(self, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        try:
+            for hook in self.pre_run_hooks:
+                hook(*args, **kwargs)
+            try:
+                return self._launch(self, grid, warmup, args, kwargs)
+            except ValueError as error:
+                from . import _staging
+
+                if not _staging.can_retry(error, warmup, self._always_interprets):
+                    raise
+            return _staging.retry(partial(self._launch, self, grid, warmup), (args, kwargs), warmup)
+        except USER_ERRORS as error:
+            hide_frames(error)
+            raise
+
+    def preload(self, specialization_data: str) -> Any:
+        """Compiles the specialization that `knobs.runtime.jit_cache_hook` was once told about."""
+        from ._specialization import Specialization
+
+        backend = _current_backend()
+        specialization = Specialization.loads(specialization_data, self, backend)
+        self._revalidate()
+        return self._kernel_for(specialization, specialization.key(self, backend), backend, warmup=True)
+
+    def _specialize(self, key: tuple[Any, ...], values: tuple[Any, ...], kwargs: dict[str, Any], warmup: bool) -> Any:
+        """The launcher calls this when its key is new."""
+        from ._specialization import Specialization
+
+        backend = _current_backend()
+        options = backend.parse_options(kwargs | {"debug": knobs.runtime.debug or kwargs.get("debug", self.debug)})
+        for name in kwargs:
+            if name not in vars(options) and name not in self.arg_names:
+                raise _unknown_keyword(self, name, options)
+        specialization = Specialization.from_key(self, key, values, options)
+        text = specialization.key(self, backend)
+        kernel = self._kernel_for(specialization, text, backend, warmup)
+        if isinstance(kernel, FutureKernel) and not warmup:
+            kernel = kernel.result()
+        if kernel is not None:
+            self.device_caches[0].keys[key] = text
+        return kernel
+
+    def _kernel_for(self, specialization: Specialization, key: str, backend: Any, warmup: bool) -> Any:
+        from ..compiler import ASTSource, compile
+
+        kernels = self.device_caches[0].kernels
+        if key in kernels:
+            return kernels[key]
+        if self._call_hook(knobs.runtime.jit_cache_hook, specialization, key, warmup):
+            return None
+        source = ASTSource(self, specialization.signature, specialization.constants, specialization.attrs)
+        build = partial(compile, source, backend.target, vars(specialization.options))
+        callees = self._callees
+
+        def enter(kernel: Any) -> None:
+            self._remember(callees, source._used_globals)
+            kernels[key] = kernel
+            self._call_hook(knobs.runtime.jit_post_compile_hook, specialization, key, warmup)
+
+        if mode := active_mode.get():
+            return mode.submit((self, key), partial(copy_context().run, build), enter)
+        enter(kernel := build())
+        return kernel
+
+    def _call_hook(self, hook: Any, specialization: Specialization, key: str, warmup: bool) -> Any:
+        if not hook:
+            return None
+        shown = ("num_warps", "num_ctas", "num_stages", "enable_fp_fusion", "launch_cooperative_grid")
+        options = {name: getattr(specialization.options, name) for name in shown}
+        types = ", ".join(f"{name}: {type}" for name, type in specialization.signature.items())
+        details = {
+            "key": key,
+            "signature": specialization.signature,
+            "device": 0,
+            "constants": specialization.constants,
+            "configs": [specialization.attrs],
+            "extern_libs": specialization.options.extern_libs,
+            "specialization_data": specialization.dumps(self, key),
+            "is_warmup": warmup,
+        }
+        return hook(
+            key=key,
+            repr=f"{self.__qualname__}[{', '.join(f'{name}={value}' for name, value in options.items())}]({types})",
+            fn=JitFunctionInfo(self.module, self.__qualname__, self),
+            compile=details | options,
+            is_manual_warmup=warmup,
+            already_compiled=False,
+        )
+
+    def _remember(self, callees: list[Watch], used_globals: list[UsedGlobal]) -> None:
+        self._compiled_callees = callees
+        for used in used_globals:
+            self._used_globals.setdefault((id(used.watch.holder), used.name), used)
+        self._watched[:] = [
+            *callees,
+            *(watch for used in list(self._used_globals.values()) for watch in used.watches()),
+        ]
+
+    def _revalidate(self) -> None:
+        """The launcher calls this when a watched object is no longer in its place."""
+        if not all(watch.holds() for watch in self._compiled_callees):
+            self.device_caches.clear()
+            self._used_globals.clear()
+            self._compiled_callees = []
+        for used in list(self._used_globals.values()):
+            used.check(self.__name__)
+        self._remember(self._compiled_callees, [])
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         from ..compiler._frontend import call_jit
 
         return call_jit(self, args, kwargs)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy starts with no kernels."""
+        fresh = {"device_caches": _DeviceCaches(), "_used_globals": {}, "_compiled_callees": [], "_watched": []}
+        return {name: value for name, value in vars(self).items() if name != "_launch"} | fresh | {"hash": None}
 
-def jit(fn: Any = None, **options: Any) -> Any:
-    return JITFunction(fn, **options) if fn else lambda fn: JITFunction(fn, **options)
+    def __deepcopy__(self, memo: Any) -> JITFunction[T]:
+        return self  # as for any other function
+
+    def __repr__(self) -> str:
+        return f"JITFunction({self.module}:{self.__qualname__})"
 
 
-class ConstexprFunction(JITCallable):
-    def __call__(self, *args: Any, _semantic: Any = None, **kwargs: Any) -> Any:
-        from ..language.core import _unwrap_if_constexpr as unwrap
-
-        return self.fn(*map(unwrap, args), **{name: unwrap(value) for name, value in kwargs.items()})
+def _as_list(names: Iterable[int | str] | None) -> list[int | str]:
+    return [names] if isinstance(names, str) else list(names or ())
 
 
-def constexpr_function(fn: Any) -> ConstexprFunction:
-    return ConstexprFunction(fn)
+def _current_backend() -> Any:
+    from ..compiler import make_backend
+
+    return make_backend(driver.active.get_current_target())
+
+
+def _unknown_keyword(fn: JITFunction[Any], name: str, options: Any) -> KeyError:
+    import difflib
+
+    close = difflib.get_close_matches(name, [*fn.arg_names, *vars(options)], n=1)
+    advice = f"; did you mean {close[0]}?" if close else ""
+    return KeyError(f"{fn.__name__}: unrecognised keyword {name} is neither a parameter nor a launch option{advice}")
+
+
+def jit(
+    fn: Callable[..., Any] | None = None,
+    *,
+    version: Any = None,
+    repr: Callable[[Any], str] | None = None,
+    launch_metadata: Callable[..., dict[str, Any]] | None = None,
+    do_not_specialize: Iterable[int | str] | None = None,
+    do_not_specialize_on_alignment: Iterable[int | str] | None = None,
+    debug: bool | None = None,
+    noinline: bool | None = None,
+) -> Any:
+    """Makes a function of the kernel language, to launch as `fn[grid](...)` or to call from another.
+
+    repr: gives a specialization's name, from its `signature` and `constants`.
+    launch_metadata: gives what launch hooks are told, from (grid, metadata, arguments by name).
+    do_not_specialize: parameters, by name or position, whose values never cause another compilation.
+    do_not_specialize_on_alignment: parameters whose divisibility by 16 never does.
+    debug: turns on device assertions and checks for overflow.
+    """
+    options = {name: value for name, value in locals().items() if name != "fn"}
+    return partial(JITFunction, **options) if fn is None else JITFunction(fn, **options)

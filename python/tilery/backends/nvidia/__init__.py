@@ -1,0 +1,1 @@
+"""What libraries ask about NVIDIA's driver."""

@@ -1,0 +1,181 @@
+"""The slow half of reading arguments. The extension module handles the common cases, and asks here for the rest."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from .. import _core
+from ..language import constexpr, dtype
+from ..tools.tensor_descriptor import TensorDescriptor
+from ._callable import JITCallable
+from ._types import element_name
+from ._wrappers import MockTensor, TensorWrapper, is_numpy_array, is_torch_tensor
+
+HINT = ":16"  # ends the spec of a value that is divisible by 16
+_HOST_DEVICES = (1, 3, 11, 13)  # DLPack's CPU, pinned CUDA and ROCm memory, and managed CUDA memory
+_DLPACK_FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}
+_DLPACK_BYTES = {6: "bool", 10: "float8_e4m3fn", 11: "float8_e4m3fnuz", 12: "float8_e5m2", 13: "float8_e5m2fnuz"}
+
+
+class DeviceArrayError(ValueError):
+    """An argument is not in host memory."""
+
+
+class Kind(IntEnum):
+    TORCH = 0
+    NUMPY = 1
+    OTHER = 2
+    DESCRIPTOR = 3
+    SCALAR = 4
+    CONSTANT = 5
+
+
+class Memory(NamedTuple):
+    dtype: Any
+    address: int
+    begin: int  # of the whole storage
+    size: int  # -1 if only the address is known
+    read_only: bool
+    owner: Any
+
+
+class _Table(dict[Any, Any]):
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self._compute = compute
+
+    def __missing__(self, key: Any) -> Any:
+        return self.setdefault(key, self._compute(key))
+
+
+def _kind(cls: type) -> Kind:
+    torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
+    if torch and issubclass(cls, torch.Tensor):
+        return Kind.TORCH if cls in (torch.Tensor, torch.nn.Parameter) else Kind.OTHER
+    if numpy and issubclass(cls, numpy.ndarray):
+        return Kind.NUMPY
+    if numpy and issubclass(cls, numpy.generic):
+        return Kind.SCALAR
+    if issubclass(cls, TensorDescriptor):
+        return Kind.DESCRIPTOR
+    return Kind.CONSTANT if issubclass(cls, constexpr | JITCallable) else Kind.OTHER
+
+
+def hinted(*types: str) -> tuple[str, ...]:
+    return tuple(sys.intern(type + hint) for type in types for hint in ("", HINT))
+
+
+kinds = _Table(_kind)
+pointer_specs = _Table(lambda dtype: hinted("*" + element_name(dtype), "*k" + element_name(dtype)))
+scalar_specs = (*hinted("i32", "i64", "u64"), "u1", "fp32", ("False",), ("True",))
+
+
+def plain_scalar(value: Any) -> bool | int | float:
+    plain = value.item()
+    if not isinstance(plain, int | float):
+        raise TypeError(f"kernels have no type for a scalar of {value.dtype}")
+    return plain
+
+
+def constant_text(value: Any) -> str:
+    """Text that two constants share only if they compile alike."""
+    if type(value) in (int, float, str, bool, type(None)):
+        return repr(value)
+    if isinstance(value, JITCallable):
+        return value.cache_key
+    if isinstance(value, constexpr):
+        return f"constexpr({constant_text(value.value)})"
+    if isinstance(value, dtype):
+        return repr(value)
+    if type(value) in (tuple, list):
+        return f"{type(value).__name__}({', '.join(map(constant_text, value))})"
+    if isinstance(value, tuple | list):
+        return f"{type(value).__name__}@{id(type(value))}({', '.join(map(constant_text, value))})"
+    # A repr may say too little. The kernel keeps the object alive, so an address is not used twice.
+    by_value = type(value).__eq__ is not object.__eq__ and not hasattr(value, "__len__")
+    return f"{value!r}@{id(type(value) if by_value or type(value) is dict else value)}"
+
+
+def constant_key(value: Any) -> tuple[str]:
+    return (constant_text(value),)
+
+
+def descriptor_leaves(descriptor: TensorDescriptor) -> tuple[Any, ...]:
+    """Its spec, then its run-time values."""
+    block_shape = [int(extent) for extent in descriptor.block_shape]
+    spec = f"tensordesc<{element_name(descriptor.base.dtype)}{block_shape}>"
+    return spec, descriptor, *descriptor.shape, *descriptor.strides
+
+
+def _off_host(device: Any) -> DeviceArrayError:
+    return DeviceArrayError(
+        f"the array is on {device}, and the interpreter runs on host memory. Move it to the CPU, or, for "
+        "PyTorch tensors, set TILERY_INTERPRET=1 to have them copied to the host and back"
+    )
+
+
+def _resolve_torch(tensor: Any) -> Memory:
+    storage = tensor.untyped_storage()
+    if storage.device.type != "cpu":
+        raise _off_host(storage.device)
+    return Memory(tensor.dtype, tensor.data_ptr(), storage.data_ptr(), storage.nbytes(), False, storage)
+
+
+def _bases(array: Any) -> Iterator[Any]:
+    seen = set()
+    while array is not None and id(array) not in seen:
+        seen.add(id(array))
+        yield array
+        array = array.obj if isinstance(array, memoryview) else getattr(array, "base", None)
+
+
+def _resolve_numpy(array: Any) -> Memory:
+    address, begin, size, read_only = _core.buffer_span(array)
+    # as_strided can make a view that is larger than its memory, so the last holder that can tell is believed.
+    for holder in _bases(array):
+        if is_torch_tensor(holder):
+            begin, size = _resolve_torch(holder)[2:4]
+            break
+        try:
+            begin, size = _core.buffer_span(holder)[1:3]
+        except (TypeError, ValueError, BufferError):
+            continue
+    return Memory(array.dtype, address, begin, size, read_only, array)
+
+
+def _resolve_dlpack(array: Any) -> Memory:
+    device = array.__dlpack_device__()
+    if device[0] not in _HOST_DEVICES:
+        raise _off_host(getattr(array, "device", f"DLPack device {tuple(device)}"))
+    try:
+        capsule = array.__dlpack__(max_version=(1, 1), copy=False)
+    except TypeError:  # a producer from before those keywords
+        capsule = array.__dlpack__()
+    (code, bits, lanes), address, begin, size, read_only = _core.dlpack_span(capsule)
+    name = _DLPACK_BYTES.get(code) or f"{_DLPACK_FAMILIES.get(code, f'DLPack type {code}, width ')}{bits}"
+    return Memory(name if lanes == 1 else f"{name}x{lanes}", address, begin, size, read_only, capsule)
+
+
+def resolve(value: Any) -> Memory:
+    """The memory behind any kind of array."""
+    if isinstance(value, TensorWrapper):
+        return resolve(value.base)._replace(dtype=value.dtype)
+    if isinstance(value, MockTensor):
+        return Memory(value.dtype, 0, 0, 0, False, None)
+    if is_torch_tensor(value):
+        return _resolve_torch(value)
+    if is_numpy_array(value):
+        return _resolve_numpy(value)
+    if hasattr(value, "data_ptr") and hasattr(value, "dtype"):
+        if hasattr(value, "untyped_storage"):
+            return _resolve_torch(value)
+        return Memory(value.dtype, value.data_ptr(), 0, -1, False, value)
+    if hasattr(value, "__dlpack__"):
+        return _resolve_dlpack(value)
+    hint = ", or make it a tuple" if isinstance(value, list) else ""
+    raise TypeError(
+        f"{type(value).__name__} is not a run-time value: pass an array, a number, None, a descriptor or a tuple "
+        f"of those. To pass it as a constant, annotate the parameter with tl.constexpr{hint}"
+    )

@@ -1,0 +1,393 @@
+"""@autotune and @heuristics: wrappers that fill in a kernel's constants.
+
+Timings on the interpreter say nothing about a GPU, so by default the autotuner takes the first config that
+survives pruning and compiles, without running any. The setting `autotune` picks another, or has them timed.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from _thread import get_ident
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
+from types import FunctionType
+from typing import Any
+
+from .. import _settings, knobs
+from .._diagnostics import USER_ERRORS, hide_frames
+from ._async_compile import FutureKernel
+from ._wrappers import TensorWrapper, is_numpy_array
+from .cache import _digest, get_cache_manager, triton_key
+from .driver import driver
+from .errors import AutotunerError, OutOfResources, PTXASError
+from .jit import JITFunction, KernelInterface
+
+_FORMAT_VERSION = 1
+_QUANTILES = (0.5, 0.2, 0.8)
+_OPTIONS = ("num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override")
+
+Hook = Callable[..., Any]
+
+
+class Config:
+    """Constants for a kernel, with launch options. `pre_hook` is given the arguments by name before each launch."""
+
+    def __init__(
+        self,
+        kwargs: dict[str, Any],
+        num_warps: int = 4,
+        num_stages: int = 3,
+        num_ctas: int = 1,
+        maxnreg: int | None = None,
+        pre_hook: Hook | None = None,
+        ir_override: str | None = None,
+    ) -> None:
+        self.kwargs = kwargs
+        self.num_warps = num_warps
+        self.num_ctas = num_ctas
+        self.num_stages = num_stages
+        self.maxnreg = maxnreg
+        self.pre_hook = pre_hook
+        self.ir_override = ir_override
+
+    def all_kwargs(self) -> dict[str, Any]:
+        merged = dict(self.kwargs)
+        for name in _OPTIONS:
+            if (value := getattr(self, name)) is not None:
+                merged[name] = value
+        return merged
+
+    def __str__(self) -> str:
+        shown = self.kwargs | {name: getattr(self, name) for name in _OPTIONS if name != "ir_override"}
+        return ", ".join(f"{name}: {value}" for name, value in shown.items())
+
+    def __repr__(self) -> str:
+        return f"Config({self})"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Config):
+            return NotImplemented
+        return (self.all_kwargs(), self.pre_hook) == (other.all_kwargs(), other.pre_hook)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(item for item in self.all_kwargs().items() if isinstance(item[1], int | str)))
+
+
+def _unwrapped(array: Any) -> Any:
+    return array.base if isinstance(array, TensorWrapper) else array
+
+
+def _zero(array: Any) -> None:
+    if is_numpy_array(array):
+        array.fill(0)
+    elif array is not None:
+        array.zero_()
+
+
+def _copy(array: Any) -> Any:
+    return array.copy() if is_numpy_array(array) else array.clone()
+
+
+def _restore(array: Any, saved: Any) -> None:
+    if is_numpy_array(array):
+        array[...] = saved
+    else:
+        array.detach().copy_(saved)
+
+
+class Autotuner(KernelInterface[Any]):
+    """Chooses one of `configs` for each value of the arguments named in `key`. See `autotune`."""
+
+    def __init__(
+        self,
+        fn: Any,
+        arg_names: list[str],
+        configs: Iterable[Config] | None,
+        key: Sequence[str],
+        reset_to_zero: Iterable[str] | None,
+        restore_value: Iterable[str] | None,
+        pre_hook: Hook | None = None,
+        post_hook: Hook | None = None,
+        prune_configs_by: dict[str, Any] | None = None,
+        warmup: int | None = None,
+        rep: int | None = None,
+        use_cuda_graph: bool = False,
+        do_bench: Hook | None = None,
+        cache_results: bool = False,
+    ) -> None:
+        self.fn = self.base_fn = fn
+        while not isinstance(self.base_fn, FunctionType):
+            self.base_fn = self.base_fn.fn
+        self.arg_names = arg_names
+        self.configs = (configs if isinstance(configs, list) else list(configs or ())) or [Config({})]
+        self.keys = key
+        self.cache: dict[tuple[Any, ...], Config] = {}
+        self.cache_results = cache_results or knobs.autotuning.cache
+        self.configs_timings: dict[Config, Any] = {}
+        self.bench_time = 0.0
+
+        self.reset_to_zero = list(reset_to_zero or ())
+        self.restore_value = list(restore_value or ())
+        self.restore_copies: dict[str, Any] = {}
+        self.user_defined_pre_hook = pre_hook is not None
+        self.user_defined_post_hook = post_hook is not None
+        self.pre_hook = pre_hook or self._reset_and_save
+        self.post_hook = post_hook or self._restore_saved
+
+        pruning = prune_configs_by or {}
+        self.early_config_prune = pruning.get("early_config_prune")
+        self.perf_model = pruning.get("perf_model")
+        self.configs_top_k = pruning.get("top_k", 1.0)
+
+        self.num_warmups = warmup
+        self.num_reps = rep
+        self.use_cuda_graph = use_cuda_graph
+        self._do_bench = do_bench
+        self._nargs: dict[int, dict[str, Any]] = {}  # by thread
+        self._chosen_by: dict[tuple[Any, ...], int | str] = {}  # the setting under which each entry of `cache` was made
+
+    @property
+    def nargs(self) -> Any:
+        """The positional arguments of the launch that this thread is making, by name."""
+        return self._nargs.get(get_ident())
+
+    @nargs.setter
+    def nargs(self, named: dict[str, Any] | None) -> None:
+        by_thread = vars(self).setdefault("_nargs", {})
+        if named is None:
+            by_thread.pop(get_ident(), None)
+        else:
+            by_thread[get_ident()] = named
+
+    @cached_property
+    def do_bench(self) -> Hook:
+        durations = {"warmup": self.num_warmups, "rep": self.num_reps}
+        given = {name: value for name, value in durations.items() if value is not None}
+        return self._do_bench or partial(driver.active.get_benchmarker(), **given)
+
+    def _reset_and_save(self, named: dict[str, Any], reset_only: bool = False) -> None:
+        for name in self.reset_to_zero:
+            _zero(_unwrapped(named.get(name)))
+        if not reset_only:
+            present = (name for name in self.restore_value if named.get(name) is not None)
+            self.restore_copies = {name: _copy(_unwrapped(named[name])) for name in present}
+
+    def _restore_saved(self, named: dict[str, Any], exception: BaseException | None) -> None:
+        for name, saved in self.restore_copies.items():
+            _restore(_unwrapped(named[name]), saved)
+        self.restore_copies = {}
+
+    def _with_config(self, kwargs: dict[str, Any], config: Config) -> dict[str, Any]:
+        chosen = config.all_kwargs()
+        if not kwargs.keys().isdisjoint(chosen):
+            raise ValueError(
+                f"{self.base_fn.__name__}: Conflicting meta-parameters: {', '.join(sorted(kwargs.keys() & chosen))}. "
+                "The autotuner sets them, so the launch must not"
+            )
+        return kwargs | chosen
+
+    def _trial(self, args: tuple[Any, ...], kwargs: dict[str, Any], config: Config, timed: bool) -> None:
+        """One launch between the hooks. Unless it is timed it only compiles, and there is nothing to restore."""
+        kwargs = self._with_config(kwargs, config)
+        named = self.nargs | kwargs
+        hooked = timed or self.user_defined_pre_hook or self.user_defined_post_hook
+        if config.pre_hook:
+            config.pre_hook(named)
+        if hooked:
+            self.pre_hook(named)
+        failure = None
+        try:
+            kernel = self.fn.run(*args, **(kwargs if timed else kwargs | {"warmup": True}))
+            if not timed and kernel is not None:
+                (kernel.result() if isinstance(kernel, FutureKernel) else kernel)._init_handles()
+        except Exception as error:
+            failure = error
+            raise
+        finally:
+            if hooked:
+                self.post_hook(named, exception=failure)
+
+    def _bench(self, *args: Any, config: Config, **meta: Any) -> Any:
+        """The median, 20th and 80th percentile in ms: infinite if the config cannot run, zero if it is not timed."""
+        from ..compiler.errors import CompileTimeAssertionFailure
+
+        timed = _settings.current().autotune == "time"
+        try:
+            if timed:
+                return self.do_bench(partial(self._trial, args, meta, config, timed), quantiles=_QUANTILES)
+            self._trial(args, meta, config, timed)
+            return [0.0] * len(_QUANTILES)
+        except (OutOfResources, CompileTimeAssertionFailure, PTXASError) as error:
+            if knobs.autotuning.print:
+                print(f"Autotuning {self.base_fn.__name__}: skipping {config}: {error}")
+            return [math.inf] * len(_QUANTILES)
+
+    def prune_configs(self, kwargs: dict[str, Any]) -> list[Config]:
+        configs = self.configs
+        if self.early_config_prune:
+            configs = list(self.early_config_prune(configs, self.nargs, **kwargs) or ())
+            if not configs:
+                raise AutotunerError(
+                    "No valid autotuner configs after pruning. `early_config_prune` should return at least one config."
+                )
+        if not self.perf_model:
+            return configs
+        count = self.configs_top_k
+        if isinstance(count, float) and count <= 1:
+            count = int(count * len(self.configs))
+        if not isinstance(count, int):
+            raise TypeError(f"top_k must be an integer, or a fraction up to 1.0, not {count!r}")
+        if len(configs) <= count:
+            return configs
+        ranked = sorted(configs, key=lambda config: self.perf_model(**self.nargs | kwargs | config.all_kwargs()))
+        return ranked[: max(count, 1)]
+
+    def check_disk_cache(self, tuning_key: tuple[Any, ...], configs: list[Config], bench_fn: Hook) -> bool:
+        """Takes the timings for a key from the cache folder and returns True, or makes and stores them."""
+        import json
+
+        kernel = self.fn
+        while not isinstance(kernel, JITFunction):
+            kernel = kernel.fn
+        settings = _settings.current()
+        about = (kernel.cache_key, settings.compile_key, settings.autotune, tuning_key, list(map(str, configs)))
+        store, filename = get_cache_manager(_digest(triton_key(), *about)), f"{kernel.__name__[:60]}.autotune.json"
+        try:
+            with open(store.get_file(filename) or "", "rb") as file:
+                stored = json.load(file)
+            if stored["version"] == _FORMAT_VERSION:
+                self.configs_timings = {configs[index]: timing for index, timing in stored["timings"]}
+                self.cache[tuning_key] = min(self.configs_timings, key=self.configs_timings.__getitem__)
+                return True
+        except (OSError, ValueError, LookupError, TypeError):  # absent or damaged
+            pass
+        bench_fn()
+        timings = [(i, self.configs_timings[c]) for i, c in enumerate(configs) if c in self.configs_timings]
+        try:
+            store.put(json.dumps({"version": _FORMAT_VERSION, "timings": timings}, default=float), filename)
+        except OSError as error:
+            import warnings
+
+            warnings.warn(f"cannot store the result of autotuning {kernel.__name__}: {error}", stacklevel=2)
+        return False
+
+    def _choose(self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any], setting: int | str) -> None:
+        configs = self.prune_configs(kwargs)
+
+        def measure() -> None:
+            started, timings = time.perf_counter(), {}
+            first = setting % len(configs) if isinstance(setting, int) else 0
+            for config in configs[first:] + configs[:first]:
+                timings[config] = timing = self._bench(*args, config=config, **kwargs)
+                if setting != "time" and timing != [math.inf] * len(_QUANTILES):
+                    timings = {config: timing}
+                    break
+            self.bench_time = time.perf_counter() - started
+            self.configs_timings = timings
+            self.cache[key] = best = min(timings, key=timings.__getitem__)
+            self.pre_hook(self.nargs | kwargs | best.all_kwargs(), reset_only=True)
+            if knobs.autotuning.print:
+                name = self.base_fn.__name__
+                print(f"Autotuning {name} for {key} took {self.bench_time:.2f}s; best config selected: {best}")
+
+        if self.cache_results:
+            self.check_disk_cache(key, configs, measure)
+        else:
+            measure()
+        self._chosen_by[key] = setting
+
+    def _config_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Config:
+        if len(self.configs) == 1:
+            return self.configs[0]
+        named = self.nargs | {name: value for name, value in kwargs.items() if name in self.arg_names}
+        dtypes = [str(value.dtype) for value in named.values() if hasattr(value, "dtype")]
+        key = (*[named[name] for name in self.keys if name in named], *dtypes)
+        setting = _settings.current().autotune
+        if key not in self.cache or self._chosen_by.get(key, setting) != setting:
+            self._choose(key, args, kwargs, setting)
+        return self.cache[key]
+
+    def run(self, /, *args: Any, **kwargs: Any) -> Any:
+        self.nargs = dict(zip(self.arg_names, args, strict=False))
+        try:
+            self.best_config = config = self._config_for(args, kwargs)
+            kwargs = self._with_config(kwargs, config)
+            if config.pre_hook:
+                config.pre_hook(self.nargs | kwargs)
+            return self.fn.run(*args, **kwargs)
+        except USER_ERRORS as error:
+            hide_frames(error)
+            raise
+        finally:
+            self.nargs = None
+
+    def warmup(self, *args: Any, **kwargs: Any) -> list[Any]:
+        """Compiles every config that survives pruning."""
+        self.nargs = dict(zip(self.arg_names, args, strict=False))
+        try:
+            return [self.fn.warmup(*args, **self._with_config(kwargs, c)) for c in self.prune_configs(kwargs)]
+        except USER_ERRORS as error:
+            hide_frames(error)
+            raise
+        finally:
+            self.nargs = None
+
+
+def _arg_names(fn: Any, decorator: str) -> list[str]:
+    if not hasattr(fn, "arg_names"):
+        raise TypeError(f"@{decorator} goes above @jit, but {fn!r} is not a kernel")
+    return fn.arg_names
+
+
+def autotune(
+    configs: Iterable[Config],
+    key: Sequence[str],
+    prune_configs_by: dict[str, Any] | None = None,
+    reset_to_zero: Iterable[str] | None = None,
+    restore_value: Iterable[str] | None = None,
+    pre_hook: Hook | None = None,
+    post_hook: Hook | None = None,
+    warmup: int | None = None,
+    rep: int | None = None,
+    use_cuda_graph: bool = False,
+    do_bench: Hook | None = None,
+    cache_results: bool = False,
+) -> Callable[[Any], Autotuner]:
+    """Launches a kernel with one of `configs`, chosen again whenever an argument in `key` or a dtype changes.
+
+    prune_configs_by: "early_config_prune" maps (configs, positional arguments by name, **keywords) to fewer configs;
+        "perf_model" estimates a time from the arguments, and the best "top_k" (a count or a fraction) remain.
+    reset_to_zero: arrays that are zeroed before each trial, and after the choice.
+    restore_value: arrays that are put back after each trial.
+    pre_hook, post_hook: called around each trial in place of those two, as (arguments, reset_only=False) and
+        (arguments, exception).
+    do_bench: times a function, as (fn, quantiles); or give `warmup` and `rep`, in ms, for the default.
+    cache_results: keeps the choice in the cache folder.
+    """
+    options = dict(locals())
+    return lambda fn: Autotuner(fn, _arg_names(fn, "autotune"), **options)
+
+
+class Heuristics(KernelInterface[Any]):
+    """Computes some arguments from the others. See `heuristics`."""
+
+    def __init__(self, fn: Any, arg_names: list[str], values: dict[str, Hook]) -> None:
+        self.fn = fn
+        self.arg_names = arg_names
+        self.values = values
+
+    def run(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            positional = dict(zip(self.arg_names, args, strict=False))
+            for name, compute in self.values.items():
+                kwargs[name] = compute(positional | kwargs)
+            return self.fn.run(*args, **kwargs)
+        except USER_ERRORS as error:
+            hide_frames(error)
+            raise
+
+
+def heuristics(values: dict[str, Hook]) -> Callable[[Any], Heuristics]:
+    """Sets each argument in `values` to what its function returns, given the other arguments by name."""
+    return lambda fn: Heuristics(fn, _arg_names(fn, "heuristics"), values)

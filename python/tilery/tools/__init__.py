@@ -1,0 +1,1 @@
+"""Helpers for the host side of kernels: descriptors and MX formats."""

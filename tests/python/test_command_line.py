@@ -1,0 +1,160 @@
+"""The alias, `tilery run`, `pytest --tilery` and `--fake-cuda`, each in a process of its own."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+KERNEL = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def twice(x, y, N: tl.constexpr):
+    tl.store(y + tl.arange(0, N), 2 * tl.load(x + tl.arange(0, N)))
+"""
+
+
+@pytest.fixture
+def python(tmp_path):
+    def run(*arguments, status=0, **files):
+        for name, text in ({"kernels": KERNEL} | files).items():
+            (tmp_path / f"{name}.py").write_text(textwrap.dedent(text))
+        done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, capture_output=True, text=True, timeout=240)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    return run
+
+
+def test_the_alias_yields_the_same_modules(python):
+    script = """
+        import importlib, importlib.metadata, importlib.util, sys
+        import tilery
+        tilery.alias_triton()
+        import triton.language, triton.runtime.driver
+        assert not {"numpy", "torch", "inspect"} & set(sys.modules)
+        assert triton is tilery and triton.__version__ == importlib.metadata.version("triton") == "3.7.1"
+        from triton.runtime.driver import driver
+        assert triton.runtime.driver is driver
+        for path in ("runtime.interpreter", "tools.ragged_tma", "backends.nvidia.driver", "language.extra.libdevice"):
+            assert importlib.util.find_spec("triton." + path)
+            module = importlib.import_module("triton." + path)
+            assert module is sys.modules["tilery." + path] and module.__spec__.name == "tilery." + path
+        for path in ("fb", "_C", "experimental", "tools.experimental_descriptor"):
+            assert importlib.util.find_spec("triton." + path) is None
+        assert [backend.driver.is_active() for backend in triton.backends.backends.values()] == [True]
+    """
+    python("script.py", script=script)
+
+
+@pytest.mark.parametrize("program", [["script.py"], ["-m", "script"]])
+def test_run_passes_arguments_settings_and_status(python, program):
+    script = """
+        import subprocess, sys
+        query = "import triton; print(triton.jit.__module__, triton.runtime.driver.active.get_current_target().arch)"
+        print(__name__, sys.argv[1:], subprocess.check_output([sys.executable, "-c", query], text=True))
+        sys.exit(7)
+    """
+    output = python("-m", "tilery", "run", "--target", "sm_80", *program, "--target", "-m", script=script, status=7)
+    assert output.strip() == "__main__ ['--target', '-m'] tilery.runtime.jit 80"
+
+
+@pytest.mark.parametrize("arguments, message", [([], "name a script"), (["--target", "z80", "x.py"], "z80")])
+def test_run_refuses_wrong_options(python, arguments, message):
+    assert message in python("-m", "tilery", "run", *arguments, status=2)
+
+
+def test_doctor(python):
+    assert python("-m", "tilery", "doctor").split()[-3:] == ["test", "kernel", "ok"]
+
+
+def test_the_pytest_option_applies_before_conftest(python):
+    test = """
+        import numpy, kernels
+
+        def test_twice():
+            x = numpy.ones(4)
+            kernels.twice[(1,)](x, x, 4)
+            assert x.sum() == 8
+    """
+    assert "1 passed" in python("-m", "pytest", "--tilery", "test_it.py", conftest="import kernels", test_it=test)
+
+
+def test_kernels_in_notebook_cells(python):
+    pytest.importorskip("IPython")
+    script = """
+        from IPython.core.interactiveshell import InteractiveShell
+        shell = InteractiveShell.instance()
+        for cell in (
+            "import numpy, tilery, tilery.language as tl; x = numpy.zeros(1)",
+            "@tilery.jit\\ndef value(): return 1",
+            "@tilery.jit\\ndef kernel(x):\\n    tl.store(x, value())",
+            "kernel[(1,)](x); assert x == 1",
+            "@tilery.jit\\ndef value(): return 2",
+            "kernel[(1,)](x); assert x == 2",
+        ):
+            shell.run_cell(cell, store_history=True).raise_error()
+    """
+    python("script.py", script=script)
+
+
+def test_pytorch_works_with_the_alias(python):
+    pytest.importorskip("torch")
+    script = """
+        import torch
+        from kernels import twice
+
+        @torch.library.triton_op("test::twice", mutates_args=())
+        def op(x: torch.Tensor) -> torch.Tensor:
+            y = torch.empty_like(x)
+            torch.library.wrap_triton(twice)[(1,)](x, y, 4)
+            return y
+
+        x = torch.ones(4, requires_grad=True)
+        optimizer = torch.optim.SGD([x], lr=1)
+        torch.compile(lambda x: (x * x).sum(), backend="aot_eager")(x).backward()
+        optimizer.step()
+        assert op(x.detach()).tolist() == [-2] * 4
+        assert torch.compile(lambda x: op(x) + 1, backend="aot_eager")(x.detach()).tolist() == [-1] * 4
+    """
+    python("-m", "tilery", "run", "script.py", script=script)
+
+
+def test_fake_cuda(python):
+    pytest.importorskip("torch")
+    script = """
+        from concurrent.futures import ThreadPoolExecutor
+        import torch, triton
+        from kernels import twice
+
+        def launch(x):
+            assert x.is_cuda
+            y = torch.empty(4, device="cuda")
+            with torch.cuda.device(x.device):
+                twice[(1,)](x.contiguous(), y, 4)
+            return y
+
+        class Twice(torch.autograd.Function):
+            forward = backward = staticmethod(lambda ctx, x: launch(x))
+
+        assert torch.cuda.is_available() and torch.cuda.get_device_capability() == (9, 0)
+        assert triton.runtime.driver.active.get_current_target()[:2] == ("cuda", 90)
+        x = torch.ones(4, pin_memory=True).to("cuda:0", torch.float32).cuda().requires_grad_()
+        assert x.device == torch.device("cuda:0") == triton.runtime.driver.active.get_active_torch_device()
+        Twice.apply(x).sum().backward()
+        torch.optim.AdamW([x], lr=1, weight_decay=0).step()
+        assert x.grad.tolist() == [2] * 4 and x.abs().max() < 1e-6
+        assert ThreadPoolExecutor().submit(launch, x.grad).result().tolist() == [4] * 4
+
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        start.record()
+        with torch.device("cuda"), torch.autocast("cuda"), torch.cuda.stream(torch.cuda.Stream()):
+            noise = torch.randn(4, generator=torch.Generator(device="cuda").manual_seed(0))
+            assert torch.nn.Linear(4, 4).to("cuda")(noise).dtype == torch.float16
+        end.record()
+        torch.cuda.synchronize()
+        assert start.elapsed_time(end) > 0
+    """
+    python("-m", "tilery", "run", "--fake-cuda", "script.py", script=script)

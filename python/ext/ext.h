@@ -34,6 +34,7 @@ void tly_py_free(PyObject *self);
 
 /* Each adds its types and functions to the extension module: 0, or -1 with an exception set. */
 int tly_py_module_init(PyObject *extension);
+int tly_py_frontend_init(PyObject *extension);
 int tly_py_shared_init(PyObject *extension);
 int tly_py_arrays_init(PyObject *extension);
 int tly_py_kernel_init(PyObject *extension);

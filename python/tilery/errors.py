@@ -1,0 +1,5 @@
+"""The root of Tilery's exceptions."""
+
+
+class TritonError(Exception):
+    """The base of every error that is particular to kernels."""

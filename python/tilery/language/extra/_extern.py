@@ -15,17 +15,8 @@ def _call(name: str, row: str, args: list[Any], _semantic: Any) -> Any:
         types, symbol = overload.split(":")
         *operands, result = (core.dtype(DTYPES[letter]) for letter in types.replace(">", ""))
         overloads[tuple(operands)] = symbol, result
-    args = [core.to_tensor(arg, _semantic=_semantic) for arg in args]
-    given = tuple(arg.dtype for arg in args)
-    if given not in overloads:
-        taken = " or ".join(_spell(operands) for operands in overloads)
-        raise TypeError(f"libdevice.{name} takes {taken}, not {_spell(given)}: convert the arguments with .to()")
     value = core.extern_elementwise("", "", args, overloads, is_pure=True, _semantic=_semantic)
     return core.cast(value, core.int1, _semantic=_semantic) if name in PREDICATES else value
-
-
-def _spell(dtypes: tuple[Any, ...]) -> str:
-    return f"({', '.join(map(str, dtypes))})"
 
 
 def _with_arity(arity: int, call: Callable[[list[Any], Any], Any]) -> Any:
@@ -43,9 +34,7 @@ def define(module: dict[str, Any], table: dict[str, str], on_hip: dict[str, str]
 
     def make(name: str) -> Any:
         def call(args: list[Any], _semantic: Any) -> Any:
-            from ..target_info import is_hip
-
-            row = on_hip[name] if on_hip and name in on_hip and is_hip() else table[name]
+            row = on_hip[name] if on_hip and name in on_hip and _semantic.target.backend == "hip" else table[name]
             return _call(name, row, args, _semantic)
 
         function = _with_arity(table[name].index(">"), call)

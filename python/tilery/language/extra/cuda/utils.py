@@ -24,13 +24,13 @@ def smid(_semantic: Any = None) -> Any:
 @core.builtin
 def num_warps(_semantic: Any = None) -> Any:
     """The launch's `num_warps`, as a constant."""
-    return core.constexpr(_semantic.builder.options.num_warps)
+    return core.constexpr(_semantic.options.num_warps)
 
 
 @core.builtin
 def num_threads(_semantic: Any = None) -> Any:
     """How many GPU threads run one program, as a constant."""
-    return core.constexpr(_semantic.builder.options.num_warps * _WARP_SIZE)
+    return core.constexpr(_semantic.options.num_warps * _WARP_SIZE)
 
 
 @core.builtin

@@ -8,9 +8,7 @@ from ... import core
 @core.extern
 def memrealtime(_semantic: Any = None) -> Any:
     """A counter that ticks at 100 MHz, as int64."""
-    from ...target_info import current_target
-
-    if str(current_target().arch).startswith(("gfx11", "gfx12")):
+    if str(_semantic.target.arch).startswith(("gfx11", "gfx12")):
         read = "s_sendmsg_rtn_b64 $0, sendmsg(MSG_RTN_GET_REALTIME)"
     else:
         read = "s_memrealtime $0"

@@ -323,7 +323,7 @@ class proton_knobs(base_knobs):
 amd = amd_knobs()
 autotuning = autotuning_knobs()
 build = build_knobs()
-cache = cache_knobs()
+cache: cache_knobs = cache_knobs()
 compilation = compilation_knobs()
 language = language_knobs()
 nvidia = nvidia_knobs()

@@ -70,6 +70,9 @@ class ASTSource:
         self.attrs = attrs or {}
         self._used_globals: list[Any] = []
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_used_globals": []}
+
     def _path(self, key: str | Path) -> Path:
         if isinstance(key, str) and key in self.fn.arg_names:
             return (self.fn.arg_names.index(key),)

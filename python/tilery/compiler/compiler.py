@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from typing import Any
 
-from .. import knobs
+from .. import _core, knobs
 from .._diagnostics import USER_ERRORS, hide_frames
 from ..backends import backends
 from ..backends._options import retarget
@@ -17,7 +17,7 @@ from ..backends.compiler import BaseBackend, GPUTarget
 from ..runtime.cache import get_cache_key, get_dump_manager, get_override_manager
 from ..runtime.driver import driver
 from ..runtime.errors import OutOfResources
-from ._sources import ASTSource, IRSource, read_ir
+from ._sources import ASTSource, IRSource, Parameter, read_ir
 
 _MAX_GPU_THREADS = 1024
 
@@ -46,23 +46,38 @@ class LazyDict:
         return self.data
 
 
+class _Program:
+    """The IR of a kernel, and what the back end made of it. It is pickled as text, and built again."""
+
+    def __init__(self, module: Any, target: GPUTarget, name: str, parameters: list[Parameter]) -> None:
+        self.module = _core.read_module(module, name) if isinstance(module, str) else module
+        self.function = make_backend(target)._build(self.module, name, parameters)
+        self._recipe = (target, name, parameters)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Program, (self.module.text(True), *self._recipe)
+
+
 class _Listings(Mapping[str, str]):
     """A kernel's IR as text, printed when it is asked for: "source" from the frontend, "ttir" as optimized."""
 
-    def __init__(self, module: Any, function: Any) -> None:
-        self._modules = {"source": lambda: module, "ttir": function.ir}
+    _STAGES = ("source", "ttir")
+
+    def __init__(self, program: _Program) -> None:
+        self._program = program
         self._with_locations = not knobs.compilation.disable_line_info
 
     def __getitem__(self, stage: str) -> str:
-        if stage not in self._modules:
-            raise KeyError(f"a kernel for the interpreter has no {stage}, only {' and '.join(self._modules)}")
-        return self._modules[stage]().text(self._with_locations)
+        if stage not in self._STAGES:
+            raise KeyError(f"a kernel for the interpreter has no {stage}, only {' and '.join(self._STAGES)}")
+        module = self._program.module if stage == "source" else self._program.function.ir()
+        return module.text(self._with_locations)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._modules)
+        return iter(self._STAGES)
 
     def __len__(self) -> int:
-        return len(self._modules)
+        return len(self._STAGES)
 
 
 @cache
@@ -83,17 +98,17 @@ class CompiledKernel:
     n_spills = 0
     n_max_threads = _MAX_GPU_THREADS
 
-    def __init__(self, src: ASTSource | IRSource, metadata: dict[str, Any], module: Any, function: Any) -> None:
+    def __init__(self, src: ASTSource | IRSource, metadata: dict[str, Any], program: _Program) -> None:
         self.src = src
         self.name = metadata["name"]
         self.hash = metadata["hash"]
         self.metadata = _metadata_class(tuple(metadata))(**metadata)
         self.packed_metadata = (self.metadata.num_warps, self.metadata.num_ctas, self.metadata.shared)
         self.metadata_group: dict[str, str] = {}
-        self.asm = _Listings(module, function)
+        self.asm = _Listings(program)
         self.module: Any = None
         self.function: Any = None
-        self._handles = (module, function)
+        self._program = program
 
     def _init_handles(self) -> None:
         if self.function is not None:
@@ -102,8 +117,8 @@ class CompiledKernel:
         if self.metadata.target.backend != "cpu" and threads > self.n_max_threads:
             raise OutOfResources(threads, self.n_max_threads, "threads")
         _call(knobs.runtime.kernel_load_start_hook, None, None, self.name, self.metadata_group, self.hash)
-        self.module, self.function = self._handles
-        _call(knobs.runtime.kernel_load_end_hook, *self._handles, self.name, self.metadata_group, self.hash)
+        self.module, self.function = self._program.module, self._program.function
+        _call(knobs.runtime.kernel_load_end_hook, self.module, self.function, self.name, self.metadata_group, self.hash)
 
     def launch_metadata(self, grid: Any, stream: Any, *args: Any) -> LazyDict:
         self._init_handles()
@@ -133,7 +148,7 @@ class CompiledKernel:
         finally:
             _call(exit_hook, described)
 
-    def run(
+    def _run_flat(
         self,
         grid_x: int,
         grid_y: int,
@@ -146,8 +161,12 @@ class CompiledKernel:
         launch_exit_hook: Any,
         *args: Any,
     ) -> None:
-        """Launches, in the form that PyTorch's Inductor calls."""
         self._run((grid_x, grid_y, grid_z), launch_metadata, launch_enter_hook, launch_exit_hook, args)
+
+    @property
+    def run(self) -> Callable[..., None]:
+        """The launcher that PyTorch's Inductor calls. A property, because its unpickling leaves a None of this name."""
+        return self._run_flat
 
     def __getitem__(self, grid: Any) -> Callable[..., None]:
         def launch(*args: Any, stream: Any = 0) -> None:
@@ -178,7 +197,7 @@ def _compile(src: ASTSource | IRSource, target: GPUTarget, given: dict[str, Any]
         module = read_ir(path)[1]
     built = time.perf_counter_ns()
     name = src._kernel_name()
-    function = backend._build(module, name, src._parameters())
+    program = _Program(module, target, name, src._parameters())
     lowered = time.perf_counter_ns()
 
     metadata = vars(options) | {
@@ -191,7 +210,7 @@ def _compile(src: ASTSource | IRSource, target: GPUTarget, given: dict[str, Any]
         "global_scratch_size": 0,
         "profile_scratch_size": 0,
     }
-    kernel = CompiledKernel(src, metadata, module, function)
+    kernel = CompiledKernel(src, metadata, program)
     if knobs.compilation.dump_ir:
         get_dump_manager(src.hash()).put(kernel.asm["ttir"], f"{src.name[:60]}.ttir")
     if listener := knobs.compilation.listener:

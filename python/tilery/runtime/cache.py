@@ -127,11 +127,15 @@ def _digest(*parts: Any) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def _manager(key: str, **purpose: bool) -> CacheManager:
+def _base32(key: str) -> str:
+    """The name of a key's folder. Inductor asks for it too."""
     import base64
 
-    folder = base64.b32encode(bytes.fromhex(key)).decode().rstrip("=")
-    return (knobs.cache.manager_class or FileCacheManager)(folder, **purpose)
+    return base64.b32encode(bytes.fromhex(key)).decode().rstrip("=")
+
+
+def _manager(key: str, **purpose: bool) -> CacheManager:
+    return (knobs.cache.manager_class or FileCacheManager)(_base32(key), **purpose)
 
 
 def get_cache_manager(key: str) -> CacheManager:

@@ -138,6 +138,7 @@ class JITFunction(JITCallable, KernelInterface[T]):
         self.launch_metadata = launch_metadata
         self.pre_run_hooks: list[Callable[..., Any]] = []
         self.device_caches = _DeviceCaches()
+        self.used_global_vals: dict[tuple[str, int], tuple[Any, dict[str, Any]]] = {}
         self._repr = repr
         self._used_globals: dict[tuple[int, str], UsedGlobal] = {}
         self._compiled_callees: list[Watch] = []
@@ -165,10 +166,6 @@ class JITFunction(JITCallable, KernelInterface[T]):
     @cached_property
     def constexprs(self) -> list[int]:
         return [param.num for param in self.params if param.is_constexpr]
-
-    @property
-    def used_global_vals(self) -> dict[tuple[str, int], tuple[Any, dict[str, Any]]]:
-        return {(g.name, id(g.namespace)): (g.watch.value, g.namespace) for g in self._used_globals.values()}
 
     def is_gluon(self) -> bool:
         return False
@@ -283,10 +280,12 @@ class JITFunction(JITCallable, KernelInterface[T]):
         self._compiled_callees = callees
         for used in used_globals:
             self._used_globals.setdefault((id(used.watch.holder), used.name), used)
+        known = list(self._used_globals.values())
         self._watched[:] = [
             *callees,
-            *(watch for used in list(self._used_globals.values()) for watch in used.watches()),
+            *(watch for used in known for watch in used.watches()),
         ]
+        self.used_global_vals = {(g.name, id(g.namespace)): (g.watch.value, g.namespace) for g in known}
 
     def _revalidate(self) -> None:
         """The launcher calls this when a watched object is no longer in its place."""
@@ -305,8 +304,11 @@ class JITFunction(JITCallable, KernelInterface[T]):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts with no kernels."""
-        fresh = {"device_caches": _DeviceCaches(), "_used_globals": {}, "_compiled_callees": [], "_watched": []}
-        return {name: value for name, value in vars(self).items() if name != "_launch"} | fresh | {"hash": None}
+        state = vars(self) | {"device_caches": _DeviceCaches(), "_used_globals": {}}
+        state.update(_callees=[], _compiled_callees=[], _watched=[])
+        state.pop("_launch", None)
+        # Inductor takes out the Python function, to send the rest between processes.
+        return state | ({"_definition": None, "_lines": None} if self.fn is None else {"hash": None})
 
     def __deepcopy__(self, memo: Any) -> JITFunction[T]:
         return self  # as for any other function

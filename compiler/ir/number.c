@@ -2,26 +2,6 @@
 
 #include "compiler/ir/arena.h"
 
-/* Codes are magnitudes, without the sign bit. */
-typedef struct {
-    int mantissa_bits, bias;
-    uint32_t largest;  /* the largest finite code that rounding gives */
-    uint32_t infinity; /* or 0 if there is none */
-    uint32_t nan;      /* the canonical one, sign bit included */
-    bool nan_is_negative_zero, has_no_nan;
-} Format;
-
-static const Format formats[TLY_ELEM_COUNT] = {
-    [TLY_F8E4NV] = {3, 7, 0x7e, 0, 0x7f},
-    [TLY_F8E5] = {2, 15, 0x7b, 0x7c, 0x7f},
-    [TLY_F8E4B8] = {3, 8, 0x7f, 0, 0x80, .nan_is_negative_zero = true},
-    [TLY_F8E5B16] = {2, 16, 0x7f, 0, 0x80, .nan_is_negative_zero = true},
-    [TLY_F8E4B15] = {3, 15, 0x7e, 0, 0x7e, .has_no_nan = true},
-    [TLY_F16] = {10, 15, 0x7bff, 0x7c00, 0x7fff},
-    [TLY_BF16] = {7, 127, 0x7f7f, 0x7f80, 0x7fff},
-    [TLY_F32] = {23, 127, 0x7f7fffff, 0x7f800000, TLY_NAN32},
-};
-
 enum { DOUBLE_MANTISSA = 52, DOUBLE_BIAS = 1023 };
 
 static double power_of_two(int exponent) {
@@ -31,7 +11,7 @@ static double power_of_two(int exponent) {
 double tly_float_decode(TlyElem elem, uint64_t bits) {
     if (elem == TLY_F64) return tly_from_bits(bits);
     if (elem == TLY_F32) return tly_from_bitsf((uint32_t)bits);
-    const Format *format = &formats[elem];
+    const TlyFloatFormat *format = &tly_float_formats[elem];
     uint64_t sign = 1ULL << (tly_elem_bits(elem) - 1), code = bits & (sign - 1);
     if (format->nan_is_negative_zero && bits == sign) return NAN;
     double magnitude;
@@ -47,7 +27,7 @@ double tly_float_decode(TlyElem elem, uint64_t bits) {
 }
 
 /* The code of a finite magnitude, in a format without an upper limit. */
-static uint64_t round_magnitude(const Format *format, double magnitude, TlyRounding rounding) {
+static uint64_t round_magnitude(const TlyFloatFormat *format, double magnitude, TlyRounding rounding) {
     uint64_t bits = tly_to_bits(magnitude);
     int field = (int)(bits >> DOUBLE_MANTISSA) - DOUBLE_BIAS + format->bias;
     int dropped = DOUBLE_MANTISSA - format->mantissa_bits + (field < 1 ? 1 - field : 0);
@@ -61,7 +41,7 @@ static uint64_t round_magnitude(const Format *format, double magnitude, TlyRound
 uint64_t tly_float_encode(TlyElem elem, double value, TlyRounding rounding) {
     if (elem == TLY_F64) return tly_canonical(value);
     if (elem == TLY_F32 && rounding == TLY_ROUND_NEAREST_EVEN) return tly_canonicalf((float)value);
-    const Format *format = &formats[elem];
+    const TlyFloatFormat *format = &tly_float_formats[elem];
     if (isnan(value)) return format->nan;
     uint64_t code = round_magnitude(format, fabs(value), rounding);
     if (code > format->largest) {

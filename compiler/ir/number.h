@@ -16,6 +16,26 @@ uint64_t tly_float_encode(TlyElem elem, double value, TlyRounding rounding);
 #define TLY_NAN32 0x7fffffffU
 #define TLY_NAN64 0x7fffffffffffffffULL
 
+/* Codes are magnitudes, without the sign bit. */
+typedef struct {
+    int mantissa_bits, bias;
+    uint32_t largest;  /* the largest finite code that rounding gives */
+    uint32_t infinity; /* or 0 if there is none */
+    uint32_t nan;      /* the canonical one, sign bit included */
+    bool nan_is_negative_zero, has_no_nan;
+} TlyFloatFormat;
+
+static const TlyFloatFormat tly_float_formats[TLY_ELEM_COUNT] = {
+    [TLY_F8E4NV] = {3, 7, 0x7e, 0, 0x7f},
+    [TLY_F8E5] = {2, 15, 0x7b, 0x7c, 0x7f},
+    [TLY_F8E4B8] = {3, 8, 0x7f, 0, 0x80, .nan_is_negative_zero = true},
+    [TLY_F8E5B16] = {2, 16, 0x7f, 0, 0x80, .nan_is_negative_zero = true},
+    [TLY_F8E4B15] = {3, 15, 0x7e, 0, 0x7e, .has_no_nan = true},
+    [TLY_F16] = {10, 15, 0x7bff, 0x7c00, 0x7fff},
+    [TLY_BF16] = {7, 127, 0x7f7f, 0x7f80, 0x7fff},
+    [TLY_F32] = {23, 127, 0x7f7fffff, 0x7f800000, TLY_NAN32},
+};
+
 static inline uint64_t tly_low_bits(uint64_t value, unsigned bits) { return value & (~0ULL >> (64 - bits)); }
 
 static inline int64_t tly_sign_extend(uint64_t value, unsigned bits) {

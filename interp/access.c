@@ -1,0 +1,196 @@
+/* Bounds checks. The extremes of a symbolic access usually settle it; if not, those of its live lanes; and only
+ * then is each lane looked at. */
+#include "interp/access.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "interp/handlers.h"
+
+bool tly_access_init(Access *access, const TlyOp *op, const Shape *shape, TlyElem elem, const Tile *pointer,
+                     const Tile *mask) {
+    access->op = op;
+    access->shape = shape;
+    access->elem = elem;
+    access->writes = tly_op_has(op, TLY_WRITES);
+    access->pointer = *pointer;
+    if (pointer->form == PLAIN)
+        access->pointer = (Tile){pointer->buffer ? 0 : pointer->base, pointer->buffer, pointer->varies, pointer->origin, AFFINE};
+    access->mask = tly_as_box(mask, shape);
+    return !mask || !is_uniform(mask) || mask->base;
+}
+
+static bool contains(const TlyStorage *storage, uint64_t address, uint64_t size) {
+    uint64_t offset = address - (uintptr_t)storage->begin;
+    return offset < storage->size && size <= storage->size - offset;
+}
+
+static const TlyStorage *own_storage(const Program *program, int origin) {
+    const TlyArg *args = program->worker->run->launch->args;
+    return origin == ANY_ORIGIN || args[origin].unknown_storage ? NULL : &args[origin].storage;
+}
+
+/* For a pointer of no single origin: any live storage will do. */
+static const TlyStorage *search_storages(Worker *worker, uint64_t address, uint64_t size) {
+    const TlyLaunch *launch = worker->run->launch;
+    for (uint32_t i = 0; i < launch->arg_count; i++)
+        if (!launch->args[i].unknown_storage && contains(&launch->args[i].storage, address, size)) return &launch->args[i].storage;
+    for (uint32_t i = 0; i < TLY_MIN(worker->known_count, KNOWN_STORAGES); i++)
+        if (contains(&worker->known[i], address, 1)) return &worker->known[i];
+    TlyStorage found;
+    if (!launch->host.find_storage || !launch->host.find_storage(launch->host.context, address, &found)) return NULL;
+    TlyStorage *entry = &worker->known[worker->known_count++ % KNOWN_STORAGES];
+    *entry = found;
+    return entry;
+}
+
+static const TlyStorage *storage_holding(Program *program, int origin, uint64_t address, uint64_t size) {
+    const TlyStorage *storage = own_storage(program, origin);
+    if (!storage) storage = search_storages(program->worker, address, size);
+    return storage && contains(storage, address, size) ? storage : NULL;
+}
+
+static TlyType access_type(const TlyOp *op) {
+    if (op->result_count) return op->results[0]->type;
+    return op->operands[op->code == TLY_OP_DESCRIPTOR_SCATTER ? 3 : 1]->type;
+}
+
+static int64_t floor_divide(int64_t value, int64_t by) { return value / by - (value % by < 0); }
+
+static void describe_fault(const Program *program, const TlyOp *op, int origin, uint64_t address, size_t size, size_t lane,
+                           const char *fault, TlyError *error) {
+    const char *verb = !tly_op_has(op, TLY_WRITES) ? "load" : tly_op_has(op, TLY_READS) ? "atomic" : "store";
+    if (op->code == TLY_OP_INLINE_ASM) verb = "access";
+    LaneText at = tly_lane_text(access_type(op), lane);
+    char where[TLY_MESSAGE_SIZE / 2];
+    const TlyStorage *storage = own_storage(program, origin);
+    if (storage) {
+        const char *name = program->worker->run->plan->func->body->args[origin]->name;
+        uint64_t argument = program->worker->run->launch->args[origin].bits;
+        int64_t first = (int64_t)((uintptr_t)storage->begin - argument), unit = (int64_t)size;
+        char numbered[24], holds[96] = "is empty";
+        snprintf(numbered, sizeof numbered, "#%d", origin);
+        if (storage->size)
+            snprintf(holds, sizeof holds, "holds offsets %" PRId64 " to %" PRId64, first / unit,
+                     floor_divide(first + (int64_t)storage->size, unit) - 1);
+        snprintf(where, sizeof where, "offset %" PRId64 " of argument '%.100s', whose storage %s",
+                 floor_divide((int64_t)(address - argument), unit), name ? name : numbered, holds);
+    } else {
+        snprintf(where, sizeof where, "address 0x%" PRIx64 ", which is in no live array that allows it", address);
+    }
+    tly_fail(error, TLY_ERROR_BOUNDS, op->loc, "%s %s in program (%u, %u, %u)%s%s: %s", fault, verb, program->id[0],
+             program->id[1], program->id[2], *at.text ? ", lane " : "", at.text, where);
+}
+
+bool tly_check_lane(Program *program, const TlyOp *op, int origin, uint64_t *address, size_t size, bool writes, size_t lane) {
+    const TlyStorage *storage = storage_holding(program, origin, *address, size);
+    if (storage && !(writes && storage->read_only)) return true;
+    Run *run = program->worker->run;
+    bool tolerated = !writes && run->launch->lenient_reads;
+    if (!tolerated || !atomic_exchange(&run->warned, true)) {
+        TlyError fault = {0};
+        describe_fault(program, op, origin, *address, size, lane, storage ? "read-only array written by a" : "out-of-bounds", &fault);
+        if (!tolerated) return tly_program_fail(program, fault.kind, op, "%s", fault.message);
+        if (run->launch->host.warn) run->launch->host.warn(run->launch->host.context, &fault);
+    }
+    static const uint64_t zeros[8];
+    *address = (uintptr_t)zeros;
+    return true;
+}
+
+/* `low` and `high` are the least and greatest address of a lane. */
+static bool accept_range(Program *program, Access *access, int64_t low, int64_t high) {
+    uint64_t span = (uint64_t)high - (uint64_t)low + tly_elem_size(access->elem);
+    const TlyStorage *storage = low > 0 ? storage_holding(program, access->pointer.origin, (uint64_t)low, span) : NULL;
+    access->low = (uint64_t)low;
+    access->high = access->low + span;
+    return storage && !(access->writes && storage->read_only);
+}
+
+static bool box_is_inside(Program *program, Access *access) {
+    const Tile *pointer = &access->pointer;
+    int64_t low = 0, high = 0, base = (int64_t)pointer->base;
+    if (pointer->buffer) program->isa->range(pointer->buffer->data, NULL, lanes_in(pointer->varies), 8, &low, &high);
+    bool overflows = __builtin_add_overflow(low, base, &low) | __builtin_add_overflow(high, base, &high);
+    for (unsigned axis = 0; axis < access->shape->axes; axis++) {
+        int64_t first, last;
+        overflows |= __builtin_mul_overflow(pointer->stride[axis], access->mask.low[axis], &first);
+        overflows |= __builtin_mul_overflow(pointer->stride[axis], access->mask.high[axis] - 1, &last);
+        overflows |= __builtin_add_overflow(low, TLY_MIN(first, last), &low);
+        overflows |= __builtin_add_overflow(high, TLY_MAX(first, last), &high);
+    }
+    return !overflows && accept_range(program, access, low, high);
+}
+
+bool tly_access_lanes(Program *program, Access *access, const uint64_t **addresses, const uint8_t **live) {
+    Tile pointer = access->pointer, mask = access->mask;
+    bool slopes = pointer.base != 0;
+    for (unsigned axis = 0; axis < access->shape->axes; axis++) slopes |= pointer.stride[axis] != 0;
+    if (!slopes) pointer.form = PLAIN;
+    tly_simplify_box(&mask, access->shape);
+    *addresses = (const uint64_t *)tly_all_lanes(program, &pointer, access->shape, TLY_PTR);
+    bool all_live = is_uniform(&mask);
+    *live = all_live || !*addresses ? NULL : (const uint8_t *)tly_all_lanes(program, &mask, access->shape, TLY_I1);
+    return *addresses && (all_live || *live);
+}
+
+bool tly_check_access(Program *program, Access *access) {
+    /* A masked-off lane may hold any address, which must not send the host looking for a storage. */
+    bool may_be_wild = access->mask.buffer && !own_storage(program, access->pointer.origin);
+    if (!may_be_wild && box_is_inside(program, access)) return true;
+    const uint64_t *addresses;
+    const uint8_t *live;
+    size_t lanes = shape_lanes(access->shape), size = tly_elem_size(access->elem);
+    if (!tly_access_lanes(program, access, &addresses, &live)) return false;
+    int64_t low, high;
+    program->isa->range(addresses, live, lanes, 8, &low, &high);
+    access->low = access->high = 0;
+    if (low > high || accept_range(program, access, low, high)) return true;
+
+    Buffer *checked = tly_new_buffer(program, lanes * sizeof *addresses);
+    if (!checked) return false;
+    uint64_t *copy = memcpy(checked->data, addresses, lanes * sizeof *addresses);
+    for (size_t lane = 0; lane < lanes; lane++)
+        if ((!live || live[lane]) && !tly_check_lane(program, access->op, access->pointer.origin, &copy[lane], size, access->writes, lane))
+            return false;
+    access->pointer = plain(checked, shape_bits(access->shape), sizeof *copy);
+    access->pointer.form = AFFINE;
+    access->low = 0;
+    access->high = UINT64_MAX;
+    return true;
+}
+
+bool tly_has_rows(const Access *access) {
+    const Shape *shape = access->shape;
+    return shape->axes && shape->log2[shape->axes - 1] >= 3 && !(access->pointer.varies & row_bits(access));
+}
+
+static bool advance(const Access *access, Row *row) {
+    if (!row->started) {
+        memcpy(row->index, access->mask.low, sizeof row->index);
+        return row->started = true;
+    }
+    for (unsigned axis = access->shape->axes - 1; axis-- > 0;) {
+        if (++row->index[axis] < access->mask.high[axis]) return true;
+        row->index[axis] = access->mask.low[axis];
+    }
+    return false;
+}
+
+bool tly_next_row(const Access *access, Row *row) {
+    const Tile *pointer = &access->pointer, *mask = &access->mask;
+    unsigned last = access->shape->axes - 1;
+    while (advance(access, row)) {
+        row->lane = 0;
+        row->address = pointer->base;
+        for (unsigned axis = 0; axis <= last; axis++) {
+            row->lane |= (uint32_t)row->index[axis] << access->shape->shift[axis];
+            row->address += (uint64_t)pointer->stride[axis] * (uint64_t)row->index[axis];
+        }
+        if (mask->buffer && !(mask->varies & row_bits(access)) && !tile_lane(mask, row->lane, 1)) continue;
+        if (pointer->buffer) row->address += tile_lane(pointer, row->lane, 8);
+        row->length = (uint32_t)(mask->high[last] - mask->low[last]);
+        return true;
+    }
+    return false;
+}

@@ -1,0 +1,145 @@
+/* Atomics. Each block of memory has a lock, so a whole row is updated with vectors under one. */
+#include "interp/access.h"
+#include "interp/handlers.h"
+#include "interp/platform.h"
+
+enum { LOG2_LOCKED_BYTES = 12, LOCKED_BYTES = 1 << LOG2_LOCKED_BYTES, LOCK_COUNT = 1024, SPINS_BEFORE_YIELDING = 512 };
+
+typedef struct {
+    _Alignas(64) atomic_bool held;
+} Lock;
+
+/* Launches on different threads may update the same array, so the locks belong to the process. */
+static Lock locks[LOCK_COUNT];
+
+void tly_reset_atomic_locks(void) {
+    for (size_t i = 0; i < LOCK_COUNT; i++)
+        if (atomic_load(&locks[i].held)) atomic_store(&locks[i].held, false);
+}
+
+static void unlock(Lock *lock) {
+    if (lock) atomic_store_explicit(&lock->held, false, memory_order_release);
+}
+
+/* Trades the lock in hand, if any, for that of an address. */
+static Lock *relock(Lock *in_hand, uint64_t address) {
+    Lock *lock = &locks[(address >> LOG2_LOCKED_BYTES) % LOCK_COUNT];
+    if (lock == in_hand) return lock;
+    unlock(in_hand);
+    while (atomic_exchange_explicit(&lock->held, true, memory_order_acquire))
+        for (unsigned spins = 0; atomic_load_explicit(&lock->held, memory_order_relaxed); spins++)
+            if (spins > SPINS_BEFORE_YIELDING) tly_yield_processor();
+    return lock;
+}
+
+/* TLY_OP_COUNT for an exchange. */
+static TlyOpCode update_op(TlyRmwKind kind, TlyElem elem) {
+    static const TlyOpCode codes[][2] = {
+        [TLY_RMW_ADD] = {TLY_OP_ADDI, TLY_OP_ADDF},      [TLY_RMW_AND] = {TLY_OP_ANDI},
+        [TLY_RMW_OR] = {TLY_OP_ORI},                     [TLY_RMW_XOR] = {TLY_OP_XORI},
+        [TLY_RMW_MIN] = {TLY_OP_MINSI, TLY_OP_MINNUMF},  [TLY_RMW_MAX] = {TLY_OP_MAXSI, TLY_OP_MAXNUMF},
+        [TLY_RMW_UMIN] = {TLY_OP_MINUI},                 [TLY_RMW_UMAX] = {TLY_OP_MAXUI},
+        [TLY_RMW_XCHG] = {TLY_OP_COUNT, TLY_OP_COUNT},
+    };
+    return codes[kind][tly_elem_is_float(elem)];
+}
+
+typedef struct {
+    TlyLaneOp op;
+    size_t size;
+    const char *values, *expected;
+    char *old; /* or NULL */
+} Update;
+
+static void update_rows(const Program *program, const Access *access, const Update *update) {
+    Lanewise lanewise = tly_lanewise(program->isa, update->op);
+    size_t size = update->size;
+    Lock *lock = NULL;
+    for (Row row = {0}; tly_next_row(access, &row);) {
+        size_t at = row.lane * size, end = at + row.length * size;
+        for (uint64_t address = row.address, bytes; at < end; at += bytes, address += bytes) {
+            char *memory = (char *)(uintptr_t)address;
+            bytes = TLY_MIN(end - at, LOCKED_BYTES - address % LOCKED_BYTES);
+            lock = relock(lock, address);
+            if (update->old) memcpy(update->old + at, memory, bytes);
+            tly_apply_exactly(&lanewise, memory, memory, update->values + at, bytes / size);
+        }
+    }
+    unlock(lock);
+}
+
+static bool compare_and_swap(void *memory, uint64_t old, uint64_t new, size_t size) {
+#define SWAP(Bits) __sync_bool_compare_and_swap((Bits *)memory, (Bits)old, (Bits) new)
+    return size == 4 ? SWAP(uint32_t) : size == 8 ? SWAP(uint64_t) : size == 2 ? SWAP(uint16_t) : SWAP(uint8_t);
+#undef SWAP
+}
+
+/* A lone lane is often a flag that a plain store sets too. That takes no lock, so the hardware must arbitrate. */
+static void update_lane(const Update *update, uint64_t address, size_t lane, bool is_alone) {
+    size_t size = update->size;
+    void *memory = (void *)(uintptr_t)address;
+    uint64_t value = read_lane(update->values, lane, size), old, new;
+    bool by_hardware = is_alone && address % size == 0;
+    do {
+        old = read_lane(memory, 0, size);
+        if (update->expected)
+            new = old == read_lane(update->expected, lane, size) ? value : old;
+        else
+            new = update->op.code == TLY_OP_COUNT ? value : tly_lane_eval(&update->op, old, value, 0);
+    } while (new != old && by_hardware && !compare_and_swap(memory, old, new, size));
+    if (new != old && !by_hardware) write_lane(memory, 0, size, new);
+    if (update->old) write_lane(update->old, lane, size, update->op.to == TLY_I1 ? old != 0 : old);
+}
+
+static bool update_lanes(Program *program, Access *access, const Update *update) {
+    const uint64_t *addresses;
+    const uint8_t *live;
+    if (!tly_access_lanes(program, access, &addresses, &live)) return false;
+    Lock *lock = NULL;
+    for (size_t lane = 0, lanes = shape_lanes(access->shape); lane < lanes; lane++) {
+        if (live && !live[lane]) continue;
+        lock = relock(lock, addresses[lane]);
+        update_lane(update, addresses[lane], lane, lanes == 1);
+    }
+    unlock(lock);
+    return true;
+}
+
+static bool rows_are_vectors(const Access *access, size_t size) {
+    if (!tly_has_rows(access) || row_stride(access) != (int64_t)size || access->mask.varies & row_bits(access)) return false;
+    for (Row row = {0}; tly_next_row(access, &row);)
+        if (row.address % size) return false;
+    return access->elem != TLY_I1;
+}
+
+bool tly_atomic(Program *program, Access *access, Tile values, const Tile *expected, Tile *old) {
+    TlyElem elem = access->elem;
+    const Shape *shape = access->shape;
+    Update update = {{expected ? TLY_OP_COUNT : update_op(access->op->attrs.atomic.kind, elem), elem, elem}, tly_elem_size(elem)};
+    if (!tly_check_access(program, access)) return false;
+    /* Releasing lets others write what this program has read; a relaxed update only changes its own lanes. */
+    bool is_relaxed = access->op->attrs.atomic.ordering == TLY_RELAXED && shape->axes;
+    tly_return_borrowed(program->worker, is_relaxed ? access->low : 0, is_relaxed ? access->high : UINT64_MAX);
+    Tile wanted = expected ? *expected : uniform(0), zeros = uniform(0);
+    if (!(update.values = tly_all_lanes(program, &values, shape, elem)) ||
+        (expected && !(update.expected = tly_all_lanes(program, &wanted, shape, elem))) ||
+        (old && !(update.old = tly_all_lanes(program, &zeros, shape, elem))))
+        return false;
+    if (update.op.code != TLY_OP_COUNT && rows_are_vectors(access, update.size))
+        update_rows(program, access, &update);
+    else if (!update_lanes(program, access, &update))
+        return false;
+    if (old) *old = plain(zeros.buffer, shape_bits(shape), update.size);
+    return true;
+}
+
+HANDLER(atomic) {
+    bool compares = instr->op->code == TLY_OP_ATOMIC_CAS;
+    const Tile *mask = compares ? NULL : operand(program, instr, 2), *expected = compares ? operand(program, instr, 1) : NULL;
+    Access access;
+    Tile old = uniform(0);
+    if (tly_access_init(&access, instr->op, &instr->shape, instr->op->results[0]->type.elem, operand(program, instr, 0), mask) &&
+        !tly_atomic(program, &access, *operand(program, instr, compares ? 2 : 1), expected, instr->result_is_unused ? NULL : &old))
+        return false;
+    return set_result(program, instr, &old);
+}

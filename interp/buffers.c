@@ -1,0 +1,53 @@
+/* The life of a buffer. A contiguous load borrows users' memory, and is copied only if something may write there
+ * while its result is still alive. */
+#include "interp/program.h"
+
+Buffer *tly_new_buffer(Program *program, size_t bytes) {
+    Worker *worker = program->worker;
+    unsigned log2_size = bytes <= BLOCK_BYTES ? LOG2_LEAST_BUFFER : 64 - __builtin_clzll(bytes - 1);
+    Buffer *buffer = worker->pool->free[log2_size];
+    if (buffer) {
+        worker->pool->free[log2_size] = buffer->next;
+    } else if (!(buffer = tly_pool_grow(worker->pool, log2_size))) {
+        tly_program_fail(program, TLY_ERROR_MEMORY, NULL, "out of memory for tiles");
+        return NULL;
+    }
+    buffer->data = buffer->bytes;
+    buffer->references = 1;
+    buffer->next = worker->temporaries;
+    return worker->temporaries = buffer;
+}
+
+static void stop_tracking(Worker *worker, uint32_t index) {
+    worker->borrowed[index]->is_borrowed = false;
+    worker->borrowed[index] = worker->borrowed[--worker->borrowed_count];
+}
+
+void tly_free_buffer(Worker *worker, Buffer *buffer) {
+    for (uint32_t i = 0; buffer->is_borrowed; i++)
+        if (worker->borrowed[i] == buffer) stop_tracking(worker, i);
+    if (worker->queue.count) {
+        buffer->next = worker->queue.retired;
+        worker->queue.retired = buffer;
+    } else {
+        pool_put(worker->pool, buffer);
+    }
+}
+
+bool tly_borrow(Worker *worker, Buffer *buffer, char *memory) {
+    if (worker->borrowed_count == MAX_BORROWED) return false;
+    worker->borrowed[worker->borrowed_count++] = buffer;
+    buffer->is_borrowed = true;
+    buffer->data = memory;
+    return true;
+}
+
+void tly_return_borrowed(Worker *worker, uint64_t low, uint64_t high) {
+    for (uint32_t i = worker->borrowed_count; i-- > 0;) {
+        Buffer *buffer = worker->borrowed[i];
+        uint64_t begin = (uintptr_t)buffer->data, size = 1ULL << buffer->log2_size;
+        if (begin >= high || begin + size <= low) continue;
+        buffer->data = memcpy(buffer->bytes, buffer->data, size);
+        stop_tracking(worker, i);
+    }
+}

@@ -1,0 +1,73 @@
+/* The instruction handlers, by the file that defines them. */
+#pragma once
+
+#include "interp/program.h"
+
+#define HANDLER(name) bool tly_run_##name(Program *program, const Instr *instr)
+
+/* execute.c */
+HANDLER(nothing);
+HANDLER(stop);
+HANDLER(move);
+HANDLER(jump);
+HANDLER(jump_unless);
+HANDLER(for_begin);
+HANDLER(for_next);
+HANDLER(while_next);
+
+/* lanewise.c */
+HANDLER(lanewise);
+
+/* shape.c */
+HANDLER(constant);
+HANDLER(grid);
+HANDLER(make_range);
+HANDLER(reshape);
+HANDLER(remap);
+HANDLER(zip);
+HANDLER(split);
+HANDLER(gather);
+HANDLER(histogram);
+
+/* dot.c, dot_scaled.c */
+HANDLER(dot);
+HANDLER(dot_scaled);
+
+/* region.c */
+HANDLER(reduce);
+HANDLER(scan);
+HANDLER(map);
+
+/* memory.c, atomic.c, descriptor.c */
+HANDLER(load);
+HANDLER(store);
+HANDLER(atomic);
+HANDLER(barrier);
+HANDLER(make_descriptor);
+HANDLER(descriptor_access);
+
+/* foreign.c */
+HANDLER(extern);
+HANDLER(inline_asm);
+
+/* report.c */
+HANDLER(print);
+HANDLER(assert);
+
+/* observer.c */
+HANDLER(observe);
+HANDLER(bind);
+
+bool tly_notify(Program *program, TlyEvent event, const TlyOp *op);
+
+/* "[row, column]" for a lane of a tile, and "" for a scalar. */
+typedef struct {
+    char text[8 * TLY_MAX_RANK];
+} LaneText;
+LaneText tly_lane_text(TlyType type, size_t lane);
+
+/* Makes *base a descriptor. `fields` are the slots of its extents and strides. */
+bool tly_make_descriptor(Program *program, const uint32_t *fields, unsigned rank, bool pad_with_nan, Tile *base);
+
+/* Runs a dot or dot_scaled on dense operands of the accumulating type, and sets its result. */
+bool tly_multiply(Program *program, const Instr *instr, const char *a, const char *b, size_t depth, TlyElem wide);

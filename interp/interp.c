@@ -1,0 +1,55 @@
+#include "interp/interp.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "interp/platform.h"
+#include "interp/schedule.h"
+
+enum { MAX_ISAS = 3 };
+
+struct TlyPlanCache {
+    const TlyFunc *func;
+    Plan *_Atomic plans[MAX_ISAS][2];
+};
+
+/* Two threads may both make a plan; one copy is then dropped. */
+static const Plan *find_plan(TlyPlanCache *cache, unsigned isa, bool observed, TlyError *error) {
+    Plan *known = atomic_load(&cache->plans[isa][observed]);
+    if (known) return known;
+    Plan *made = tly_plan_create(cache->func, tly_runnable_isa(isa), observed, error);
+    if (!made || atomic_compare_exchange_strong(&cache->plans[isa][observed], &known, made)) return made;
+    tly_plan_destroy(made);
+    return known;
+}
+
+TlyPlanCache *tly_plan_cache_create(const TlyFunc *func, TlyError *error) {
+    TlyPlanCache *cache = calloc(1, sizeof *cache);
+    if (cache)
+        cache->func = func;
+    else
+        tly_fail_memory(error);
+    return cache;
+}
+
+bool tly_plan_cache_prepare(TlyPlanCache *cache, TlyError *error) { return find_plan(cache, 0, false, error); }
+
+void tly_plan_cache_destroy(TlyPlanCache *cache) {
+    for (unsigned isa = 0; cache && isa < MAX_ISAS; isa++)
+        for (unsigned observed = 0; observed < 2; observed++) tly_plan_destroy(cache->plans[isa][observed]);
+    free(cache);
+}
+
+const char *tly_interp_isa_name(unsigned index) {
+    const Isa *isa = tly_runnable_isa(index);
+    return isa ? isa->name : NULL;
+}
+
+bool tly_interpret(TlyPlanCache *cache, const TlyLaunch *launch, TlyError *error) {
+    unsigned isa = 0;
+    for (const char *name; launch->isa && (name = tly_interp_isa_name(isa)) && strcmp(name, launch->isa) != 0;) isa++;
+    if (isa && !tly_interp_isa_name(isa))
+        return tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "this machine cannot run the instruction set '%s'", launch->isa);
+    const Plan *plan = find_plan(cache, isa, launch->observer, error);
+    return plan && tly_schedule(plan, launch, error);
+}

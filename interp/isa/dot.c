@@ -1,0 +1,39 @@
+/* The matrix product, for each accumulator type. */
+#include "interp/isa/kernels.h"
+
+#if defined(__AVX512F__)
+#define VECTOR_FMA(suffix, a, b, c) _mm512_fmadd_##suffix(a, b, c)
+enum { PANEL_VECTORS = 4, ACCUMULATORS = 16 };
+#elif defined(__AVX2__)
+#define VECTOR_FMA(suffix, a, b, c) _mm256_fmadd_##suffix(a, b, c)
+enum { PANEL_VECTORS = 2, ACCUMULATORS = 8 };
+#else
+enum { PANEL_VECTORS = 2, ACCUMULATORS = 8 };
+#endif
+
+#define NAME(name) name##_f32
+#define T float
+#define Bits uint32_t
+#define SCALAR_FMA fmaf
+#define FINISH tly_canonicalf
+#define SUFFIX ps
+#include "interp/isa/dot_template.h"
+
+#define NAME(name) name##_f64
+#define T double
+#define Bits uint64_t
+#define SCALAR_FMA fma
+#define FINISH tly_canonical
+#define SUFFIX pd
+#include "interp/isa/dot_template.h"
+
+#define NAME(name) name##_i32
+#define T uint32_t
+#define Bits uint32_t
+#define SCALAR_FMA(a, b, c) ((a) * (b) + (c))
+#define FINISH(x) (x)
+#include "interp/isa/dot_template.h"
+
+void PER_ISA(dot)(const Product *product, TlyElem elem) {
+    (elem == TLY_F32 ? dot_f32 : elem == TLY_F64 ? dot_f64 : dot_i32)(product);
+}

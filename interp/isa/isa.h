@@ -1,0 +1,77 @@
+/* The loops that touch lanes. This folder is compiled once for each instruction set, and every build gives
+ * the same bits. */
+#pragma once
+
+#include "compiler/ir/lane.h"
+
+/* A lanewise kernel may round its range up to a whole block, so tile buffers are padded by one. */
+enum { LOG2_BLOCK = 6, BLOCK = 1 << LOG2_BLOCK, BLOCK_BYTES = BLOCK * 8 };
+
+/* The block that starts at lane i of the result is at lane (i >> shift) & mask of `data`.
+ * So one kernel serves dense operands, splats, and row and column broadcasts. */
+typedef struct {
+    const char *data;
+    uint32_t shift, mask;
+} Operand;
+
+static inline Operand dense_operand(const void *data) { return (Operand){data, 0, ~(uint32_t)(BLOCK - 1)}; }
+
+static inline const void *operand_block(Operand operand, size_t lane, size_t size) {
+    return operand.data + (lane >> operand.shift & operand.mask) * size;
+}
+
+typedef struct Lanewise Lanewise;
+
+/* Computes lanes [begin, end) into out[0...]. `begin` starts a block; `out` may be an operand of its size. */
+typedef void (*LaneKernel)(void *out, const Operand *in, size_t begin, size_t end, const Lanewise *lanewise);
+
+struct Lanewise {
+    TlyLaneOp op;
+    LaneKernel kernel;
+    uint8_t arity, in_size[3], out_size;
+    LaneKernel widen, wide, narrow; /* the stages of an op that goes through f32; any may be NULL */
+};
+
+/* A matrix in memory. Strides are in bytes. */
+typedef struct {
+    char *data;
+    int64_t row, column;
+} Plane;
+
+/* Reduces each row by halving. `scratch` holds length / 4 lanes, and length is at least 16. */
+typedef void (*ReduceKernel)(void *out, const void *in, size_t rows, size_t length, void *scratch);
+typedef void (*ScanKernel)(void *out, const void *in, size_t rows, size_t length); /* length is at least 8 */
+
+/* c = acc + a b, all dense and of one type, by FMA in order of k. A NULL acc is zero; c may be acc. */
+typedef struct {
+    void *c;
+    const void *acc, *a, *b;
+    size_t m, n, k;
+    void *panel; /* DOT_PANEL_BYTES of scratch */
+} Product;
+
+enum { DOT_PANEL_DEPTH = 128, DOT_PANEL_BYTES = DOT_PANEL_DEPTH * 256 };
+
+/* `size` is that of an element: 1, 2, 4 or 8 bytes. A NULL mask is all true. */
+typedef struct {
+    const char *name;
+    /* These give NULL where they have no kernel. */
+    LaneKernel (*arithmetic)(const TlyLaneOp *op);
+    LaneKernel (*cast)(const TlyLaneOp *op);
+    LaneKernel (*math)(const TlyLaneOp *op);
+    ReduceKernel (*reduce)(TlyOpCode code, TlyElem elem);
+    ScanKernel (*scan)(TlyOpCode code, TlyElem elem);
+    void (*dot)(const Product *product, TlyElem elem); /* f32, f64 or i32 */
+
+    void (*fill)(void *out, uint64_t bits, size_t lanes, size_t size);
+    /* Extends `length` lanes to `count` copies of them, each `step` above the last. */
+    void (*ramp)(void *out, size_t length, size_t count, uint64_t step, size_t size);
+    /* The least and greatest signed value among the lanes; low > high if there are none. */
+    void (*range)(const void *in, const uint8_t *mask, size_t lanes, size_t size, int64_t *low, int64_t *high);
+    void (*copy)(Plane to, Plane from, size_t rows, size_t columns, size_t size); /* in any order */
+    void (*copy_masked)(char *to, const char *from, const uint8_t *mask, size_t lanes, size_t size);
+    void (*gather)(void *out, const uint64_t *addresses, const uint8_t *mask, size_t lanes, size_t size);
+    void (*scatter)(const uint64_t *addresses, const void *in, const uint8_t *mask, size_t lanes, size_t size);
+} Isa;
+
+extern const Isa tly_isa_portable, tly_isa_avx2, tly_isa_avx512;

@@ -1,0 +1,66 @@
+/* What the files of this folder share. TLY_ISA names the instruction set being built. */
+#pragma once
+
+#include "interp/isa/isa.h"
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
+#define PASTE_(a, b) a##b
+#define PASTE(a, b) PASTE_(a, b)
+#define PER_ISA(name) PASTE(tly_##name##_, TLY_ISA)
+
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#else
+#define VECTOR_BYTES 16
+#endif
+
+#define VECTOR(Type, lanes) Type __attribute__((vector_size(sizeof(Type) * (lanes)), aligned(1)))
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define INDEPENDENT _Pragma("omp simd")
+#define UNROLLED _Pragma("GCC unroll 16")
+
+/* Opens the definition of a LaneKernel. */
+#define LANE_KERNEL(name) \
+    static void name(void *result, const Operand *in, size_t begin, size_t end, __attribute__((unused)) const Lanewise *lanewise)
+
+/* A kernel whose `lane` statements set out[i] from x[i], y[i] and z[i]. Unused operands are never read. */
+#define BLOCK_KERNEL(name, Out, X, Y, Z, ...)                                         \
+    LANE_KERNEL(name) {                                                               \
+        const Operand first = in[0], second = in[1], third = in[2];                   \
+        Out *out = result;                                                            \
+        for (size_t block = begin; block < end; block += BLOCK, out += BLOCK) {       \
+            const X *x = operand_block(first, block, sizeof(X));                      \
+            __attribute__((unused)) const Y *y = operand_block(second, block, sizeof(Y)); \
+            __attribute__((unused)) const Z *z = operand_block(third, block, sizeof(Z)); \
+            INDEPENDENT for (int i = 0; i < BLOCK; i++) { __VA_ARGS__; }              \
+        }                                                                             \
+    }
+
+/* Declare the variables that the lane expressions of ops.def name. Narrow integers compute in 32 bits. */
+#define INT_LANES(width, wide, left, right)                                           \
+    enum { BITS = width };                                                            \
+    __attribute__((unused)) uint##wide##_t a = (left), b = (right);                   \
+    __attribute__((unused)) int##wide##_t sa = (int##width##_t)a, sb = (int##width##_t)b
+#define REAL_LANES(Real, left, right, addend) __attribute__((unused)) Real a = (left), b = (right), c = (addend)
+
+/* Those expressions mix signed and unsigned on purpose: only the low bits are kept. */
+#pragma GCC diagnostic ignored "-Wsign-compare"
+
+LaneKernel PER_ISA(arithmetic)(const TlyLaneOp *op);
+LaneKernel PER_ISA(cast)(const TlyLaneOp *op);
+LaneKernel PER_ISA(math)(const TlyLaneOp *op);
+ReduceKernel PER_ISA(reduce)(TlyOpCode code, TlyElem elem);
+ScanKernel PER_ISA(scan)(TlyOpCode code, TlyElem elem);
+void PER_ISA(dot)(const Product *product, TlyElem elem);
+void PER_ISA(fill)(void *out, uint64_t bits, size_t lanes, size_t size);
+void PER_ISA(ramp)(void *out, size_t length, size_t count, uint64_t step, size_t size);
+void PER_ISA(range)(const void *in, const uint8_t *mask, size_t lanes, size_t size, int64_t *low, int64_t *high);
+void PER_ISA(copy)(Plane to, Plane from, size_t rows, size_t columns, size_t size);
+void PER_ISA(copy_masked)(char *to, const char *from, const uint8_t *mask, size_t lanes, size_t size);
+void PER_ISA(gather)(void *out, const uint64_t *addresses, const uint8_t *mask, size_t lanes, size_t size);
+void PER_ISA(scatter)(const uint64_t *addresses, const void *in, const uint8_t *mask, size_t lanes, size_t size);

@@ -1,0 +1,170 @@
+/* Loops that make or move lanes without arithmetic. Users' memory may be misaligned. */
+#include "interp/isa/kernels.h"
+
+/* Runs the statement with T as the unsigned type of `size` bytes, and S as the signed one. */
+#define WITH_WIDTH(width, ...)                                     \
+    {                                                              \
+        typedef uint##width##_t __attribute__((aligned(1))) T;     \
+        typedef int##width##_t __attribute__((unused)) S;          \
+        __VA_ARGS__;                                               \
+    }
+#define BY_SIZE(size, ...)                                \
+    do {                                                  \
+        if ((size) == 4) WITH_WIDTH(32, __VA_ARGS__)      \
+        else if ((size) == 2) WITH_WIDTH(16, __VA_ARGS__) \
+        else if ((size) == 8) WITH_WIDTH(64, __VA_ARGS__) \
+        else WITH_WIDTH(8, __VA_ARGS__)                   \
+    } while (0)
+#define EACH(i, count) for (size_t i = 0; i < (count); i++)
+
+void PER_ISA(fill)(void *out, uint64_t bits, size_t lanes, size_t size) {
+    BY_SIZE(size, INDEPENDENT EACH(i, lanes)((T *)out)[i] = (T)bits);
+}
+
+void PER_ISA(ramp)(void *out, size_t length, size_t count, uint64_t step, size_t size) {
+    BY_SIZE(size, {
+        T *lanes = out, value = lanes[0];
+        if (length == 1) {
+            EACH(i, count) {
+                lanes[i] = value;
+                value += (T)step;
+            }
+            return;
+        }
+        for (size_t copy = 1; copy < count; copy++) {
+            T offset = (T)(copy * step), *to = lanes + copy * length;
+            INDEPENDENT EACH(i, length) to[i] = lanes[i] + offset;
+        }
+    });
+}
+
+void PER_ISA(range)(const void *in, const uint8_t *mask, size_t lanes, size_t size, int64_t *low, int64_t *high) {
+    BY_SIZE(size, {
+        const S top = (S)((T)-1 >> 1), bottom = -top - 1, *values = in;
+        S least = top, greatest = bottom;
+        if (mask) {
+            EACH(i, lanes) {
+                S live = mask[i] ? -1 : 0;
+                least = TLY_MIN(least, (S)((values[i] & live) | (top & ~live)));
+                greatest = TLY_MAX(greatest, (S)((values[i] & live) | (bottom & ~live)));
+            }
+        } else {
+            EACH(i, lanes) {
+                least = TLY_MIN(least, values[i]);
+                greatest = TLY_MAX(greatest, values[i]);
+            }
+        }
+        *low = (int64_t)least;
+        *high = (int64_t)greatest;
+    });
+}
+
+void PER_ISA(copy_masked)(char *to, const char *from, const uint8_t *mask, size_t lanes, size_t size) {
+    BY_SIZE(size, INDEPENDENT EACH(i, lanes) if (mask[i])((T *)to)[i] = ((const T *)from)[i]);
+}
+
+void PER_ISA(gather)(void *out, const uint64_t *addresses, const uint8_t *mask, size_t lanes, size_t size) {
+    BY_SIZE(size, EACH(i, lanes) if (!mask || mask[i])((T *)out)[i] = *(const T *)(uintptr_t)addresses[i]);
+}
+
+void PER_ISA(scatter)(const uint64_t *addresses, const void *in, const uint8_t *mask, size_t lanes, size_t size) {
+    BY_SIZE(size, EACH(i, lanes) if (!mask || mask[i]) * (T *)(uintptr_t)addresses[i] = ((const T *)in)[i]);
+}
+
+#define ZIP4(i, n) i, (i) + (n), (i) + 1, (i) + 1 + (n)
+#define ZIP8(i, n) ZIP4(i, n), ZIP4((i) + 2, n)
+#define ZIP16(i, n) ZIP8(i, n), ZIP8((i) + 4, n)
+
+/* log2(n) perfect shuffles of n vectors transpose them. */
+#define TRANSPOSE(name, Type, n)                                                                      \
+    static void name(char *to, int64_t to_pitch, const char *from, int64_t from_pitch) {              \
+        typedef VECTOR(Type, n) Row;                                                                  \
+        Row rows[n], next[n];                                                                         \
+        UNROLLED for (int i = 0; i < (n); i++) rows[i] = *(const Row *)(from + i * from_pitch);       \
+        UNROLLED for (int round = 1; round < (n); round *= 2) {                                       \
+            UNROLLED for (int i = 0; i < (n) / 2; i++) {                                              \
+                next[2 * i] = __builtin_shufflevector(rows[i], rows[i + (n) / 2], ZIP##n(0, n));      \
+                next[2 * i + 1] = __builtin_shufflevector(rows[i], rows[i + (n) / 2], ZIP##n((n) / 2, n)); \
+            }                                                                                         \
+            UNROLLED for (int i = 0; i < (n); i++) rows[i] = next[i];                                 \
+        }                                                                                             \
+        UNROLLED for (int i = 0; i < (n); i++) *(Row *)(to + i * to_pitch) = rows[i];                 \
+    }
+
+TRANSPOSE(transpose_bytes, uint8_t, 16)
+#if VECTOR_BYTES == 64
+TRANSPOSE(transpose_halves, uint16_t, 16)
+TRANSPOSE(transpose_words, uint32_t, 16)
+enum { HALVES_SIDE = 16, WORDS_SIDE = 16 };
+#else
+TRANSPOSE(transpose_halves, uint16_t, 8)
+TRANSPOSE(transpose_words, uint32_t, 4)
+enum { HALVES_SIDE = 8, WORDS_SIDE = 4 };
+#endif
+
+static Plane at(Plane plane, size_t row, size_t column) {
+    plane.data += (int64_t)row * plane.row + (int64_t)column * plane.column;
+    return plane;
+}
+
+static Plane flipped(Plane plane) { return (Plane){plane.data, plane.column, plane.row}; }
+
+static void copy_elements(Plane to, Plane from, size_t rows, size_t columns, size_t size) {
+    EACH(row, rows) {
+        char *out = at(to, row, 0).data;
+        const char *in = at(from, row, 0).data;
+        if (to.column == size && from.column == 0)
+            BY_SIZE(size, T value = *(const T *)in; INDEPENDENT EACH(i, columns)((T *)out)[i] = value);
+        else if (to.column == size && from.column == 2 * size)
+            BY_SIZE(size, INDEPENDENT EACH(i, columns)((T *)out)[i] = ((const T *)in)[2 * i]);
+        else
+            BY_SIZE(size, EACH(i, columns) * (T *)(out + (int64_t)i * to.column) = *(const T *)(in + (int64_t)i * from.column));
+    }
+}
+
+/* `to` is contiguous along its rows, and `from` along its columns. */
+static void copy_transposed(Plane to, Plane from, size_t rows, size_t columns, size_t size) {
+    size_t side = size == 4 ? WORDS_SIDE : size == 2 ? HALVES_SIDE : 16;
+    void (*transpose)(char *, int64_t, const char *, int64_t) =
+        size == 4 ? transpose_words : size == 2 ? transpose_halves : transpose_bytes;
+    size_t whole_rows = rows / side * side, whole_columns = columns / side * side;
+    for (size_t row = 0; row < whole_rows; row += side)
+        for (size_t column = 0; column < whole_columns; column += side)
+            transpose(at(to, row, column).data, to.row, at(from, row, column).data, from.column);
+    if (whole_columns < columns)
+        copy_elements(at(to, 0, whole_columns), at(from, 0, whole_columns), whole_rows, columns - whole_columns, size);
+    if (whole_rows < rows) copy_elements(at(to, whole_rows, 0), at(from, whole_rows, 0), rows - whole_rows, columns, size);
+}
+
+ALWAYS_INLINE void copy_chunks(Plane to, Plane from, size_t rows, size_t bytes, size_t chunk) {
+    EACH(row, rows) {
+        for (size_t done = 0; done < bytes; done += chunk) {
+            memcpy(at(to, row, 0).data + done, at(from, row, 0).data + done, chunk);
+            __asm__ volatile("" ::: "memory"); /* or the compiler makes this a call to memcpy again */
+        }
+    }
+}
+
+static void copy_rows(Plane to, Plane from, size_t rows, size_t bytes) {
+    if (bytes % 64 == 0)
+        copy_chunks(to, from, rows, bytes, 64);
+    else if (bytes % 16 == 0 && bytes < 256)
+        copy_chunks(to, from, rows, bytes, 16);
+    else if (bytes <= 8 && (bytes & (bytes - 1)) == 0)
+        copy_elements(flipped(to), flipped(from), 1, rows, bytes);
+    else
+        EACH(row, rows) memcpy(at(to, row, 0).data, at(from, row, 0).data, bytes);
+}
+
+void PER_ISA(copy)(Plane to, Plane from, size_t rows, size_t columns, size_t size) {
+    if (to.column == size && from.column == size)
+        copy_rows(to, from, rows, columns * size);
+    else if (columns <= 4 && rows > columns)
+        copy_elements(flipped(to), flipped(from), columns, rows, size);
+    else if (size < 8 && to.column == size && from.row == size && from.column)
+        copy_transposed(to, from, rows, columns, size);
+    else if (size < 8 && to.row == size && from.column == size)
+        copy_transposed(flipped(to), flipped(from), columns, rows, size);
+    else
+        copy_elements(to, from, rows, columns, size);
+}

@@ -1,0 +1,94 @@
+/* Reductions and scans along the last axis, where the region is a single common op. */
+#include "interp/isa/kernels.h"
+
+#define LANE_FUNCTION(name, Type, lanes, lane) \
+    __attribute__((unused)) ALWAYS_INLINE Type name(Type left, Type right) { \
+        lanes;                                 \
+        return (Type)(lane);                   \
+    }
+#define INT_OP(id, text, form, traits, lane, ...)                        \
+    LANE_FUNCTION(id##_I32, uint32_t, INT_LANES(32, 32, left, right), lane) \
+    LANE_FUNCTION(id##_I64, uint64_t, INT_LANES(64, 64, left, right), lane)
+#define FLOAT_OP(id, text, form, traits, accuracy, lane, meaning)           \
+    LANE_FUNCTION(id##_F32, float, REAL_LANES(float, left, right, 0), lane) \
+    LANE_FUNCTION(id##_F64, double, REAL_LANES(double, left, right, 0), lane)
+#include "compiler/ir/ops.def"
+
+typedef uint32_t I32, I32Bits, F32Bits;
+typedef uint64_t I64, I64Bits, F64Bits;
+typedef float F32;
+typedef double F64;
+#define FINISH_I32(x) (x)
+#define FINISH_I64(x) (x)
+#define FINISH_F32 tly_canonicalf
+#define FINISH_F64 tly_canonical
+
+#define HALVE(f, to, from, half) INDEPENDENT for (size_t i = 0; i < (half); i++) to[i] = f(from[i], from[i + (half)])
+
+/* The tree is that of the general path: lane i meets lane i + length / 2. Two levels are done in each pass. */
+#define REDUCE(id, T)                                                                                      \
+    static void reduce_##id##_##T(void *out, const void *in, size_t rows, size_t length, void *scratch) {  \
+        for (size_t row = 0; row < rows; row++) {                                                          \
+            const T *from = (const T *)in + row * length;                                                  \
+            T *to = scratch, sixteen[16], eight[8], four[4];                                               \
+            size_t left = length;                                                                          \
+            for (; left >= 64; left /= 4, from = to) {                                                     \
+                size_t quarter = left / 4;                                                                 \
+                for (size_t start = 0; start < quarter; start += 16)                                       \
+                    INDEPENDENT for (size_t i = start; i < start + 16; i++) to[i] =                        \
+                        id##_##T(id##_##T(from[i], from[i + 2 * quarter]),                                 \
+                                 id##_##T(from[i + quarter], from[i + 3 * quarter]));                      \
+            }                                                                                              \
+            if (left == 32) {                                                                              \
+                HALVE(id##_##T, sixteen, from, 16);                                                        \
+                from = sixteen;                                                                            \
+            }                                                                                              \
+            HALVE(id##_##T, eight, from, 8);                                                               \
+            HALVE(id##_##T, four, eight, 4);                                                               \
+            ((T##Bits *)out)[row] = FINISH_##T(id##_##T(id##_##T(four[0], four[2]), id##_##T(four[1], four[3]))); \
+        }                                                                                                  \
+    }
+
+#define INT_REDUCTIONS(X, T) \
+    X(ADDI, T) X(ANDI, T) X(ORI, T) X(XORI, T) X(MINSI, T) X(MAXSI, T) X(MINUI, T) X(MAXUI, T)
+#define FLOAT_REDUCTIONS(X, T) X(ADDF, T) X(MULF, T) X(MINNUMF, T) X(MAXNUMF, T) X(MINIMUMF, T) X(MAXIMUMF, T)
+#define REDUCTIONS(X) INT_REDUCTIONS(X, I32) INT_REDUCTIONS(X, I64) FLOAT_REDUCTIONS(X, F32) FLOAT_REDUCTIONS(X, F64)
+REDUCTIONS(REDUCE)
+
+ReduceKernel PER_ISA(reduce)(TlyOpCode code, TlyElem elem) {
+#define MATCH(id, T) \
+    if (code == TLY_OP_##id && elem == TLY_##T) return reduce_##id##_##T;
+    REDUCTIONS(MATCH)
+    return NULL;
+}
+
+/* Eight lanes are scanned in three shifted steps, and then take the carry from those before them. */
+#define SCAN(id, T, op, identity)                                                              \
+    static void scan_##id##_##T(void *out, const void *in, size_t rows, size_t length) {       \
+        typedef VECTOR(T, 8) Eight;                                                            \
+        const Eight none = {identity, identity, identity, identity, identity, identity, identity, identity}; \
+        for (size_t row = 0; row < rows; row++) {                                              \
+            const Eight *from = (const Eight *)((const T *)in + row * length);                 \
+            T *to = (T *)out + row * length;                                                   \
+            Eight carry = none;                                                                \
+            for (size_t group = 0; group < length / 8; group++) {                              \
+                Eight x = from[group];                                                         \
+                x = __builtin_shufflevector(none, x, 7, 8, 9, 10, 11, 12, 13, 14) op x;        \
+                x = __builtin_shufflevector(none, x, 6, 7, 8, 9, 10, 11, 12, 13) op x;         \
+                x = __builtin_shufflevector(none, x, 4, 5, 6, 7, 8, 9, 10, 11) op x;           \
+                ((Eight *)to)[group] = carry op x;                                             \
+                carry = carry op __builtin_shufflevector(x, x, 7, 7, 7, 7, 7, 7, 7, 7);        \
+            }                                                                                  \
+            INDEPENDENT for (size_t i = 0; i < length; i++)((T##Bits *)to)[i] = FINISH_##T(to[i]); \
+        }                                                                                      \
+    }
+
+#define SCANS(X) X(ADDI, I32, +, 0) X(ADDI, I64, +, 0) X(ADDF, F32, +, -0.0F) X(ADDF, F64, +, -0.0) X(MULF, F32, *, 1)
+SCANS(SCAN)
+
+ScanKernel PER_ISA(scan)(TlyOpCode code, TlyElem elem) {
+#define MATCH_SCAN(id, T, ...) \
+    if (code == TLY_OP_##id && elem == TLY_##T) return scan_##id##_##T;
+    SCANS(MATCH_SCAN)
+    return NULL;
+}

@@ -1,0 +1,211 @@
+/* Lanewise ops on lanes. An op computes only over the bits that its operands vary with. On large tiles a run of
+ * ops is queued, and then done a strip at a time, so that what passes between them never leaves L1. */
+#include "interp/handlers.h"
+
+enum { STRIP = 1024, STAGE = 4 * BLOCK };
+
+static void lane_by_lane(void *out, const Operand *in, size_t begin, size_t end, const Lanewise *lanewise) {
+    for (size_t lane = begin; lane < end; lane++) {
+        uint64_t args[3] = {0};
+        for (unsigned i = 0; i < lanewise->arity; i++) {
+            size_t size = lanewise->in_size[i];
+            args[i] = read_lane(operand_block(in[i], lane / BLOCK * BLOCK, size), lane % BLOCK, size);
+        }
+        write_lane(out, lane - begin, lanewise->out_size, tly_lane_eval(&lanewise->op, args[0], args[1], args[2]));
+    }
+}
+
+static void through_f32(void *out, const Operand *in, size_t begin, size_t end, const Lanewise *lanewise) {
+    _Alignas(64) float wide[3][STAGE];
+    const Operand staged[3] = {dense_operand(wide[0]), dense_operand(wide[1]), dense_operand(wide[2])};
+    for (size_t start = begin; start < end; start += STAGE) {
+        size_t lanes = TLY_MIN(STAGE, end - start);
+        char *to = (char *)out + (start - begin) * lanewise->out_size;
+        for (unsigned i = 0; i < lanewise->arity; i++)
+            lanewise->widen(wide[i], (Operand[]){in[i], in[i], in[i]}, start, start + lanes, lanewise);
+        if (lanewise->wide) lanewise->wide(lanewise->narrow ? (char *)wide[0] : to, staged, 0, lanes, lanewise);
+        if (lanewise->narrow) lanewise->narrow(to, staged, 0, lanes, lanewise);
+    }
+}
+
+static LaneKernel direct_kernel(const Isa *isa, TlyLaneOp op) {
+    if (tly_ops[op.code].form == TLY_FORM_CAST) return isa->cast(&op);
+    return tly_lane_is_builtin(op.code) ? isa->arithmetic(&op) : isa->math(&op);
+}
+
+/* Stages an op on a type that f32 holds exactly, if that rounds no more often than the op itself. */
+static bool stage_through_f32(const Isa *isa, Lanewise *lanewise) {
+    TlyLaneOp op = lanewise->op;
+    bool from_int = op.code == TLY_OP_SITOFP || op.code == TLY_OP_UITOFP;
+    if (tly_elem_bits(op.from) > 16 || (!from_int && !tly_elem_is_float(op.from)) || op.code == TLY_OP_FMA) return false;
+    lanewise->widen = direct_kernel(isa, (TlyLaneOp){from_int ? op.code : TLY_OP_FP_TO_FP, op.from, TLY_F32});
+    bool to_float = tly_elem_is_float(op.to), only_converts = to_float && tly_ops[op.code].form == TLY_FORM_CAST;
+    if (to_float) lanewise->narrow = direct_kernel(isa, (TlyLaneOp){TLY_OP_FP_TO_FP, TLY_F32, op.to, .rounding = op.rounding});
+    op.from = TLY_F32;
+    if (!only_converts) lanewise->wide = direct_kernel(isa, op);
+    return lanewise->widen && (only_converts || lanewise->wide) && (!to_float || lanewise->narrow);
+}
+
+static unsigned arity_of(TlyForm form) {
+    if (form == TLY_FORM_INT_UNARY || form == TLY_FORM_FLOAT_UNARY || form == TLY_FORM_CAST) return 1;
+    return form == TLY_FORM_FLOAT_TERNARY || form == TLY_FORM_CLAMP || form == TLY_FORM_SELECT ? 3 : 2;
+}
+
+Lanewise tly_lanewise(const Isa *isa, TlyLaneOp op) {
+    uint8_t size = tly_elem_size(op.from);
+    uint8_t first_size = op.code == TLY_OP_SELECT ? 1 : op.code == TLY_OP_ADDPTR ? 8 : size;
+    Lanewise lanewise = {op, direct_kernel(isa, op), arity_of(tly_ops[op.code].form), {first_size, size, size},
+                         tly_elem_size(op.to)};
+    if (!lanewise.kernel) lanewise.kernel = stage_through_f32(isa, &lanewise) ? through_f32 : lane_by_lane;
+    return lanewise;
+}
+
+uint64_t tly_lanewise_scalar(const Lanewise *lanewise, uint64_t a, uint64_t b, uint64_t c) {
+    if (tly_lane_is_builtin(lanewise->op.code)) return tly_lane_eval(&lanewise->op, a, b, c);
+    uint64_t block[BLOCK] = {0};
+    write_lane(block, 0, lanewise->in_size[0], a);
+    Operand only = dense_operand(block);
+    lanewise->kernel(block, (Operand[]){only, only, only}, 0, 1, lanewise);
+    return read_lane(block, 0, lanewise->out_size);
+}
+
+void tly_apply_exactly(const Lanewise *lanewise, char *out, const char *a, const char *b, size_t lanes) {
+    size_t size = lanewise->out_size, whole = lanes / BLOCK * BLOCK, rest = (lanes - whole) * size;
+    lanewise->kernel(out, (Operand[]){dense_operand(a), dense_operand(b), dense_operand(b)}, 0, whole, lanewise);
+    if (!rest) return;
+    uint64_t left[BLOCK] = {0}, right[BLOCK] = {0};
+    memcpy(left, a + whole * size, rest);
+    memcpy(right, b + whole * size, rest);
+    Operand tail[3] = {dense_operand(left), dense_operand(right), dense_operand(right)};
+    lanewise->kernel(left, tail, 0, lanes - whole, lanewise);
+    memcpy(out + whole * size, left, rest);
+}
+
+/* A result that died before the queue ran only ever needs its first strip. */
+static bool is_transient(const Buffer *buffer) { return buffer->is_fresh && !buffer->references; }
+
+void tly_flush_queue(Worker *worker) {
+    Queue *queue = &worker->queue;
+    QueuedOp *first = queue->ops, *last = first + queue->count;
+    for (QueuedOp *op = first; op < last; op++)
+        for (unsigned i = 0; i < op->lanewise.arity; i++)
+            if (is_transient(op->in[i])) op->operands[i].mask &= STRIP - 1;
+    for (size_t begin = 0; begin < queue->lanes; begin += STRIP) {
+        for (QueuedOp *op = first; op < last; op++) {
+            char *out = op->out->data + (is_transient(op->out) ? 0 : begin * op->lanewise.out_size);
+            op->lanewise.kernel(out, op->operands, begin, begin + STRIP, &op->lanewise);
+        }
+    }
+    for (QueuedOp *op = first; op < last; op++) op->out->is_pending = op->out->is_fresh = false;
+    queue->count = 0;
+    for (Buffer *buffer = queue->retired, *next; buffer; buffer = next) {
+        next = buffer->next;
+        pool_put(worker->pool, buffer);
+    }
+    queue->retired = NULL;
+}
+
+/* Lays a plain tile out so that a kernel over the bits of `varies` can read it by blocks. */
+static Buffer *prepare_operand(Program *program, const Tile *source, uint32_t varies, size_t size, Operand *operand) {
+    if (source->varies == varies) {
+        *operand = dense_operand(source->buffer->data);
+        return source->buffer;
+    }
+    if (!source->buffer) {
+        Buffer *splat = tly_new_buffer(program, BLOCK_BYTES);
+        if (!splat) return NULL;
+        program->isa->fill(splat->data, source->base, BLOCK, size);
+        *operand = (Operand){splat->data};
+        return splat;
+    }
+    Tile tile = *source;
+    uint32_t all = bit_run(0, count_bits(varies));
+    tile.varies = extract_bits(tile.varies, varies);
+    uint32_t blocks = tile.varies >> LOG2_BLOCK, shift = blocks ? __builtin_ctz(blocks) : 0, run = blocks >> shift;
+    bool is_one_run = (run & (run + 1)) == 0;
+    if (!tly_spread(program, &tile, is_one_run ? (tile.varies | (BLOCK - 1)) & all : all, size)) return NULL;
+    *operand = is_one_run ? (Operand){tile.buffer->data, shift, run << LOG2_BLOCK} : dense_operand(tile.buffer->data);
+    return tile.buffer;
+}
+
+bool tly_apply(Program *program, const Lanewise *lanewise, const Tile *const *in, unsigned overwritable, Tile *out) {
+    unsigned arity = lanewise->arity;
+    uint32_t varies = 0;
+    for (unsigned i = 0; i < arity; i++) varies |= in[i]->varies;
+    if (!varies) {
+        *out = uniform(tly_lanewise_scalar(lanewise, in[0]->base, arity > 1 ? in[1]->base : 0, arity > 2 ? in[2]->base : 0));
+        return true;
+    }
+    Queue *queue = &program->worker->queue;
+    size_t lanes = lanes_in(varies);
+    if (queue->count && (queue->lanes != lanes || queue->count == QUEUE_CAPACITY)) tly_flush_queue(program->worker);
+
+    Buffer *result = NULL, *buffers[3] = {0};
+    Operand operands[3];
+    for (unsigned i = 0; i < arity; i++) {
+        if (!(buffers[i] = prepare_operand(program, in[i], varies, lanewise->in_size[i], &operands[i]))) return false;
+        if (!result && overwritable >> i & 1 && in[i]->varies == varies && lanewise->in_size[i] == lanewise->out_size)
+            result = buffers[i];
+    }
+    for (unsigned i = arity; i < 3; i++) operands[i] = operands[0];
+    bool is_fresh = !result;
+    if (is_fresh && !(result = tly_new_buffer(program, lanes * lanewise->out_size))) return false;
+
+    if (lanes <= STRIP) {
+        lanewise->kernel(result->data, operands, 0, lanes, lanewise);
+    } else {
+        queue->lanes = lanes;
+        queue->ops[queue->count++] = (QueuedOp){*lanewise, result, {buffers[0], buffers[1], buffers[2]},
+                                                {operands[0], operands[1], operands[2]}};
+        result->is_pending = true;
+        result->is_fresh |= is_fresh;
+    }
+    *out = (Tile){.buffer = result, .varies = varies, .origin = ANY_ORIGIN};
+    return true;
+}
+
+bool tly_apply_op(Program *program, TlyLaneOp op, Tile *tile, Tile other) {
+    Lanewise lanewise = tly_lanewise(program->isa, op);
+    return tly_apply(program, &lanewise, (const Tile *[]){tile, &other, &other}, 0, tile);
+}
+
+static int16_t result_origin(TlyOpCode code, const Tile *const *in) {
+    if (code == TLY_OP_SELECT) return in[1]->origin == in[2]->origin ? in[1]->origin : ANY_ORIGIN;
+    return code == TLY_OP_ADDPTR || code == TLY_OP_BITCAST ? in[0]->origin : ANY_ORIGIN;
+}
+
+HANDLER(lanewise) {
+    const Lanewise *lanewise = &instr->lanewise;
+    unsigned last = instr->in_count - 1;
+    const Tile *in[3] = {&program->slots[instr->in[0]], &program->slots[instr->in[last > 0]], &program->slots[instr->in[last]]};
+    TlyOpCode code = lanewise->op.code;
+    if (code == TLY_OP_SELECT && is_uniform(in[0])) return set_result(program, instr, in[0]->base ? in[1] : in[2]);
+    if (is_uniform(in[0]) && is_uniform(in[1]) && is_uniform(in[2])) {
+        Tile *out = &program->slots[instr->out[0]];
+        out->base = tly_lanewise_scalar(lanewise, in[0]->base, in[1]->base, in[2]->base);
+        out->origin = result_origin(code, in);
+        out->form = PLAIN;
+        out->varies = 0;
+        return true;
+    }
+    Tile result, dense[3];
+    Outcome outcome = tly_try_symbolic(program, instr, in, &result);
+    if (outcome == SYMBOLIC_FAILED) return false;
+    if (outcome == NOT_SYMBOLIC) {
+        unsigned overwritable = 0;
+        for (unsigned i = 0; i <= last; i++) {
+            if (in[i]->form == PLAIN) {
+                overwritable |= (unsigned)may_overwrite(program, instr, i) << i;
+                continue;
+            }
+            dense[i] = *in[i];
+            in[i] = &dense[i];
+            TlyElem elem = i == 0 && code == TLY_OP_ADDPTR ? TLY_PTR : lanewise->op.from;
+            if (!tly_densify(program, &dense[i], &instr->shape, dense[i].form == BOX ? TLY_I1 : elem)) return false;
+            overwritable |= 1U << i;
+        }
+        if (!tly_apply(program, lanewise, in, overwritable, &result)) return false;
+    }
+    result.origin = result_origin(code, in);
+    return set_result(program, instr, &result);
+}

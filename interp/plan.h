@@ -1,0 +1,85 @@
+/* A function flattened into instructions over numbered slots. All that types decide is decided here, once. */
+#pragma once
+
+#include "interp/libdevice/libdevice.h"
+#include "interp/observer.h"
+#include "interp/ptx/ptx.h"
+#include "interp/tile.h"
+
+typedef struct TlyProgram Program;
+typedef struct Instr Instr;
+
+/* False stops the program, whose state then says why. */
+typedef bool (*Handler)(Program *program, const Instr *instr);
+
+#define NO_SLOT UINT32_MAX
+
+/* Where the axes and lane bits of an operand go in a broadcast or transposed result. */
+typedef struct {
+    uint8_t bit[TLY_MAX_LOG2_LANES], axis[AXES];
+    bool keeps_axes; /* false if either shape is seen as flat */
+} Remap;
+
+/* The region of a reduce, scan or map. Its instructions follow those of its op. */
+typedef struct {
+    const uint32_t *args, *results;
+    uint32_t end;          /* the instruction after it */
+    bool takes_vectors;    /* it can run on whole tiles, and not just lane by lane */
+    TlyOpCode single_op;   /* where it is one commutative op on its two arguments; else TLY_OP_COUNT */
+} Region;
+
+typedef struct {
+    uint32_t target;
+    uint32_t cost;        /* of an iteration, in lanes */
+    bool reads, polls;    /* a `while` that reads memory; one that expects others to change it */
+} Jump;
+
+struct Instr {
+    Handler run;
+    uint32_t *in, *out;
+    uint32_t *dead; /* slots to release afterwards */
+    uint32_t in_count, out_count, dead_count;
+    uint8_t last_uses;  /* bit i: operand i is dead afterwards, so its buffer may be overwritten */
+    bool keeps_queue;   /* it may run while lanewise ops are still queued */
+    bool result_is_unused;
+    Shape shape;        /* of the first result, or else of the main operand */
+    Shape source_shape; /* of the first operand */
+    const TlyOp *op;
+    Lanewise lanewise;
+    union {
+        Remap remap;
+        Region region;
+        Jump jump;
+        TlyEvent event;
+        TlyExternFn extern_fn;
+        const TlyPtx *ptx;
+        uint32_t variable;
+    };
+};
+
+/* A variable of one call of one function. */
+typedef struct {
+    const char *name;
+    const TlyLoc *caller;
+    uint32_t slot;
+} Variable;
+
+typedef struct {
+    TlyArena arena;
+    const TlyFunc *func;
+    const Isa *isa;
+    Instr *instrs;    /* the body, and then the setup: what does not depend on the program id */
+    uint32_t setup;
+    uint32_t slot_count;
+    uint32_t *slots;  /* by value id */
+    Variable *variables;
+    uint32_t variable_count;
+    uint64_t cost;    /* of a program, in lanes, guessing at loop counts */
+    bool may_wait;    /* on other programs */
+} Plan;
+
+Plan *tly_plan_create(const TlyFunc *func, const Isa *isa, bool observed, TlyError *error);
+void tly_plan_destroy(Plan *plan);
+
+/* True if two chains of calls are the same. */
+bool tly_same_call(const TlyLoc *a, const TlyLoc *b);

@@ -1,0 +1,23 @@
+/* Each thread keeps the tile buffers that it has used, by size, so a warm kernel never calls malloc.
+ * The last one freed is the next one taken, while it is still in cache. */
+#pragma once
+
+#include "interp/tile.h"
+
+enum { LOG2_LEAST_BUFFER = 9, BUFFER_SIZES = 32 };
+
+typedef struct {
+    Buffer *free[BUFFER_SIZES];
+    size_t bytes; /* in use and free */
+} Pool;
+
+/* This thread's pool, or NULL when memory runs out. */
+Pool *tly_thread_pool(void);
+Buffer *tly_pool_grow(Pool *pool, unsigned log2_size);
+/* Gives memory back after a launch with unusually large tiles. */
+void tly_pool_trim(Pool *pool);
+
+static inline void pool_put(Pool *pool, Buffer *buffer) {
+    buffer->next = pool->free[buffer->log2_size];
+    pool->free[buffer->log2_size] = buffer;
+}

@@ -1,0 +1,188 @@
+/* The state of a running program, and the helpers that instruction handlers share.
+ *
+ * Every new buffer is a temporary, released when its instruction ends. Only a slot keeps one alive longer, so
+ * handlers pass tiles around by value and can return at any point. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "interp/plan.h"
+#include "interp/pool.h"
+
+/* What all the threads of a launch share. */
+typedef struct {
+    const Plan *plan;
+    const TlyLaunch *launch;
+    atomic_bool stopping, warned;
+    pthread_mutex_t mutex; /* guards the error and the host's print */
+    TlyError *error;
+    uint64_t failed_program;
+} Run;
+
+typedef struct {
+    Lanewise lanewise;
+    Buffer *out, *in[3];
+    Operand operands[3];
+} QueuedOp;
+
+enum { QUEUE_CAPACITY = 24, MAX_BORROWED = 8, KNOWN_STORAGES = 16 };
+
+/* Lanewise ops on one number of lanes, waiting to run together strip by strip. */
+typedef struct {
+    uint32_t count;
+    size_t lanes;
+    Buffer *retired; /* released meanwhile, but the queued ops may still use them */
+    QueuedOp ops[QUEUE_CAPACITY];
+} Queue;
+
+/* One thread's share of a launch. Its queue and borrowed list are empty whenever it changes program. */
+typedef struct {
+    Run *run;
+    Pool *pool;
+    uint32_t index; /* 0 is the launching thread */
+    int64_t budget;    /* lanes of work until it next looks up */
+    uint64_t next_poll; /* nanoseconds */
+    Buffer *temporaries;
+    uint32_t borrowed_count, known_count;
+    Buffer *borrowed[MAX_BORROWED];
+    TlyStorage known[KNOWN_STORAGES]; /* the storages last found through the host */
+    Queue queue;
+} Worker;
+
+typedef enum { RUNNING, FINISHED, YIELDED, FAILED } State;
+
+struct TlyProgram {
+    Worker *worker;
+    const Isa *isa;
+    const Instr *instrs, *pc;
+    State state;
+    uint32_t id[3];
+    uint64_t index;
+    uint32_t region_depth; /* inside a region it cannot yield */
+    uint32_t spins, idle_spins;
+    uint64_t spin_state;
+    const TlyOp **bindings; /* by variable, when observed */
+    Program *next;
+    Tile slots[];
+};
+
+/* execute.c */
+
+/* Runs from pc until an instruction stops the program. */
+void tly_execute(Program *program);
+bool tly_program_fail(Program *program, TlyErrorKind kind, const TlyOp *op, const char *format, ...) TLY_PRINTF(4);
+/* Charges work to the budget. False if the launch is stopping. */
+bool tly_worker_poll(Worker *worker);
+
+static inline bool spend(Worker *worker, uint64_t cost) {
+    return (worker->budget -= (int64_t)cost) > 0 || tly_worker_poll(worker);
+}
+
+/* buffers.c */
+
+/* NULL fails the program. */
+Buffer *tly_new_buffer(Program *program, size_t bytes);
+void tly_free_buffer(Worker *worker, Buffer *buffer);
+/* Makes a new buffer show users' memory in place of its own bytes, if there is room to track it. */
+bool tly_borrow(Worker *worker, Buffer *buffer, char *memory);
+/* Gives a copy of their own to the borrowed buffers that overlap [low, high). */
+void tly_return_borrowed(Worker *worker, uint64_t low, uint64_t high);
+
+static inline void release(Worker *worker, Buffer *buffer) {
+    if (buffer && --buffer->references == 0) tly_free_buffer(worker, buffer);
+}
+
+static inline void release_temporaries(Worker *worker, const Buffer *mark) {
+    while (worker->temporaries != mark) {
+        Buffer *buffer = worker->temporaries;
+        worker->temporaries = buffer->next;
+        release(worker, buffer);
+    }
+}
+
+static inline const Tile *operand(const Program *program, const Instr *instr, unsigned index) {
+    return instr->in[index] == NO_SLOT ? NULL : &program->slots[instr->in[index]];
+}
+
+static inline void clear_slot(Program *program, uint32_t slot) {
+    release(program->worker, program->slots[slot].buffer);
+    program->slots[slot].buffer = NULL;
+}
+
+static inline void set_slot(Program *program, uint32_t slot, const Tile *tile) {
+    if (tile->buffer) tile->buffer->references++;
+    release(program->worker, program->slots[slot].buffer);
+    program->slots[slot] = *tile;
+}
+
+static inline bool set_result(Program *program, const Instr *instr, const Tile *tile) {
+    set_slot(program, instr->out[0], tile);
+    return true;
+}
+
+/* True if operand `index` holds the last reference to a buffer of its own. */
+static inline bool may_overwrite(const Program *program, const Instr *instr, unsigned index) {
+    const Buffer *buffer = program->slots[instr->in[index]].buffer;
+    return instr->last_uses >> index & 1 && buffer && buffer->references == 1 && !buffer->is_borrowed;
+}
+
+/* The plain tile of a buffer's lanes. */
+static inline Tile plain(Buffer *buffer, uint32_t varies, size_t size) {
+    if (!varies) return uniform(read_lane(buffer->data, 0, size));
+    return (Tile){.buffer = buffer, .varies = varies, .origin = ANY_ORIGIN};
+}
+
+/* dense.c: these change *tile, which must be a copy, and return false or NULL if the program failed. */
+
+/* Makes it plain. */
+bool tly_densify(Program *program, Tile *tile, const Shape *shape, TlyElem elem);
+/* Gives a plain tile a buffer with lanes for all the bits of `varies`, which include its own. */
+bool tly_spread(Program *program, Tile *tile, uint32_t varies, size_t size);
+/* Both, and then every lane is in order at the address returned. */
+char *tly_all_lanes(Program *program, Tile *tile, const Shape *shape, TlyElem elem);
+/* Keeps the lanes of a plain tile whose `bits` are as in `value`; it then no longer varies with them. */
+bool tly_select_lanes(Program *program, Tile *tile, uint32_t bits, uint32_t value, size_t size);
+/* Makes a plain tile take the lanes of `high` where `bit` is set. Neither varies with that bit. */
+bool tly_zip(Program *program, Tile *tile, Tile high, unsigned bit, size_t size);
+
+/* A copy over several axes, outermost first. Strides are in bytes. */
+typedef struct {
+    unsigned axes;
+    struct {
+        size_t extent;
+        int64_t to, from;
+    } axis[TLY_MAX_LOG2_LANES];
+} Copy;
+
+/* Adds an axis inside the others, merging the two where it can. */
+void tly_copy_add_axis(Copy *copy, size_t extent, int64_t to, int64_t from);
+void tly_copy(const Isa *isa, Copy *copy, char *to, const char *from, size_t size);
+
+/* lanewise.c */
+
+Lanewise tly_lanewise(const Isa *isa, TlyLaneOp op);
+uint64_t tly_lanewise_scalar(const Lanewise *lanewise, uint64_t a, uint64_t b, uint64_t c);
+/* Applies an op to plain tiles, perhaps later: see flush. Bit i of `overwritable` offers operand i's buffer. */
+bool tly_apply(Program *program, const Lanewise *lanewise, const Tile *const *in, unsigned overwritable, Tile *out);
+/* *tile = op(*tile, other), for ops that a plan does not hold. A unary op ignores `other`. */
+bool tly_apply_op(Program *program, TlyLaneOp op, Tile *tile, Tile other);
+/* out = op(a, b) on exactly `lanes` lanes of memory without padding. */
+void tly_apply_exactly(const Lanewise *lanewise, char *out, const char *a, const char *b, size_t lanes);
+void tly_flush_queue(Worker *worker);
+
+/* Call before reading or writing lanes that a queued op may touch. */
+static inline void flush(Program *program) {
+    if (program->worker->queue.count) tly_flush_queue(program->worker);
+}
+
+/* symbolic.c */
+
+typedef enum { NOT_SYMBOLIC, SYMBOLIC, SYMBOLIC_FAILED } Outcome;
+
+/* Tries a lanewise instruction without expanding its operands. */
+Outcome tly_try_symbolic(Program *program, const Instr *instr, const Tile *const *in, Tile *out);
+/* Makes a box plain if it is full or empty. */
+void tly_simplify_box(Tile *tile, const Shape *shape);
+/* The box that is true where a mask tile is. */
+Tile tly_as_box(const Tile *mask, const Shape *shape);

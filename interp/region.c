@@ -1,0 +1,249 @@
+/* reduce, scan and map_elementwise. A region is scalar code, but lanewise instructions take tiles just as well,
+ * so it runs on half a tile at a time. Only one with loops or effects runs lane by lane.
+ *
+ * A reduction halves: lane i meets lane i + n / 2. A scan is Sklansky's: at each level the upper half of a block
+ * takes in the last lane of the lower half. Both trees depend on the shape alone. */
+#include "interp/handlers.h"
+
+static size_t size_of(const TlyValue *value) { return tly_elem_size(value->type.elem); }
+static Tile *slot(Program *program, uint32_t index) { return &program->slots[index]; }
+
+static bool enter_region(Program *program, const Instr *instr) {
+    program->pc = instr + 1;
+    program->region_depth++;
+    tly_execute(program);
+    program->region_depth--;
+    if (program->state != FINISHED) return false;
+    program->state = RUNNING;
+    return true;
+}
+
+static bool run_lane_by_lane(Program *program, const Instr *instr, uint32_t varies) {
+    const Region *region = &instr->region;
+    const TlyBlock *block = instr->op->regions[0];
+    uint32_t arg_count = block->arg_count, result_count = block->last->operand_count;
+    Buffer *scratch = tly_new_buffer(program, ((size_t)arg_count + result_count) * sizeof(Tile));
+    if (!scratch) return false;
+    Tile *args = (Tile *)scratch->data, *results = args + arg_count;
+    for (uint32_t i = 0; i < arg_count; i++) {
+        Buffer *copy = tly_new_buffer(program, lanes_in(varies) * size_of(block->args[i]));
+        args[i] = *slot(program, region->args[i]);
+        if (!copy || !tly_spread(program, &args[i], varies, size_of(block->args[i]))) return false;
+        flush(program);
+        memcpy(copy->data, args[i].buffer->data, lanes_in(varies) * size_of(block->args[i]));
+        args[i].buffer = copy;
+    }
+    for (uint32_t i = 0; i < result_count; i++)
+        if (!(results[i].buffer = tly_new_buffer(program, lanes_in(varies) * size_of(block->last->operands[i])))) return false;
+    for (size_t lane = 0; lane < lanes_in(varies); lane++) {
+        for (uint32_t i = 0; i < arg_count; i++) {
+            Tile one = {read_lane(args[i].buffer->data, lane, size_of(block->args[i])), .origin = args[i].origin};
+            set_slot(program, region->args[i], &one);
+        }
+        if (!enter_region(program, instr)) return false;
+        if (!spend(program->worker, BLOCK)) return tly_program_fail(program, TLY_ERROR_INTERRUPTED, instr->op, "interrupted");
+        for (uint32_t i = 0; i < result_count; i++)
+            write_lane(results[i].buffer->data, lane, size_of(block->last->operands[i]), slot(program, region->results[i])->base);
+    }
+    for (uint32_t i = 0; i < result_count; i++) {
+        Tile result = plain(results[i].buffer, varies, size_of(block->last->operands[i]));
+        set_slot(program, region->results[i], &result);
+    }
+    return true;
+}
+
+/* Runs the region on the plain tiles in its argument slots, whose lanes span `varies`. Temporaries after
+ * `mark` go first, so that the region can work in place. */
+static bool run_region(Program *program, const Instr *instr, uint32_t varies, const Buffer *mark) {
+    release_temporaries(program->worker, mark);
+    return instr->region.takes_vectors ? enter_region(program, instr) : run_lane_by_lane(program, instr, varies);
+}
+
+static bool finish(Program *program, const Instr *instr) {
+    const TlyBlock *block = instr->op->regions[0];
+    for (uint32_t i = 0; i < block->last->operand_count; i++) clear_slot(program, instr->region.results[i]);
+    program->pc = program->instrs + instr->region.end;
+    return true;
+}
+
+typedef struct {
+    unsigned first, count; /* lane bits */
+} Axis;
+
+static Axis axis_of(const TlyOp *op) {
+    TlyType type = op->operands[0]->type;
+    Axis axis = {0, type.log2_shape[op->attrs.axis]};
+    for (unsigned later = op->attrs.axis + 1; later < type.rank; later++) axis.first += type.log2_shape[later];
+    return axis;
+}
+
+/* The results' slots hold the work in progress. */
+static bool start_from_operands(Program *program, const Instr *instr) {
+    for (uint32_t i = 0; i < instr->in_count; i++) {
+        Tile tile = *operand(program, instr, i);
+        if (!tly_densify(program, &tile, &instr->source_shape, instr->op->operands[i]->type.elem)) return false;
+        set_slot(program, instr->out[i], &tile);
+    }
+    return true;
+}
+
+/* Puts the two sides of a lane bit into the region's arguments: the side where it is `left_value`, first. */
+static bool split_into_args(Program *program, const Instr *instr, uint32_t bit, uint32_t left_bits, uint32_t left_value) {
+    for (uint32_t i = 0; i < instr->in_count; i++) {
+        Tile left = *slot(program, instr->out[i]), right = left;
+        size_t size = size_of(instr->op->operands[i]);
+        if (!tly_select_lanes(program, &left, left_bits, left_value, size) || !tly_select_lanes(program, &right, bit, ~left_value, size))
+            return false;
+        set_slot(program, instr->region.args[i], &left);
+        set_slot(program, instr->region.args[instr->in_count + i], &right);
+    }
+    return true;
+}
+
+static Lanewise single_op(const Program *program, const Instr *instr) {
+    TlyElem elem = instr->op->operands[0]->type.elem;
+    return tly_lanewise(program->isa, (TlyLaneOp){instr->region.single_op, elem, elem});
+}
+
+static bool reduce_rows(Program *program, const Instr *instr, ReduceKernel kernel, Axis axis) {
+    Tile tile = *operand(program, instr, 0);
+    size_t size = size_of(instr->op->operands[0]), length = (size_t)1 << axis.count;
+    if (!tly_densify(program, &tile, &instr->source_shape, instr->op->operands[0]->type.elem) ||
+        !tly_spread(program, &tile, tile.varies | bit_run(0, axis.count), size))
+        return false;
+    uint32_t varies = tile.varies >> axis.count;
+    Buffer *scratch = tly_new_buffer(program, length / 4 * size), *out = scratch ? tly_new_buffer(program, lanes_in(varies) * size) : NULL;
+    if (!out) return false;
+    flush(program);
+    kernel(out->data, tile.buffer->data, lanes_in(varies), length, scratch->data);
+    tile = plain(out, varies, size);
+    return set_result(program, instr, &tile);
+}
+
+/* One op along an outer axis: whole blocks of rows meet, with no copy to separate them. */
+static bool halve_columns(Program *program, const Instr *instr, Axis axis, unsigned *bit) {
+    Tile *tile = slot(program, instr->out[0]);
+    if (instr->region.single_op == TLY_OP_COUNT || tile->varies != shape_bits(&instr->source_shape)) return true;
+    Lanewise lanewise = single_op(program, instr);
+    for (size_t size = lanewise.out_size; *bit > axis.first && *bit > LOG2_BLOCK; --*bit) {
+        uint32_t varies = tile->varies & ~(1U << (*bit - 1));
+        size_t half = size << (*bit - 1), bytes = lanes_in(varies) * size;
+        Buffer *out = tly_new_buffer(program, bytes);
+        if (!out) return false;
+        flush(program);
+        for (size_t at = 0; at < bytes; at += half)
+            tly_apply_exactly(&lanewise, out->data + at, tile->buffer->data + 2 * at, tile->buffer->data + 2 * at + half, half / size);
+        set_slot(program, instr->out[0], &(Tile){.buffer = out, .varies = varies});
+    }
+    return true;
+}
+
+HANDLER(reduce) {
+    Axis axis = axis_of(instr->op);
+    ReduceKernel kernel = axis.first == 0 && axis.count >= 4 ? program->isa->reduce(instr->region.single_op, instr->op->operands[0]->type.elem) : NULL;
+    if (kernel) return reduce_rows(program, instr, kernel, axis) && finish(program, instr);
+    const Buffer *mark = program->worker->temporaries;
+    unsigned bit = axis.first + axis.count;
+    if (!start_from_operands(program, instr) || !halve_columns(program, instr, axis, &bit)) return false;
+    while (bit-- > axis.first) {
+        uint32_t gone = bit_run(bit, axis.first + axis.count - bit);
+        if (!split_into_args(program, instr, 1U << bit, 1U << bit, 0) ||
+            !run_region(program, instr, shape_bits(&instr->source_shape) & ~gone, mark))
+            return false;
+        for (uint32_t i = 0; i < instr->out_count; i++) set_slot(program, instr->out[i], slot(program, instr->region.results[i]));
+    }
+    for (uint32_t i = 0; i < instr->out_count; i++) {
+        Tile *result = slot(program, instr->out[i]);
+        result->varies = extract_bits(result->varies, shape_bits(&instr->source_shape) & ~bit_run(axis.first, axis.count));
+    }
+    return finish(program, instr);
+}
+
+static void reverse_rows(const Isa *isa, char *to, const char *from, size_t rows, size_t length, size_t size) {
+    int64_t pitch = (int64_t)(length * size);
+    isa->copy((Plane){to, pitch, (int64_t)size}, (Plane){(char *)from + pitch - size, pitch, -(int64_t)size}, rows, length, size);
+}
+
+/* One op: along rows by the instruction set's kernel, or else a row at a time down the columns. */
+static bool scan_single_op(Program *program, const Instr *instr, ScanKernel kernel, Axis axis) {
+    Tile tile = *operand(program, instr, 0);
+    size_t size = size_of(instr->op->operands[0]), length = (size_t)1 << axis.count, lanes = shape_lanes(&instr->shape);
+    const char *in = tly_all_lanes(program, &tile, &instr->shape, instr->op->operands[0]->type.elem);
+    Buffer *out = in ? tly_new_buffer(program, lanes * size) : NULL;
+    if (!out) return false;
+    bool reverse = instr->op->attrs.reverse;
+    if (kernel && reverse) {
+        Buffer *flipped = tly_new_buffer(program, lanes * size);
+        if (!flipped) return false;
+        reverse_rows(program->isa, flipped->data, in, lanes / length, length, size);
+        kernel(flipped->data, flipped->data, lanes / length, length);
+        reverse_rows(program->isa, out->data, flipped->data, lanes / length, length, size);
+    } else if (kernel) {
+        kernel(out->data, in, lanes / length, length);
+    } else {
+        Lanewise lanewise = single_op(program, instr);
+        size_t row = size << axis.first, flip = reverse ? length - 1 : 0;
+        for (size_t step = 0; step < lanes >> axis.first; step++) {
+            size_t at = (step ^ flip) * row;
+            if (step % length == 0)
+                memcpy(out->data + at, in + at, row);
+            else
+                tly_apply_exactly(&lanewise, out->data + at, out->data + ((step - 1) ^ flip) * row, in + at, row / size);
+        }
+    }
+    tile = plain(out, shape_bits(&instr->shape), size);
+    return set_result(program, instr, &tile);
+}
+
+HANDLER(scan) {
+    Axis axis = axis_of(instr->op);
+    ScanKernel kernel = axis.first == 0 && axis.count >= 3 ? program->isa->scan(instr->region.single_op, instr->op->operands[0]->type.elem) : NULL;
+    if (kernel || (instr->region.single_op != TLY_OP_COUNT && axis.first >= 4))
+        return scan_single_op(program, instr, kernel, axis) && finish(program, instr);
+    const Buffer *mark = program->worker->temporaries;
+    bool reverse = instr->op->attrs.reverse;
+    if (!start_from_operands(program, instr)) return false;
+    for (unsigned bit = axis.first; bit < axis.first + axis.count; bit++) {
+        uint32_t side = 1U << bit, block = bit_run(axis.first, bit + 1 - axis.first), last_done = reverse ? side : ~side;
+        if (!split_into_args(program, instr, side, block, last_done) || !run_region(program, instr, shape_bits(&instr->shape) & ~side, mark))
+            return false;
+        for (uint32_t i = 0; i < instr->out_count; i++) {
+            size_t size = size_of(instr->op->operands[i]);
+            Tile done = *slot(program, instr->out[i]), updated = *slot(program, instr->region.results[i]);
+            if (!tly_select_lanes(program, &done, side, last_done, size)) return false;
+            Tile *low = reverse ? &updated : &done;
+            if (!tly_zip(program, low, reverse ? done : updated, bit, size)) return false;
+            set_slot(program, instr->out[i], low);
+        }
+    }
+    return finish(program, instr);
+}
+
+HANDLER(map) {
+    const Region *region = &instr->region;
+    uint32_t pack = instr->op->attrs.pack;
+    const Buffer *mark = program->worker->temporaries;
+    for (uint32_t i = 0; i < instr->in_count; i++) {
+        Tile tile = *operand(program, instr, i);
+        if (!tly_densify(program, &tile, &instr->shape, instr->op->operands[i]->type.elem)) return false;
+        for (uint32_t member = 0; member < pack; member++) {
+            Tile lanes = tile;
+            if (!tly_select_lanes(program, &lanes, pack - 1, member, size_of(instr->op->operands[i]))) return false;
+            set_slot(program, region->args[i * pack + member], &lanes);
+        }
+    }
+    if (!run_region(program, instr, shape_bits(&instr->shape) & ~(pack - 1), mark)) return false;
+    for (uint32_t i = 0; i < instr->out_count; i++) {
+        const uint32_t *members = region->results + (size_t)i * pack;
+        for (uint32_t half = pack / 2; half; half /= 2) {
+            for (uint32_t member = 0; member < half; member++) {
+                Tile zipped = *slot(program, members[member]);
+                if (!tly_zip(program, &zipped, *slot(program, members[member + half]), __builtin_ctz(half), size_of(instr->op->results[i])))
+                    return false;
+                set_slot(program, members[member], &zipped);
+            }
+        }
+        set_slot(program, instr->out[i], slot(program, members[0]));
+    }
+    return finish(program, instr);
+}

@@ -1,0 +1,247 @@
+/* Spreads programs over threads. Each thread owns a run of program ids, so that it meets the same data in every
+ * launch, and helps the others when it is done.
+ *
+ * Programs that may wait for each other start in ascending order instead. One that yields is set aside, and
+ * further ones start beside it only once every thread is stuck. */
+#include "interp/schedule.h"
+
+#include <omp.h>
+#include <stdlib.h>
+
+#include "interp/handlers.h"
+#include "interp/platform.h"
+
+enum {
+    MAX_THREADS = 256,
+    MAX_WAITING = 1 << 16,       /* programs set aside on one thread */
+    WORK_PER_THREAD = 1 << 16,   /* lanes; less does not repay waking a thread */
+    WORK_PER_CLAIM = 1 << 14,
+    YIELDS_BEFORE_SLEEPING = 2000,
+};
+
+typedef struct {
+    _Alignas(64) atomic_uint_least64_t next;
+    uint64_t end;
+} Share;
+
+typedef struct {
+    Run run;
+    unsigned share_count;
+    uint64_t claim;          /* programs taken at a time */
+    atomic_uint busy, stuck; /* threads */
+    atomic_uint_least64_t finished;
+    Share shares[MAX_THREADS];
+} Schedule;
+
+typedef struct {
+    Schedule *schedule;
+    unsigned shares_done;
+    uint64_t next, end; /* claimed */
+    Program *spare, *waiting;
+    size_t waiting_count;
+    Worker worker;
+} Thread;
+
+static void destroy_programs(Program *program) {
+    for (Program *next; program; program = next) {
+        next = program->next;
+        for (uint32_t slot = 0; slot < program->worker->run->plan->slot_count; slot++) clear_slot(program, slot);
+        free(program);
+    }
+}
+
+static bool pass_arguments(Program *program) {
+    const Plan *plan = program->worker->run->plan;
+    const TlyArg *args = program->worker->run->launch->args;
+    const TlyBlock *body = plan->func->body;
+    /* Parameters have the first slots. A descriptor needs those after it, hence backwards. */
+    for (uint32_t i = body->arg_count; i-- > 0;) {
+        TlyType type = body->args[i]->type;
+        Tile tile = {type.is_descriptor ? args[i].bits : tly_low_bits(args[i].bits, tly_elem_bits(type.elem)), .origin = (int16_t)i};
+        uint32_t fields[2 * AXES];
+        for (uint32_t field = 0; field < 2U * type.rank; field++) fields[field] = i + 1 + field;
+        if (type.is_descriptor && !tly_make_descriptor(program, fields, type.rank, args[i].pad_with_nan, &tile)) return false;
+        set_slot(program, i, &tile);
+    }
+    return true;
+}
+
+static void fail_for_memory(Run *run) {
+    pthread_mutex_lock(&run->mutex);
+    tly_fail_memory(run->error);
+    pthread_mutex_unlock(&run->mutex);
+    atomic_store(&run->stopping, true);
+}
+
+/* A program's state with the setup done, ready for any number of program ids. */
+static Program *create_program(Worker *worker) {
+    const Plan *plan = worker->run->plan;
+    Program *program = calloc(1, sizeof *program + plan->slot_count * sizeof(Tile) + plan->variable_count * sizeof(TlyOp *));
+    if (!program) {
+        fail_for_memory(worker->run);
+        return NULL;
+    }
+    program->worker = worker;
+    program->isa = plan->isa;
+    program->instrs = plan->instrs;
+    program->pc = plan->instrs + plan->setup;
+    program->bindings = (const TlyOp **)(program->slots + plan->slot_count);
+    if (pass_arguments(program)) tly_execute(program);
+    release_temporaries(worker, NULL);
+    if (program->state == FINISHED) return program;
+    destroy_programs(program);
+    return NULL;
+}
+
+static bool claim(Thread *thread, uint64_t *index) {
+    Schedule *schedule = thread->schedule;
+    while (thread->next >= thread->end) {
+        if (thread->shares_done == schedule->share_count) return false;
+        Share *share = &schedule->shares[(thread->worker.index + thread->shares_done) % schedule->share_count];
+        thread->next = atomic_fetch_add_explicit(&share->next, schedule->claim, memory_order_relaxed);
+        thread->end = TLY_MIN(thread->next + schedule->claim, share->end);
+        thread->shares_done += thread->next + schedule->claim >= share->end;
+    }
+    *index = thread->next++;
+    return true;
+}
+
+/* Runs a program until it ends or yields, and files it. True if it ended. */
+static bool resume(Thread *thread, Program *program) {
+    program->state = RUNNING;
+    tly_execute(program);
+    const Plan *plan = thread->worker.run->plan;
+    if (program->state == FINISHED && thread->worker.run->launch->observer) tly_notify(program, TLY_PROGRAM_ENDS, NULL);
+    if (program->state == FINISHED && plan->may_wait) atomic_fetch_add(&thread->schedule->finished, 1);
+    Program **list = program->state == YIELDED ? &thread->waiting : &thread->spare;
+    thread->waiting_count += program->state == YIELDED;
+    program->next = *list;
+    *list = program;
+    return program->state != YIELDED;
+}
+
+static bool start_next(Thread *thread) {
+    Run *run = thread->worker.run;
+    uint64_t index;
+    if (atomic_load_explicit(&run->stopping, memory_order_relaxed) || !spend(&thread->worker, run->plan->cost) || !claim(thread, &index))
+        return false;
+    Program *program = thread->spare ? thread->spare : create_program(&thread->worker);
+    if (!program) return false;
+    thread->spare = program->next;
+    const uint32_t *grid = run->launch->grid;
+    uint64_t plane = index < grid[0] ? 0 : index / grid[0];
+    program->id[0] = (uint32_t)(index - plane * grid[0]);
+    program->id[2] = plane < grid[1] ? 0 : (uint32_t)(plane / grid[1]);
+    program->id[1] = (uint32_t)(plane - (uint64_t)program->id[2] * grid[1]);
+    program->index = index;
+    program->pc = program->instrs;
+    program->spins = program->idle_spins = 0;
+    if (run->launch->observer) {
+        memset((void *)program->bindings, 0, run->plan->variable_count * sizeof(TlyOp *));
+        if (!tly_notify(program, TLY_PROGRAM_BEGINS, NULL)) {
+            program->next = NULL;
+            destroy_programs(program);
+            return false;
+        }
+    }
+    resume(thread, program);
+    return true;
+}
+
+/* Gives each waiting program another turn, oldest first. True if any ended. */
+static bool retry_waiting(Thread *thread) {
+    Program *oldest = NULL;
+    for (Program *program = thread->waiting, *next; program; program = next) {
+        next = program->next;
+        program->next = oldest;
+        oldest = program;
+    }
+    thread->waiting = NULL;
+    thread->waiting_count = 0;
+    bool progressed = false;
+    for (Program *program = oldest, *next; program; program = next) {
+        next = program->next;
+        progressed |= resume(thread, program);
+    }
+    return progressed;
+}
+
+static void outwait(Thread *thread) {
+    Schedule *schedule = thread->schedule;
+    bool is_stuck = false;
+    while (thread->waiting && tly_worker_poll(&thread->worker)) {
+        uint64_t finished = atomic_load(&schedule->finished);
+        bool progressed = retry_waiting(thread) || finished != atomic_load(&schedule->finished);
+        if (is_stuck == progressed) atomic_fetch_add(&schedule->stuck, progressed ? -1U : 1U);
+        is_stuck = !progressed;
+        if (progressed) continue;
+        /* Doubling keeps the retries linear where a barrier needs the whole grid to be running. */
+        size_t wanted = TLY_MIN(2 * thread->waiting_count, MAX_WAITING);
+        bool all_stuck = atomic_load(&schedule->stuck) >= atomic_load(&schedule->busy), started = false;
+        while (all_stuck && thread->waiting_count < wanted && finished == atomic_load(&schedule->finished) && start_next(thread))
+            started = true;
+        if (!started) tly_yield_processor();
+    }
+    if (is_stuck) atomic_fetch_sub(&schedule->stuck, 1);
+}
+
+static void work(Schedule *schedule, unsigned index) {
+    Thread thread; /* its queue is large, and needs no clearing */
+    memset(&thread, 0, offsetof(Thread, worker.queue.ops));
+    thread.schedule = schedule;
+    thread.worker.run = &schedule->run;
+    thread.worker.index = index;
+    if (!(thread.worker.pool = tly_thread_pool())) {
+        fail_for_memory(&schedule->run);
+        return;
+    }
+    FloatMode mode = tly_enter_float_mode();
+    atomic_fetch_add(&schedule->busy, 1);
+    while (start_next(&thread))
+        if (thread.waiting) outwait(&thread);
+    destroy_programs(thread.spare);
+    destroy_programs(thread.waiting);
+    tly_pool_trim(thread.worker.pool);
+    atomic_fetch_sub(&schedule->busy, 1);
+    tly_leave_float_mode(mode);
+    /* Only the launching thread hears Ctrl-C, so it keeps listening while the others work. */
+    for (unsigned turns = 0; index == 0 && atomic_load(&schedule->busy) && tly_worker_poll(&thread.worker); turns++)
+        (turns < YIELDS_BEFORE_SLEEPING ? tly_yield_processor : tly_sleep_briefly)();
+}
+
+static unsigned thread_count(const Plan *plan, const TlyLaunch *launch, uint64_t programs) {
+    if (programs == 1 || launch->observer || tly_is_forked()) return 1;
+    uint64_t threads = TLY_MIN(programs, MAX_THREADS);
+    if (launch->threads) return (unsigned)TLY_MIN(threads, launch->threads);
+    double worthwhile = (double)programs * (double)plan->cost / WORK_PER_THREAD;
+    if (worthwhile < 2) return 1;
+    return (unsigned)TLY_MIN((double)TLY_MIN(threads, (uint64_t)omp_get_max_threads()), worthwhile);
+}
+
+bool tly_schedule(const Plan *plan, const TlyLaunch *launch, TlyError *error) {
+    uint64_t programs = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
+    if (!programs) return true;
+    unsigned threads = thread_count(plan, launch, programs);
+    Schedule schedule;
+    memset(&schedule, 0, offsetof(Schedule, shares));
+    schedule.run.plan = plan;
+    schedule.run.launch = launch;
+    schedule.run.error = error;
+    schedule.run.failed_program = UINT64_MAX;
+    pthread_mutex_init(&schedule.run.mutex, NULL);
+    schedule.share_count = plan->may_wait ? 1 : threads;
+    schedule.claim = plan->may_wait ? 1 : TLY_MAX(1, TLY_MIN(WORK_PER_CLAIM / plan->cost, programs / threads / 4));
+    for (unsigned i = 0; i < schedule.share_count; i++) {
+        uint64_t each = programs / schedule.share_count;
+        atomic_init(&schedule.shares[i].next, i * each);
+        schedule.shares[i].end = i + 1 == schedule.share_count ? programs : (i + 1) * each;
+    }
+    if (threads == 1) {
+        work(&schedule, 0);
+    } else {
+#pragma omp parallel num_threads(threads)
+        work(&schedule, (unsigned)omp_get_thread_num());
+    }
+    pthread_mutex_destroy(&schedule.run.mutex);
+    return !atomic_load(&schedule.run.stopping) || tly_fail(error, TLY_ERROR_INTERRUPTED, NULL, "interrupted");
+}

@@ -1,0 +1,117 @@
+#include "interp/select.h"
+
+#include "interp/handlers.h"
+
+static const Handler by_form[] = {
+    [TLY_FORM_EXTERN] = tly_run_extern,
+    [TLY_FORM_INLINE_ASM] = tly_run_inline_asm,
+    [TLY_FORM_CONSTANT] = tly_run_constant,
+    [TLY_FORM_POISON] = tly_run_constant,
+    [TLY_FORM_GRID] = tly_run_grid,
+    [TLY_FORM_MAKE_RANGE] = tly_run_make_range,
+    [TLY_FORM_SPLAT] = tly_run_move,
+    [TLY_FORM_UNSPLAT] = tly_run_move,
+    [TLY_FORM_EXPAND_DIMS] = tly_run_move,
+    [TLY_FORM_BROADCAST] = tly_run_remap,
+    [TLY_FORM_RESHAPE] = tly_run_reshape,
+    [TLY_FORM_TRANS] = tly_run_remap,
+    [TLY_FORM_JOIN] = tly_run_zip,
+    [TLY_FORM_SPLIT] = tly_run_split,
+    [TLY_FORM_CAT] = tly_run_zip,
+    [TLY_FORM_GATHER] = tly_run_gather,
+    [TLY_FORM_HISTOGRAM] = tly_run_histogram,
+    [TLY_FORM_DOT] = tly_run_dot,
+    [TLY_FORM_DOT_SCALED] = tly_run_dot_scaled,
+    [TLY_FORM_REDUCE] = tly_run_reduce,
+    [TLY_FORM_SCAN] = tly_run_scan,
+    [TLY_FORM_MAP] = tly_run_map,
+    [TLY_FORM_LOAD] = tly_run_load,
+    [TLY_FORM_STORE] = tly_run_store,
+    [TLY_FORM_ATOMIC_RMW] = tly_run_atomic,
+    [TLY_FORM_ATOMIC_CAS] = tly_run_atomic,
+    [TLY_FORM_MAKE_DESCRIPTOR] = tly_run_make_descriptor,
+    [TLY_FORM_DESCRIPTOR_LOAD] = tly_run_descriptor_access,
+    [TLY_FORM_DESCRIPTOR_STORE] = tly_run_descriptor_access,
+    [TLY_FORM_DESCRIPTOR_GATHER] = tly_run_descriptor_access,
+    [TLY_FORM_DESCRIPTOR_SCATTER] = tly_run_descriptor_access,
+    [TLY_FORM_BARRIER] = tly_run_barrier,
+    [TLY_FORM_PRINT] = tly_run_print,
+    [TLY_FORM_ASSERT] = tly_run_assert,
+    [TLY_FORM_YIELD] = NULL,
+};
+
+static unsigned long_axes(TlyType type, unsigned before) {
+    unsigned count = 0;
+    for (unsigned axis = 0; axis < before; axis++) count += type.log2_shape[axis] > 0;
+    return count;
+}
+
+static unsigned bits_below(TlyType type, unsigned axis) {
+    unsigned count = 0;
+    while (++axis < type.rank) count += type.log2_shape[axis];
+    return count;
+}
+
+static Remap remap_of(const TlyOp *op) {
+    TlyType source = op->operands[0]->type, result = op->results[0]->type;
+    Remap remap = {.keeps_axes = long_axes(result, result.rank) <= AXES};
+    for (unsigned to = 0; to < result.rank; to++) {
+        unsigned from = op->code == TLY_OP_TRANS ? op->attrs.order[to] : to;
+        for (unsigned bit = 0; bit < source.log2_shape[from]; bit++) remap.bit[bits_below(source, from) + bit] = bits_below(result, to) + bit;
+        if (remap.keeps_axes && source.log2_shape[from]) remap.axis[long_axes(source, from)] = long_axes(result, to);
+    }
+    return remap;
+}
+
+static const TlyValue *main_value(const TlyOp *op) {
+    if (op->result_count) return op->results[0];
+    if (op->code == TLY_OP_DESCRIPTOR_SCATTER) return op->operands[3];
+    return op->operand_count ? op->operands[tly_ops[op->code].form == TLY_FORM_DESCRIPTOR_STORE] : NULL;
+}
+
+bool tly_select_instr(Plan *plan, Instr *instr, TlyError *error) {
+    const TlyOp *op = instr->op;
+    if (main_value(op)) instr->shape = tly_shape_of(main_value(op)->type);
+    if (op->operand_count) instr->source_shape = tly_shape_of(op->operands[0]->type);
+    Handler run = instr->run = by_form[tly_ops[op->code].form];
+    if (!run && tly_op_has(op, TLY_LANEWISE)) {
+        run = instr->run = tly_run_lanewise;
+        instr->lanewise = tly_lanewise(plan->isa, tly_lane_op(op));
+    }
+    instr->keeps_queue = run == tly_run_lanewise || run == tly_run_move || run == tly_run_reshape || run == tly_run_remap ||
+                         run == tly_run_constant || run == tly_run_grid || run == tly_run_make_range;
+    if (run == tly_run_remap) instr->remap = remap_of(op);
+    if (run == tly_run_extern) return (instr->extern_fn = tly_libdevice_find(op, plan->isa->name, error));
+    if (run == tly_run_inline_asm) return (instr->ptx = tly_ptx_parse(op, &plan->arena, error));
+    return op->code != TLY_OP_CALL || tly_fail(error, TLY_ERROR_PROGRAM, op->loc, "calls must be inlined before a kernel runs");
+}
+
+uint64_t tly_instr_cost(const Instr *instr) {
+    enum { DISPATCH = 64, MULTIPLIES_PER_LANE = 2 };
+    const TlyOp *op = instr->op;
+    uint64_t lanes = shape_lanes(instr->shape.log2_lanes > instr->source_shape.log2_lanes ? &instr->shape : &instr->source_shape);
+    if (instr->run == tly_run_dot || instr->run == tly_run_dot_scaled)
+        lanes = (shape_lanes(&instr->shape) << op->operands[0]->type.log2_shape[op->operands[0]->type.rank - 1]) / MULTIPLIES_PER_LANE;
+    return DISPATCH + (instr->run == tly_run_move ? 0 : lanes);
+}
+
+static bool is_number(const TlyValue *value) { return !value->type.rank && value->type.elem != TLY_PTR; }
+
+bool tly_takes_vectors(const TlyBlock *region) {
+    for (const TlyOp *op = region->first; op; op = op->next) {
+        bool fits = tly_op_has(op, TLY_LANEWISE | TLY_TERMINATOR) || op->code == TLY_OP_CONSTANT || op->code == TLY_OP_POISON ||
+                    op->code == TLY_OP_BIND || op->code == TLY_OP_IF || tly_ops[op->code].form == TLY_FORM_GRID;
+        for (uint32_t i = 0; i < op->result_count; i++) fits &= is_number(op->results[i]);
+        for (uint32_t i = 0; i < op->region_count; i++) fits = fits && tly_takes_vectors(op->regions[i]);
+        if (!fits) return false;
+    }
+    return true;
+}
+
+TlyOpCode tly_single_op(const TlyBlock *region) {
+    if (region->arg_count != 2 || region->last->operand_count != 1) return TLY_OP_COUNT;
+    const TlyOp *only = region->last->operands[0]->op;
+    if (!only || !tly_op_has(only, TLY_COMMUTES) || !tly_takes_vectors(region)) return TLY_OP_COUNT;
+    const TlyValue *a = only->operands[0], *b = only->operands[1];
+    return a->block == region && b->block == region && a != b ? only->code : TLY_OP_COUNT;
+}

@@ -79,7 +79,8 @@ class aggregate_value(composite):
 def _aggregate(cls: type) -> Any:
     """Turns a class with annotated fields into a value of the language.
 
-    Its methods may be jit functions, constexpr functions or builtins. Without an `__init__`, it takes its fields in order.
+    Its methods may be jit functions, constexpr functions or builtins. Without an `__init__`, it takes its
+    fields in order.
     """
     members: dict[str, Any] = {}
     fields: dict[str, Any] = {}

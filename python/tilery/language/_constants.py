@@ -7,6 +7,8 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+_MAX_TUPLE_LENGTH = 1 << 16
+
 
 class base_value:
     """A value of the language."""
@@ -145,6 +147,11 @@ class tuple_type(base_type):
         return f"[{', '.join(items)}]"
 
 
+def _check_length(length: int) -> None:
+    if length > _MAX_TUPLE_LENGTH:
+        raise ValueError(f"a tuple in a kernel has at most {_MAX_TUPLE_LENGTH} items, not {length}")
+
+
 class tuple(composite):
     """What a tuple, a list or a namedtuple is inside a kernel. It is immutable, and its length is a constant."""
 
@@ -152,6 +159,7 @@ class tuple(composite):
 
     def __init__(self, args: Iterable[Any], type: Any = None) -> None:
         self._items = list(args)
+        _check_length(len(self._items))
         if isinstance(type, tuple_type) and any(type.fields):
             self._fields = builtins.tuple(type.fields)
 
@@ -202,6 +210,7 @@ class tuple(composite):
         return tuple([*other, *self])
 
     def __mul__(self, count: Any) -> tuple:
+        _check_length(len(self) * operator.index(count))
         return tuple(self._items * operator.index(count))
 
     __rmul__ = __mul__

@@ -8,6 +8,9 @@ from ._constants import _unwrap_if_constexpr
 
 
 class _bounds:
+    start: Any
+    end: Any
+
     def __init__(self, arg1: Any, arg2: Any = None, step: Any = None) -> None:
         self.start, self.end = (0, arg1) if _unwrap_if_constexpr(arg2) is None else (arg1, arg2)
         self.step = 1 if _unwrap_if_constexpr(step) is None else step

@@ -1,7 +1,7 @@
 """The language's builtins. Each is a signature: the compiler, `_semantic`, checks the operands and emits the IR."""
 
 # The names that this module only passes on are a part of its interface.
-# ruff: noqa: F401
+# ruff: noqa: F401, F811
 
 from __future__ import annotations
 

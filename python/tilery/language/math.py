@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ._builtin import builtin
+from ._types import bfloat16, float16, float32
 from ._values import _tensor_member_fn, tensor
 
 __all__ = "abs ceil cos div_rn erf exp exp2 fdiv floor fma log log2 rsqrt sin sqrt sqrt_rn umulhi".split()
@@ -14,9 +15,16 @@ def _unary(name: str, doc: str) -> Any:
     def function(x: Any, _semantic: Any = None) -> tensor:
         return _semantic.math(name, (x,))
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return _tensor_member_fn(builtin(function))
+    # As in Triton, the method takes 16-bit floats too.
+    def method(x: tensor, _semantic: Any = None) -> tensor:
+        is_half = name != "abs" and x.dtype in (float16, bfloat16)
+        return function(x.to(float32), _semantic).to(x.dtype) if is_half else function(x, _semantic)
+
+    for form in (function, method):
+        form.__name__ = form.__qualname__ = name
+        form.__doc__ = doc
+    _tensor_member_fn(builtin(method))
+    return builtin(function)
 
 
 abs = _unary("abs", "The absolute value, of any integer or float.")

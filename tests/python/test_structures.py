@@ -1,7 +1,6 @@
 """Tuples, aggregates, calls, and Python that runs while a kernel compiles."""
 
 import collections
-import contextlib
 
 import numpy as np
 import pytest

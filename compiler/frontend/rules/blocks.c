@@ -97,7 +97,7 @@ TlyTerm tly_block_load(TlyRules *rules, const TlyWindow *window, const TlyInts *
             fill = pads_with_nan(rules, padding, window->base) ? tly_float_literal(NAN) : tly_int_literal(0);
     TlyTerm pointers = block_pointers(rules, window, checked_axes, &mask);
     fill = mask.value ? tly_constant(rules, fill, tly_lang_pointee(window->base.type)) : (TlyTerm){0};
-    return tly_load(rules, pointers, mask, fill, access);
+    return tly_pointer_load(rules, pointers, mask, fill, access);
 }
 
 static void check_block_value(TlyRules *rules, TlyType block, TlyTerm value) {
@@ -111,7 +111,7 @@ void tly_block_store(TlyRules *rules, const TlyWindow *window, TlyTerm value, co
     check_block_value(rules, window->block, value);
     if (!check_base(rules, window)) return;
     TlyTerm mask = {0}, pointers = block_pointers(rules, window, checked_axes, &mask);
-    tly_store(rules, pointers, value, mask, access);
+    tly_pointer_store(rules, pointers, value, mask, access);
 }
 
 TlyLangType tly_descriptor_type(TlyLangType block) {
@@ -132,7 +132,7 @@ static uint32_t append_values(TlyValue **operands, uint32_t count, TlyTerms term
     return count;
 }
 
-TlyTerm tly_make_descriptor(TlyRules *rules, TlyWindow *window, const char *padding) {
+TlyTerm tly_descriptor_make(TlyRules *rules, TlyWindow *window, const char *padding) {
     if (!check_base(rules, window)) return (TlyTerm){0};
     unsigned rank = window->block.rank;
     TlyLangType block = tly_lang_shaped(tly_lang_pointee(window->base.type), window->block);

@@ -51,7 +51,7 @@ static TlyTerm fit_value(TlyRules *rules, const char *role, TlyTerm x, TlyTerm p
     return tly_is_present(x) ? fit(rules, role, tly_cast(rules, x, tly_lang_pointee(pointer.type)), pointer) : x;
 }
 
-TlyTerm tly_load(TlyRules *rules, TlyTerm pointer, TlyTerm mask, TlyTerm other, TlyAccess access) {
+TlyTerm tly_pointer_load(TlyRules *rules, TlyTerm pointer, TlyTerm mask, TlyTerm other, TlyAccess access) {
     if (!check_pointer(rules, "load", pointer, false)) return (TlyTerm){0};
     if (tly_is_present(other) && !tly_is_present(mask))
         return tly_refuse(rules, "`other` cannot be provided without `mask`\nAdd a mask, or leave `other` out.");
@@ -67,7 +67,7 @@ TlyTerm tly_load(TlyRules *rules, TlyTerm pointer, TlyTerm mask, TlyTerm other, 
                     TLY_OPERANDS(pointer.value, mask.value, other.value));
 }
 
-void tly_store(TlyRules *rules, TlyTerm pointer, TlyTerm value, TlyTerm mask, TlyAccess access) {
+void tly_pointer_store(TlyRules *rules, TlyTerm pointer, TlyTerm value, TlyTerm mask, TlyAccess access) {
     if (!check_pointer(rules, "store", pointer, true)) return;
     TlyAttrs attrs = access_attrs(rules, access, true);
     value = fit_value(rules, "value", value, pointer);
@@ -90,8 +90,8 @@ static bool supports_rmw(TlyRmwKind kind, TlyElem elem) {
     return elem == TLY_I32 || elem == TLY_I64;
 }
 
-TlyTerm tly_atomic(TlyRules *rules, const char *name, TlyTerm pointer, TlyTerm value, TlyTerm mask, const char *sem,
-                   const char *scope) {
+TlyTerm tly_atomic_rmw(TlyRules *rules, const char *name, TlyTerm pointer, TlyTerm value, TlyTerm mask, const char *sem,
+                       const char *scope) {
     if (!check_pointer(rules, "an atomic", pointer, true)) return (TlyTerm){0};
     TlyLangType type = tly_lang_pointee(pointer.type);
     TlyAttrs attrs = atomic_attrs(rules, sem, scope);

@@ -183,13 +183,13 @@ typedef struct {
 } TlyAccess;
 
 TlyTerm tly_check_mask(TlyRules *rules, TlyTerm mask);
-TlyTerm tly_load(TlyRules *rules, TlyTerm pointer, TlyTerm mask, TlyTerm other, TlyAccess access);
-void tly_store(TlyRules *rules, TlyTerm pointer, TlyTerm value, TlyTerm mask, TlyAccess access);
+TlyTerm tly_pointer_load(TlyRules *rules, TlyTerm pointer, TlyTerm mask, TlyTerm other, TlyAccess access);
+void tly_pointer_store(TlyRules *rules, TlyTerm pointer, TlyTerm value, TlyTerm mask, TlyAccess access);
 
 /* `name` is "add", "min", "xchg" and so on. */
 TlyRmwKind tly_find_rmw(TlyRules *rules, const char *name, TlyLangType type);
-TlyTerm tly_atomic(TlyRules *rules, const char *name, TlyTerm pointer, TlyTerm value, TlyTerm mask, const char *sem,
-                   const char *scope);
+TlyTerm tly_atomic_rmw(TlyRules *rules, const char *name, TlyTerm pointer, TlyTerm value, TlyTerm mask, const char *sem,
+                       const char *scope);
 TlyTerm tly_atomic_cas(TlyRules *rules, TlyTerm pointer, TlyTerm expected, TlyTerm value, const char *sem,
                        const char *scope);
 
@@ -205,7 +205,7 @@ typedef struct {
 /* These convert the window's terms in place. */
 void tly_make_block_pointer(TlyRules *rules, TlyWindow *window, const TlyInts *order);
 void tly_advance(TlyRules *rules, TlyWindow *window, TlyTerms steps);
-TlyTerm tly_make_descriptor(TlyRules *rules, TlyWindow *window, const char *padding);
+TlyTerm tly_descriptor_make(TlyRules *rules, TlyWindow *window, const char *padding);
 
 TlyTerm tly_block_load(TlyRules *rules, const TlyWindow *window, const TlyInts *checked_axes, const char *padding,
                        TlyAccess access);

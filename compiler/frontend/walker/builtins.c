@@ -191,7 +191,7 @@ METHOD(load) {
     TlyAccess access;
     if (!PARSE("O&O&O&O&", to_term, &pointer, to_optional_term, &mask, to_optional_term, &other, to_access, &access))
         return NULL;
-    return give(w, tly_load(&w->rules, pointer, mask, other, access));
+    return give(w, tly_pointer_load(&w->rules, pointer, mask, other, access));
 }
 
 METHOD(store) {
@@ -199,7 +199,7 @@ METHOD(store) {
     TlyAccess access;
     if (!PARSE("O&O&O&O&", to_term, &pointer, to_term, &value, to_optional_term, &mask, to_access, &access))
         return NULL;
-    tly_store(&w->rules, pointer, value, mask, access);
+    tly_pointer_store(&w->rules, pointer, value, mask, access);
     return give_none(w);
 }
 
@@ -209,7 +209,7 @@ METHOD(atomic) {
     if (!PARSE("sO&O&O&O&O&", &name, to_term, &pointer, to_term, &value, to_optional_term, &mask, to_text, &sem,
                to_text, &scope))
         return NULL;
-    return give(w, tly_atomic(&w->rules, name, pointer, value, mask, sem, scope));
+    return give(w, tly_atomic_rmw(&w->rules, name, pointer, value, mask, sem, scope));
 }
 
 METHOD(atomic_cas) {
@@ -287,7 +287,7 @@ METHOD(make_descriptor) {
     TlyWindow window;
     const char *padding = NULL;
     if (!PARSE("OO&", &parts, to_text, &padding) || !to_window(w, parts, &window)) return NULL;
-    return give_window(w, tly_make_descriptor(&w->rules, &window, padding), &window);
+    return give_window(w, tly_descriptor_make(&w->rules, &window, padding), &window);
 }
 
 METHOD(descriptor_load) {

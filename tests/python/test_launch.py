@@ -90,7 +90,7 @@ def test_constants_that_python_holds_equal_are_kept_apart():
     out = np.zeros(1, np.float32)
     for value in (0.0, -0.0, 0, False, 1, True, 1.0, math.nan, math.nan):
         kernel[(1,)](out, (value,))
-        assert out.tobytes() == np.float32(value).tobytes()
+        assert repr(out.item()) == repr(float(value))
     assert compiled(kernel) == 8
 
 

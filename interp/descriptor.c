@@ -5,7 +5,7 @@
 bool tly_make_descriptor(Program *program, const uint32_t *fields, unsigned rank, bool pad_with_nan, Tile *base) {
     if (!(base->buffer = tly_new_buffer(program, sizeof(Descriptor)))) return false;
     Descriptor *descriptor = (Descriptor *)base->buffer->data;
-    descriptor->pad_with_nan = pad_with_nan;
+    *descriptor = (Descriptor){.pad_with_nan = pad_with_nan};
     for (unsigned axis = 0; axis < rank; axis++) {
         descriptor->extent[axis] = (int32_t)program->slots[fields[axis]].base;
         descriptor->stride[axis] = (int64_t)program->slots[fields[rank + axis]].base;
@@ -60,6 +60,19 @@ static bool add_chosen_rows(Program *program, const Instr *instr, Block *block) 
     return true;
 }
 
+static bool round_to_tf32(Program *program, Tile *tile, const Shape *shape) {
+    const char *lanes = tly_all_lanes(program, tile, shape, TLY_F32);
+    Buffer *rounded = lanes ? tly_new_buffer(program, shape_lanes(shape) * sizeof(float)) : NULL;
+    if (!rounded) return false;
+    for (size_t lane = 0; lane < shape_lanes(shape); lane++) {
+        uint32_t bits = (uint32_t)read_lane(lanes, lane, sizeof bits);
+        if (isfinite(tly_from_bitsf(bits))) bits = (bits + 0xfff + (bits >> 13 & 1)) & TLY_TF32_BITS;
+        write_lane(rounded->data, lane, sizeof bits, bits);
+    }
+    *tile = plain(rounded, shape_bits(shape), sizeof(float));
+    return true;
+}
+
 HANDLER(descriptor_access) {
     static const Descriptor of_nothing; /* what a poison descriptor describes */
     const TlyOp *op = instr->op;
@@ -78,7 +91,9 @@ HANDLER(descriptor_access) {
     if (op->result_count) {
         bool with_nan = block.descriptor->pad_with_nan && tly_elem_is_float(type.elem);
         Tile result = uniform(with_nan ? tly_float_encode(type.elem, NAN, TLY_ROUND_NEAREST_EVEN) : 0);
-        return (block.is_outside || tly_load(program, &access, result, &result)) && set_result(program, instr, &result);
+        if (!block.is_outside && !tly_load(program, &access, result, &result)) return false;
+        bool rounds = block.descriptor->round_to_tf32 && type.elem == TLY_F32;
+        return (!rounds || round_to_tf32(program, &result, &instr->shape)) && set_result(program, instr, &result);
     }
     if (block.is_outside) return true;
     Tile values = *operand(program, instr, by_rows ? 3 : 1);

@@ -1,8 +1,6 @@
 /* dot: the operands are widened to the type that accumulates, and go to the instruction set's micro-kernel. */
 #include "interp/handlers.h"
 
-#define TF32_BITS 0xffffe000U
-
 static bool convert(Program *program, Tile *tile, TlyElem from, TlyElem to) {
     TlyLaneOp cast = {tly_elem_is_int(from) ? TLY_OP_EXTSI : TLY_OP_FP_TO_FP, from, to};
     return from == to || tly_apply_op(program, cast, tile, uniform(0));
@@ -14,7 +12,7 @@ static char *widened(Program *program, const Instr *instr, unsigned index, TlyEl
     Tile tile = *operand(program, instr, index);
     if (!tly_densify(program, &tile, &shape, type.elem) || !convert(program, &tile, type.elem, wide)) return NULL;
     bool truncates = index < 2 && type.elem == TLY_F32 && instr->op->attrs.precision == TLY_TF32;
-    if (truncates && !tly_apply_op(program, (TlyLaneOp){TLY_OP_ANDI, TLY_I32, TLY_I32}, &tile, uniform(TF32_BITS))) return NULL;
+    if (truncates && !tly_apply_op(program, (TlyLaneOp){TLY_OP_ANDI, TLY_I32, TLY_I32}, &tile, uniform(TLY_TF32_BITS))) return NULL;
     return tly_all_lanes(program, &tile, &shape, wide);
 }
 
@@ -52,7 +50,7 @@ bool tly_multiply(Program *program, const Instr *instr, const char *a, const cha
 static float leading_part(float value, TlyPrecision precision) {
     uint32_t bits = tly_to_bitsf(value);
     if (isnan(value)) return value;
-    if (precision == TLY_TF32X3) return tly_from_bitsf((bits + 0x1000) & TF32_BITS);
+    if (precision == TLY_TF32X3) return tly_from_bitsf((bits + 0x1000) & TLY_TF32_BITS);
     return tly_from_bitsf((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000U);
 }
 
@@ -67,7 +65,7 @@ static bool split(Program *program, const char *lanes, size_t count, TlyPrecisio
         float rest = ((const float *)lanes)[lane];
         for (unsigned part = 0; part < 3; part++) {
             bool is_truncated = precision == TLY_TF32X3 && part;
-            parts[part][lane] = is_truncated ? tly_from_bitsf(tly_to_bitsf(rest) & TF32_BITS) : leading_part(rest, precision);
+            parts[part][lane] = is_truncated ? tly_from_bitsf(tly_to_bitsf(rest) & TLY_TF32_BITS) : leading_part(rest, precision);
             rest -= parts[part][lane];
         }
     }

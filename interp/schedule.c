@@ -61,6 +61,7 @@ static bool pass_arguments(Program *program) {
         uint32_t fields[2 * AXES];
         for (uint32_t field = 0; field < 2U * type.rank; field++) fields[field] = i + 1 + field;
         if (type.is_descriptor && !tly_make_descriptor(program, fields, type.rank, args[i].pad_with_nan, &tile)) return false;
+        if (type.is_descriptor) ((Descriptor *)tile.buffer->data)->round_to_tf32 = args[i].round_to_tf32;
         set_slot(program, i, &tile);
     }
     return true;

@@ -78,7 +78,7 @@ typedef struct {
 
 typedef struct {
     int64_t extent[AXES], stride[AXES]; /* in elements */
-    bool pad_with_nan;
+    bool pad_with_nan, round_to_tf32;
 } Descriptor;
 
 static inline Tile uniform(uint64_t bits) { return (Tile){.base = bits, .origin = ANY_ORIGIN}; }

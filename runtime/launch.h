@@ -16,6 +16,7 @@ typedef struct {
     TlyStorage storage; /* for pointers and descriptors */
     bool unknown_storage; /* a bare address: it is resolved like a pointer made from an integer */
     bool pad_with_nan;  /* for descriptors */
+    bool round_to_tf32; /* for descriptors of f32: loads round to nearest even */
 } TlyArg;
 
 /* How a running launch reaches its host. Any callback may be NULL. Only `should_stop` is sure

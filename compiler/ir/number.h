@@ -16,6 +16,9 @@ uint64_t tly_float_encode(TlyElem elem, double value, TlyRounding rounding);
 #define TLY_NAN32 0x7fffffffU
 #define TLY_NAN64 0x7fffffffffffffffULL
 
+/* The bits of an f32 that tf32 keeps. */
+#define TLY_TF32_BITS 0xffffe000U
+
 /* Codes are magnitudes, without the sign bit. */
 typedef struct {
     int mantissa_bits, bias;

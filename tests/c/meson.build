@@ -1,4 +1,6 @@
 test_sources = files(
+  'test_interp.c',
+  'test_kernels.c',
   'test_libdevice.c',
   'test_number.c',
   'test_ptx.c',

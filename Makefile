@@ -1,0 +1,64 @@
+# Every target installs what it is missing: Debian packages with apt, Python packages into .venv.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(CURDIR)/$(VENV)/bin
+BUILD := build/release
+export PATH := $(BIN):$(PATH)
+
+BUILD_PACKAGES := gcc libc6-dev pkg-config libsleef-dev python3-dev python3-venv
+TEST_PACKAGES := libcriterion-dev
+LINT_PACKAGES := clang-format clang-tidy libomp-dev
+C_FILES = $(shell find compiler interp runtime python tests -name '*.[ch]')
+
+.PHONY: build demo test sanitize lint format bench clean
+
+build: $(VENV)/group-build
+	$(BIN)/pip install --quiet --no-build-isolation --no-deps -Cbuild-dir=$(BUILD) $(SETUP_ARGS) .
+
+demo: build
+	$(BIN)/python examples/fused_attention.py
+
+test: SETUP_ARGS := -Csetup-args=-Dtests=true
+test: packages-TEST $(VENV)/group-test build
+	meson test -C $(BUILD)
+	$(BIN)/pytest -n auto
+
+# A leak fails a Criterion test only if it aborts.
+sanitize: packages-TEST $(VENV)/group-build
+	meson setup --reconfigure build/sanitize -Dpython=false -Dtests=true -Doptimization=1 -Ddebug=true \
+		-Db_sanitize=address,undefined -Db_lundef=false
+	ASAN_OPTIONS=abort_on_error=1 UBSAN_OPTIONS=halt_on_error=1:abort_on_error=1:print_stacktrace=1 \
+		meson test -C build/sanitize
+
+lint: packages-TEST packages-LINT $(VENV)/group-build $(VENV)/group-lint
+	meson setup --reconfigure build/lint -Dtests=true > /dev/null
+	clang-format --dry-run --Werror $(C_FILES)
+	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -n 4 clang-tidy --quiet -p build/lint
+	ruff format --check
+	ruff check
+	mypy
+
+format: packages-LINT $(VENV)/group-lint
+	clang-format -i $(C_FILES)
+	ruff format
+
+bench: $(VENV)/group-bench build
+	$(BIN)/python bench/measure.py
+	$(BIN)/python bench/measure.py --file bench/more_kernels.py
+	$(BIN)/python bench/overheads.py
+
+clean:
+	rm -rf build $(VENV)
+
+packages-%:
+	@scripts/install-packages $($*_PACKAGES)
+
+$(VENV)/pyvenv.cfg: | packages-BUILD
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet 'pip>=25.1'
+
+$(VENV)/group-%: pyproject.toml $(VENV)/pyvenv.cfg
+	$(BIN)/pip install --quiet --group $*
+	@touch $@
+
+.SECONDARY:

@@ -1,6 +1,7 @@
 """Tuples, aggregates, calls, and Python that runs while a kernel compiles."""
 
 import collections
+import contextlib
 
 import numpy as np
 import pytest
@@ -87,7 +88,7 @@ marked.__triton_builtin__ = True
     ],
 )
 def test_structured_values(body, expected):
-    names = {name: globals()[name] for name in "Point Counter Bounded total apply wider marked contextlib".split()}
+    names = {value.__name__: value for value in (Point, Counter, Bounded, total, apply, wider, marked, contextlib)}
     assert run(f"{body}\ntl.store(out, result)", 3, **names) == [expected]
 
 

@@ -7,7 +7,8 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-_MAX_TUPLE_LENGTH = 1 << 16
+_MAX_TUPLE_ITEMS = 4096
+_MAX_TUPLE_DEPTH = 32
 
 
 class base_value:
@@ -147,9 +148,9 @@ class tuple_type(base_type):
         return f"[{', '.join(items)}]"
 
 
-def _check_length(length: int) -> None:
-    if length > _MAX_TUPLE_LENGTH:
-        raise ValueError(f"a tuple in a kernel has at most {_MAX_TUPLE_LENGTH} items, not {length}")
+def _check_size(items: int, depth: int) -> None:
+    if items > _MAX_TUPLE_ITEMS or depth > _MAX_TUPLE_DEPTH:
+        raise ValueError(f"a tuple has at most {_MAX_TUPLE_ITEMS} items in all, nested at most {_MAX_TUPLE_DEPTH} deep")
 
 
 class tuple(composite):
@@ -159,7 +160,10 @@ class tuple(composite):
 
     def __init__(self, args: Iterable[Any], type: Any = None) -> None:
         self._items = list(args)
-        _check_length(len(self._items))
+        inner = [item for item in self._items if isinstance(item, tuple)]
+        self._size: int = len(self._items) + sum(item._size for item in inner)
+        self._depth: int = 1 + max((item._depth for item in inner), default=0)
+        _check_size(self._size, self._depth)
         if isinstance(type, tuple_type) and any(type.fields):
             self._fields = builtins.tuple(type.fields)
 
@@ -210,7 +214,7 @@ class tuple(composite):
         return tuple([*other, *self])
 
     def __mul__(self, count: Any) -> tuple:
-        _check_length(len(self) * operator.index(count))
+        _check_size(self._size * operator.index(count), self._depth)
         return tuple(self._items * operator.index(count))
 
     __rmul__ = __mul__

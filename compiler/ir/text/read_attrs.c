@@ -1,8 +1,8 @@
 /* Reads dictionaries of attributes, hints and constants. Attributes that mean nothing here are skipped. */
 #include <ctype.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "compiler/ir/number.h"
 #include "compiler/ir/text/reader.h"
 
 void tly_read_dictionary(TlyReader *reader, TlyEntryReader read_entry, void *context) {
@@ -200,7 +200,7 @@ static void read_packed_lanes(TlyReader *reader, TlyType type, TlyNumberList *la
         uint64_t value = 0;
         for (size_t low = 0; low < bits; low += 8)
             value |= (uint64_t)tly_hex_byte(text + 2 + (lane * bits + low) / 8 * 2) << low;
-        (void)TLY_PUSH(reader, *lanes, tly_low_bits(value >> (lane * bits % 8), (unsigned)bits));
+        (void)TLY_PUSH(reader, *lanes, bits == 1 ? value >> lane % 8 & 1 : value);
     }
 }
 

@@ -8,17 +8,17 @@ typedef enum { PLAIN, UNSIGNED_WIDE_PRODUCT, SIGNED_WIDE_PRODUCT } Expansion;
 typedef struct {
     const char *name;
     TlyOpCode code;
-    const char *pattern; /* NULL for the code's own */
     Expansion expansion;
+    const char *pattern; /* NULL for the code's own */
 } Spelling;
 
 static const Spelling other_spellings[] = {
     {"tt.reduce.return", TLY_OP_YIELD},
     {"tt.scan.return", TLY_OP_YIELD},
     {"tt.map_elementwise.return", TLY_OP_YIELD},
-    {"arith.bitcast", TLY_OP_BITCAST, "{0}{attrs} : {type0} to {result}"},
-    {"arith.mului_extended", TLY_OP_MULI, NULL, UNSIGNED_WIDE_PRODUCT},
-    {"arith.mulsi_extended", TLY_OP_MULI, NULL, SIGNED_WIDE_PRODUCT},
+    {"arith.bitcast", TLY_OP_BITCAST, PLAIN, "{0}{attrs} : {type0} to {result}"},
+    {"arith.mului_extended", TLY_OP_MULI, UNSIGNED_WIDE_PRODUCT},
+    {"arith.mulsi_extended", TLY_OP_MULI, SIGNED_WIDE_PRODUCT},
 };
 
 static const Spelling *find_spelling(TlyReader *reader, TlySpan name) {
@@ -33,6 +33,16 @@ static const Spelling *find_spelling(TlyReader *reader, TlySpan name) {
     return tly_table_find(&reader->op_codes, name.text, name.length);
 }
 
+static const TlyValue *operand_at(const TlyDraft *draft, uint32_t index) {
+    return draft->operands.items && index < draft->operands.count ? draft->operands.items[index] : NULL;
+}
+
+/* An operand is missing only once reading has failed, and then any type will do. */
+static TlyType operand_type(const TlyDraft *draft, uint32_t index) {
+    const TlyValue *operand = operand_at(draft, index);
+    return operand ? operand->type : (TlyType){0};
+}
+
 static void pad_operands(TlyReader *reader, TlyDraft *draft, uint32_t count) {
     while (draft->operands.count < count && TLY_PUSH(reader, draft->operands, NULL)) continue;
 }
@@ -40,7 +50,7 @@ static void pad_operands(TlyReader *reader, TlyDraft *draft, uint32_t count) {
 static void read_operand_at(TlyReader *reader, TlyDraft *draft, uint32_t index) {
     pad_operands(reader, draft, index + 1);
     TlyValue *value = tly_read_operand(reader);
-    if (value) draft->operands.items[index] = value;
+    if (index < draft->operands.count) draft->operands.items[index] = value;
 }
 
 static void read_signature(TlyReader *reader, TlyDraft *draft) {
@@ -102,7 +112,7 @@ static void read_selected(TlyReader *reader, TlyDraft *draft) {
     TlyType type = tly_read_type(reader);
     if (tly_scan_peek(reader) == ',') {
         reader->at = first;
-        tly_read_type_of(reader, draft->operands.items[0]);
+        tly_expect_type(reader, operand_type(draft, 0));
         tly_scan_expect(reader, ",");
         type = tly_read_type(reader);
     }
@@ -111,7 +121,7 @@ static void read_selected(TlyReader *reader, TlyDraft *draft) {
 
 static void read_described(TlyReader *reader, TlyDraft *draft) {
     const char *where = tly_scan_here(reader);
-    TlyType base = draft->operands.items[0]->type;
+    TlyType base = operand_type(draft, 0);
     tly_scan_accept(reader, "!tt.ptr");
     if (!tly_type_equal(tly_read_pointee(reader), base))
         tly_reader_fail(reader, where, "the base's type is %s", tly_type_text(base).text);
@@ -131,7 +141,7 @@ static void read_piece(TlyReader *reader, TlyDraft *draft, TlyPiece piece) {
         pad_operands(reader, draft, piece.index);
         tly_read_operands(reader, operands);
         break;
-    case TLY_PIECE_TYPE: tly_read_type_of(reader, operands->items[piece.index]); break;
+    case TLY_PIECE_TYPE: tly_expect_type(reader, operand_type(draft, piece.index)); break;
     case TLY_PIECE_TYPES:
         tly_read_types_of(reader, operands->items + piece.index, operands->count - piece.index);
         break;
@@ -154,7 +164,7 @@ static void read_piece(TlyReader *reader, TlyDraft *draft, TlyPiece piece) {
 static bool group_follows(TlyReader *reader, TlyDraft *draft, const char *pattern) {
     const char *start = tly_scan_here(reader);
     TlyPiece literal = tly_next_piece(&pattern), anchor = tly_next_piece(&pattern);
-    if (anchor.kind == TLY_PIECE_TYPE) return draft->operands.items[anchor.index];
+    if (anchor.kind == TLY_PIECE_TYPE) return operand_at(draft, anchor.index);
     bool follows = read_literal(reader, literal, false);
     if (follows && reader->at == start) /* it has no token to know it by */
         follows = anchor.field ? accept_keyword(reader, draft, anchor.field) : *start == '%';
@@ -181,10 +191,10 @@ static void read_pattern(TlyReader *reader, TlyDraft *draft, const char *pattern
 static void infer_results(TlyReader *reader, TlyDraft *draft) {
     TlyType type;
     switch (tly_ops[draft->code].form) {
-    case TLY_FORM_COMPARE: type = tly_with_elem(draft->operands.items[0]->type, TLY_I1); break;
-    case TLY_FORM_LOAD: type = tly_pointee(draft->operands.items[0]->type); break;
-    case TLY_FORM_UNSPLAT: type = tly_element_type(draft->operands.items[0]->type); break;
-    case TLY_FORM_SPLIT: type = draft->results.items[0]; break;
+    case TLY_FORM_COMPARE: type = tly_with_elem(operand_type(draft, 0), TLY_I1); break;
+    case TLY_FORM_LOAD: type = tly_pointee(operand_type(draft, 0)); break;
+    case TLY_FORM_UNSPLAT: type = tly_element_type(operand_type(draft, 0)); break;
+    case TLY_FORM_SPLIT: type = draft->results.count ? draft->results.items[0] : (TlyType){0}; break;
     default: return;
     }
     (void)TLY_PUSH(reader, draft->results, type);
@@ -223,8 +233,8 @@ static TlyBlock *read_loop_region(TlyReader *reader, const TlyDraft *draft, Name
     uint32_t outer_count = reader->in_scope.count;
     TlyBlock *block = tly_build_block(&reader->builder, NULL, 0);
     for (uint32_t i = 0; i < names.count && tly_reader_ok(reader); i++) {
-        const TlyValue *initial = draft->operands.items[draft->operands.count - names.count + i];
-        TlyValue *arg = tly_build_block_arg(&reader->builder, block, initial->type);
+        TlyType type = operand_type(draft, draft->operands.count - names.count + i);
+        TlyValue *arg = tly_build_block_arg(&reader->builder, block, type);
         tly_reader_bind(reader, names.items[i], &arg, 1, NULL);
     }
     tly_read_region(reader, block, terminator);
@@ -241,7 +251,7 @@ static void read_for(TlyReader *reader, TlyDraft *draft) {
         tly_scan_expect(reader, "->");
         draft->results = tly_read_type_tuple(reader);
     }
-    if (tly_scan_expect(reader, ":")) tly_read_type_of(reader, draft->operands.items[0]);
+    if (tly_scan_expect(reader, ":")) tly_expect_type(reader, operand_type(draft, 0));
     draft->regions[0] = read_loop_region(reader, draft, names, TLY_OP_YIELD);
     tly_read_attributes(reader, draft);
 }

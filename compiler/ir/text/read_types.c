@@ -102,17 +102,17 @@ TlyTypeList tly_read_type_tuple(TlyReader *reader) {
     return types;
 }
 
-void tly_read_type_of(TlyReader *reader, const TlyValue *value) {
+void tly_expect_type(TlyReader *reader, TlyType expected) {
     const char *where = tly_scan_here(reader);
     TlyType type = tly_read_type(reader);
-    if (tly_reader_ok(reader) && !tly_type_equal(type, value->type))
-        tly_reader_fail(reader, where, "the operand's type is %s, not %s", tly_type_text(value->type).text,
+    if (tly_reader_ok(reader) && !tly_type_equal(type, expected))
+        tly_reader_fail(reader, where, "the operand's type is %s, not %s", tly_type_text(expected).text,
                         tly_type_text(type).text);
 }
 
 void tly_read_types_of(TlyReader *reader, TlyValue *const *values, uint32_t count) {
     for (uint32_t i = 0; i < count; i++)
-        if (values[i] && (i == 0 || tly_scan_expect(reader, ","))) tly_read_type_of(reader, values[i]);
+        if (values[i] && (i == 0 || tly_scan_expect(reader, ","))) tly_expect_type(reader, values[i]->type);
 }
 
 static TlyLoc *copy_frame(TlyReader *reader, const TlyLoc *frame) {

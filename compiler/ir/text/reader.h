@@ -90,7 +90,7 @@ TlyType tly_read_pointee(TlyReader *reader);   /* <f32>, as a pointer */
 TlyType tly_read_described(TlyReader *reader); /* <tensor<...>>, as a descriptor */
 TlyTypeList tly_read_types(TlyReader *reader);
 TlyTypeList tly_read_type_tuple(TlyReader *reader); /* (a, b), or one bare type */
-void tly_read_type_of(TlyReader *reader, const TlyValue *value);
+void tly_expect_type(TlyReader *reader, TlyType expected);
 void tly_read_types_of(TlyReader *reader, TlyValue *const *values, uint32_t count);
 bool tly_read_location(TlyReader *reader, TlySourceLoc *source); /* false if there is none */
 

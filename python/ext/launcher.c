@@ -117,7 +117,7 @@ static bool bind(const Launcher *self, Call *call, PyObject *args, PyObject *kwa
         PyObject *rest = PyTuple_GetSlice(args, self->variadic, given);
         if (!rest || PyTuple_SetItem(call->bound, self->variadic, rest) < 0) return false;
     }
-    if (!bind_keywords(self, call, kwargs)) return false;
+    if (kwargs && !bind_keywords(self, call, kwargs)) return false;
     for (Py_ssize_t i = 0; i < self->count; i++) {
         if (PyTuple_GetItem(call->bound, i)) continue;
         if (!self->params[i].fallback) {
@@ -206,26 +206,32 @@ static bool run(PyObject *kernel, Call *call, PyObject *grid) {
     return ok;
 }
 
-static PyObject *launcher_launch(PyObject *object, PyObject *const *operands, Py_ssize_t count) {
-    if (count != 5 || !PyTuple_Check(operands[3]) || !PyDict_Check(operands[4]))
-        return PyErr_Format(PyExc_TypeError, "expected (fn, grid, warmup, args, kwargs)");
-    const Launcher *self = (Launcher *)object;
-    PyObject *fn = operands[0], *warmup = operands[2], *kwargs = operands[4], *kernel = NULL, *grid = NULL;
+typedef struct {
+    PyObject *fn, *grid, *warmup, *args;
+    PyObject *kwargs; /* or NULL */
+} Request;
+
+static PyObject *find_kernel(const Request *request, const Call *call) {
+    PyObject *kernel = cached_kernel(request->fn, call->key);
+    if (kernel || PyErr_Occurred()) return kernel;
+    return PyObject_CallMethodObjArgs(request->fn, tly_py.names._specialize, call->key, call->bound, request->warmup,
+                                      request->kwargs, NULL);
+}
+
+static PyObject *launch(const Launcher *self, const Request *request) {
+    PyObject *kernel = NULL, *grid = NULL;
     Call call;
     call.bound = call.options = call.key = NULL;
-    int compile_only = PyObject_IsTrue(warmup);
-    if (compile_only < 0 || !check_globals(self, fn) || !tly_py_settings(&call.settings)) return NULL;
+    int compile_only = PyObject_IsTrue(request->warmup);
+    if (compile_only < 0 || !check_globals(self, request->fn) || !tly_py_settings(&call.settings)) return NULL;
     tly_py_leaves_init(&call.leaves);
 
     /* The grid is the user's code and may resize an array, so it runs before any address is taken. */
-    if (bind(self, &call, operands[3], kwargs) && (compile_only || (grid = evaluate_grid(self, &call, operands[1]))) &&
-        make_key(self, &call)) {
-        kernel = cached_kernel(fn, call.key);
-        if (!kernel && !PyErr_Occurred())
-            kernel =
-                PyObject_CallMethodObjArgs(fn, tly_py.names._specialize, call.key, call.bound, kwargs, warmup, NULL);
-        if (kernel && kernel != Py_None && grid && !run(kernel, &call, grid)) Py_CLEAR(kernel);
-    }
+    if (bind(self, &call, request->args, request->kwargs) &&
+        (compile_only || (grid = evaluate_grid(self, &call, request->grid))) && make_key(self, &call))
+        kernel = find_kernel(request, &call);
+    if (kernel && kernel != Py_None && grid && !run(kernel, &call, grid)) Py_CLEAR(kernel);
+
     tly_py_leaves_clear(&call.leaves);
     Py_XDECREF(grid);
     Py_XDECREF(call.bound);
@@ -233,6 +239,45 @@ static PyObject *launcher_launch(PyObject *object, PyObject *const *operands, Py
     Py_XDECREF(call.key);
     Py_DECREF(call.settings.owner);
     return kernel;
+}
+
+static PyObject *launcher_launch(PyObject *self, PyObject *args) {
+    Request request;
+    if (!PyArg_ParseTuple(args, "OOOO!O!", &request.fn, &request.grid, &request.warmup, &PyTuple_Type, &request.args,
+                          &PyDict_Type, &request.kwargs))
+        return NULL;
+    return launch((Launcher *)self, &request);
+}
+
+/* Lets fn._recover launch in another way, or raise the pending exception again. */
+static PyObject *recover(const Request *request) {
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    if (traceback) PyException_SetTraceback(error, traceback);
+    PyObject *kernel = PyObject_CallMethodObjArgs(request->fn, tly_py.names._recover, error, request->grid,
+                                                  request->warmup, request->args, request->kwargs, NULL);
+    Py_DECREF(type);
+    Py_DECREF(error);
+    Py_XDECREF(traceback);
+    return kernel;
+}
+
+/* `state` is (launcher, fn, grid). */
+static PyObject *launch_on_grid(PyObject *state, PyObject *args, PyObject *kwargs) {
+    Request request = {PyTuple_GetItem(state, 1), PyTuple_GetItem(state, 2), Py_False, args, kwargs};
+    PyObject *kernel = launch((Launcher *)PyTuple_GetItem(state, 0), &request);
+    return kernel ? kernel : recover(&request);
+}
+
+static PyObject *launcher_on_grid(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+    static PyMethodDef definition = {"launch", (PyCFunction)(void (*)(void))launch_on_grid,
+                                     METH_VARARGS | METH_KEYWORDS, "Launches the kernel on its grid."};
+    if (count != 2) return PyErr_Format(PyExc_TypeError, "expected a function and a grid");
+    PyObject *state = PyTuple_Pack(3, self, args[0], args[1]);
+    PyObject *function = state ? PyCFunction_NewEx(&definition, state, NULL) : NULL;
+    Py_XDECREF(state);
+    return function;
 }
 
 static PyObject *argument_spec(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -247,8 +292,8 @@ static PyObject *argument_spec(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static PyMethodDef launcher_methods[] = {
-    {"launch", (PyCFunction)(void (*)(void))launcher_launch, METH_FASTCALL,
-     "launch(fn, grid, warmup, args, kwargs): returns the CompiledKernel."},
+    {"launch", launcher_launch, METH_VARARGS, "launch(fn, grid, warmup, args, kwargs): returns the CompiledKernel."},
+    {"on_grid", (PyCFunction)(void (*)(void))launcher_on_grid, METH_FASTCALL, "on_grid(fn, grid): fn[grid]."},
     {NULL},
 };
 

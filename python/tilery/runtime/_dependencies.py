@@ -34,9 +34,12 @@ class Watch(NamedTuple):
         return self._replace(value=self.now())
 
 
+def _inner_names(code: CodeType) -> set[str]:
+    return {name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant)}
+
+
 def _names(code: CodeType) -> set[str]:
-    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(code.co_freevars, *inner)
+    return {*code.co_names, *code.co_freevars, *_inner_names(code)}
 
 
 def _mentions(fn: JITCallable) -> Iterator[tuple[str, Watch]]:
@@ -44,8 +47,8 @@ def _mentions(fn: JITCallable) -> Iterator[tuple[str, Watch]]:
 
     That is more than it uses, which can only cost a compilation. It is far quicker than walking the syntax.
     """
-    code = fn._definition.__code__ if fn._edited_src is None else compile(fn.src, fn.__name__, "exec")
-    names, cells = sorted(_names(code)), fn._cells()
+    found = _names(fn._definition.__code__) if fn._edited_src is None else _inner_names(compile(fn.src, "", "exec"))
+    names, cells = sorted(found), fn._cells()
     watches = [
         (name, Watch(cells[name], "cell_contents", None) if name in cells else Watch(fn.__globals__, name, None))
         for name in names

@@ -10,7 +10,7 @@ import math
 import time
 from _thread import get_ident
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from types import FunctionType
 from typing import Any
 
@@ -28,6 +28,8 @@ _QUANTILES = (0.5, 0.2, 0.8)
 _OPTIONS = ("num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override")
 
 Hook = Callable[..., Any]
+
+_dtype_text = lru_cache(typed=True)(str)
 
 
 class Config:
@@ -300,8 +302,8 @@ class Autotuner(KernelInterface[Any]):
     def _config_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Config:
         if len(self.configs) == 1:
             return self.configs[0]
-        named = self.nargs | {name: value for name, value in kwargs.items() if name in self.arg_names}
-        dtypes = [str(value.dtype) for value in named.values() if hasattr(value, "dtype")]
+        named = self.nargs | {name: kwargs[name] for name in self.arg_names if name in kwargs}
+        dtypes = [_dtype_text(dtype) for value in named.values() if (dtype := getattr(value, "dtype", None)) is not None]
         key = (*[named[name] for name in self.keys if name in named], *dtypes)
         setting = _settings.current().autotune
         if key not in self.cache or self._chosen_by.get(key, setting) != setting:

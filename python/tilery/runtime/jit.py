@@ -181,26 +181,41 @@ class JITFunction(JITCallable, KernelInterface[T]):
         self.pre_run_hooks.append(hook)
 
     @cached_property
-    def _launch(self) -> Callable[..., Any]:
+    def _launcher(self) -> _core.Launcher:
         variadic = next((param.num for param in self.params if param._is_variadic), -1)
-        declared = tuple(param._declaration() for param in self.params)
-        return _core.Launcher(self.__name__, declared, variadic, self._watched).launch
+        return _core.Launcher(self.__name__, tuple(p._declaration() for p in self.params), variadic, self._watched)
+
+    def __getitem__(self, grid: Any) -> Any:
+        # Going straight to C saves a third of a launch, unless `run` has more to do or has been replaced.
+        if self.pre_run_hooks or getattr(self.run, "__func__", None) is not _plain_run:
+            return super().__getitem__(grid)
+        return self._launcher.on_grid(self, grid)
 
     def run(self, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         try:
             for hook in self.pre_run_hooks:
                 hook(*args, **kwargs)
             try:
-                return self._launch(self, grid, warmup, args, kwargs)
+                return self._launcher.launch(self, grid, warmup, args, kwargs)
             except ValueError as error:
-                from . import _staging
-
-                if not _staging.can_retry(error, warmup, self._always_interprets):
-                    raise
-            return _staging.retry(partial(self._launch, self, grid, warmup), (args, kwargs), warmup)
+                return self._recover(error, grid, warmup, args, kwargs)
         except USER_ERRORS as error:
             hide_frames(error)
             raise
+
+    def _recover(self, error: BaseException, grid: Any, warmup: bool, args: Any, kwargs: Any = None) -> Any:
+        """Launches again on copies if `error` is about device tensors that may be copied. Otherwise raises it."""
+        from . import _staging
+
+        try:
+            if not _staging.can_retry(error, warmup, self._always_interprets):
+                raise error
+            return _staging.retry(partial(self._launcher.launch, self, grid, warmup), (args, kwargs or {}), warmup)
+        except USER_ERRORS as failure:
+            hide_frames(failure)
+            raise
+        finally:
+            del error  # or it would hold the arguments in a cycle, through this frame
 
     def preload(self, specialization_data: str) -> Any:
         """Compiles the specialization that `knobs.runtime.jit_cache_hook` was once told about."""
@@ -211,11 +226,11 @@ class JITFunction(JITCallable, KernelInterface[T]):
         self._revalidate()
         return self._kernel_for(specialization, specialization.key(self, backend), backend, warmup=True)
 
-    def _specialize(self, key: tuple[Any, ...], values: tuple[Any, ...], kwargs: dict[str, Any], warmup: bool) -> Any:
+    def _specialize(self, key: tuple[Any, ...], values: tuple[Any, ...], warmup: bool, kwargs: Any = None) -> Any:
         """The launcher calls this when its key is new."""
         from ._specialization import Specialization
 
-        backend = _current_backend()
+        backend, kwargs = _current_backend(), kwargs or {}
         options = backend.parse_options(kwargs | {"debug": knobs.runtime.debug or kwargs.get("debug", self.debug)})
         for name in kwargs:
             if name not in vars(options) and name not in self.arg_names:
@@ -306,7 +321,7 @@ class JITFunction(JITCallable, KernelInterface[T]):
         """A copy starts with no kernels."""
         state = vars(self) | {"device_caches": _DeviceCaches(), "_used_globals": {}}
         state.update(_callees=[], _compiled_callees=[], _watched=[])
-        state.pop("_launch", None)
+        state.pop("_launcher", None)
         # Inductor takes out the Python function, to send the rest between processes.
         return state | ({"_definition": None, "_lines": None} if self.fn is None else {"hash": None})
 
@@ -315,6 +330,9 @@ class JITFunction(JITCallable, KernelInterface[T]):
 
     def __repr__(self) -> str:
         return f"JITFunction({self.module}:{self.__qualname__})"
+
+
+_plain_run = JITFunction.run
 
 
 def _as_list(names: Iterable[int | str] | None) -> list[int | str]:

@@ -44,13 +44,13 @@ def to_ragged_indices(batch_offset: Any, batch_size: Any, row: Any) -> Any:
 
 
 @jit
-def _offsets(batch_offset: Any, batch_size: Any, coords: Any, ragged_dim: tl.constexpr) -> Any:
+def _offsets(batch_offset: Any, batch_size: Any, coords: Any, ragged_dim: Any) -> Any:
     back, forward, row = to_ragged_indices(batch_offset, batch_size, coords[ragged_dim])
     return [back, forward] + coords[:ragged_dim] + [row] + coords[ragged_dim + 1 :]
 
 
 @jit
-def load_ragged(TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, ragged_dim: tl.constexpr = 0) -> Any:
+def load_ragged(TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, ragged_dim: Any = 0) -> Any:
     """The block at `coords` of the batch that has `batch_size` rows from `batch_offset`; zeros beyond the batch."""
     tl.static_assert(len(coords) + 2 == len(TMA.block_shape), "the descriptor must be from create_ragged_descriptor")
     return TMA.load(_offsets(batch_offset, batch_size, coords, ragged_dim)).reshape(TMA.block_shape[2:])
@@ -58,7 +58,7 @@ def load_ragged(TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, ragge
 
 @jit
 def store_ragged(
-    TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, data: Any, ragged_dim: tl.constexpr = 0
+    TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, data: Any, ragged_dim: Any = 0
 ) -> None:
     """Stores a block, less its rows beyond the batch."""
     TMA.store(_offsets(batch_offset, batch_size, coords, ragged_dim), data.reshape(TMA.block_shape))
@@ -66,7 +66,7 @@ def store_ragged(
 
 @jit
 def atomic_add_ragged(
-    TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, data: Any, ragged_dim: tl.constexpr = 0
+    TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, data: Any, ragged_dim: Any = 0
 ) -> None:
     """Adds a block atomically, less its rows beyond the batch."""
     TMA.atomic_add(_offsets(batch_offset, batch_size, coords, ragged_dim), data.reshape(TMA.block_shape))

@@ -66,9 +66,10 @@ typedef TlySleefF64 Vector_double;
 #define DIRECTED(symbol, nearest, Real, arity, direction) \
     KERNEL(symbol) {                                      \
         volatile TlyExternFn opaque = run_##nearest;      \
-        tly_set_direction(direction);                     \
+        fenv_t saved;                                     \
+        tly_set_direction(direction, &saved);             \
         opaque(out, operands, lanes);                     \
-        tly_set_direction(TLY_TO_NEAREST);                \
+        fesetenv(&saved);                                 \
     }
 
 #define ALIAS(symbol, row)

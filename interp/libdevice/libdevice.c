@@ -2,14 +2,14 @@
 #include <string.h>
 
 #include "interp/libdevice/table.h"
+#include "interp/platform.h"
 
 static const TlyExternRow *table_for(const char *isa) {
+    if (!isa) isa = tly_runnable_isa(0)->name;
 #ifdef __x86_64__
-    if (!isa && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) isa = "avx2";
-    if (isa && strcmp(isa, "avx512") == 0) return tly_libdevice_avx512;
-    if (isa && strcmp(isa, "avx2") == 0) return tly_libdevice_avx2;
+    if (strcmp(isa, "avx512") == 0) return tly_libdevice_avx512;
+    if (strcmp(isa, "avx2") == 0) return tly_libdevice_avx2;
 #endif
-    (void)isa;
     return tly_libdevice_portable;
 }
 

@@ -1,9 +1,8 @@
 #include "interp/libdevice/rounding.h"
 
-#include <fenv.h>
-
-void tly_set_direction(TlyDirection direction) {
+void tly_set_direction(TlyDirection direction, fenv_t *saved) {
     static const int modes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
+    fegetenv(saved);
     fesetround(modes[direction]);
 }
 

@@ -1,13 +1,15 @@
 /* The four IEEE rounding directions, and NVIDIA's conversions between integers and floats. */
 #pragma once
 
+#include <fenv.h>
+
 #include "compiler/ir/number.h"
 
 typedef enum { TLY_TO_NEAREST, TLY_TO_ZERO, TLY_DOWNWARD, TLY_UPWARD } TlyDirection;
 
-/* Sets this thread's rounding mode; the caller goes back to TLY_TO_NEAREST. C compilers assume that mode, so only
+/* Sets this thread's rounding mode; the caller ends it with fesetenv(saved). C compilers assume the default, so only
  * plain arithmetic, behind a call that cannot be inlined, may run in between. */
-void tly_set_direction(TlyDirection direction);
+void tly_set_direction(TlyDirection direction, fenv_t *saved);
 
 static inline double tly_round_to_integral(double value, TlyDirection direction) {
     switch (direction) {

@@ -139,9 +139,10 @@ static void run_floats(const PtxInstruction *instruction, PtxStrip *strip, volat
     for (unsigned part = 0; part < instruction->type->parts; part++) {
         for (unsigned source = 0; source < instruction->source_count; source++)
             tly_ptx_unpack(instruction, instruction->type, part, strip->in[source], values[source], strip->count);
-        if (directed) tly_set_direction(instruction->direction);
+        fenv_t saved;
+        if (directed) tly_set_direction(instruction->direction, &saved);
         loop(instruction, values, strip->count);
-        if (directed) tly_set_direction(TLY_TO_NEAREST);
+        if (directed) fesetenv(&saved);
         tly_ptx_pack(instruction, part, values[0], strip->out[0], strip->count);
     }
 }

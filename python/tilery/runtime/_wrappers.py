@@ -65,6 +65,10 @@ class TensorWrapper:
     def data(self) -> Any:
         return self.base.data
 
+    @data.setter
+    def data(self, value: Any) -> None:
+        self.base.data = value
+
     @property
     def device(self) -> Any:
         return self.base.device

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 
@@ -61,7 +62,7 @@ class TensorWrapper:
         self.base = base
         self.dtype = dtype
 
-    @property
+    @cached_property  # callers assign to it, as they do to a tensor's
     def data(self) -> Any:
         return self.base.data
 

@@ -1,0 +1,192 @@
+"""Seeded random kernels against NumPy. They hunt for a shortcut of the interpreter that changes a result."""
+
+import random
+
+import numpy as np
+import pytest
+from snippets import define
+
+import tilery
+from tilery.runtime.errors import OutOfBoundsError
+
+SHAPES = [(1, 8), (8, 1), (2, 2), (4, 16), (16, 4), (32, 128), (128, 32)]
+SCALARS = [0, 1, -1, 2, 3, 7, 16, -20, 100, 2**31 - 5, -(2**31) + 3, 2**28]
+
+
+def jit(parameters, lines):
+    scalars = [name for name in parameters if name.startswith("s")]
+    body = "\n".join(f"    {line}" for line in lines)
+    source = f"@tilery.jit(do_not_specialize={scalars})\ndef kernel({', '.join(parameters)}):\n{body}\n"
+    return define(source)["kernel"], source
+
+
+def quotient(a, b):
+    a, b = a.astype(object), b.astype(object)
+    magnitude = abs(a) // np.where(b == 0, 1, abs(b))
+    return np.where(b == 0, -1, np.where((a < 0) == (b < 0), magnitude, -magnitude))
+
+
+def wrap(values, dtype):
+    return (np.asarray(values, object) % 2**64).astype(np.uint64).astype(dtype)
+
+
+class Program:
+    """Builds a kernel's text and its expected values side by side."""
+
+    def __init__(self, seed):
+        self.rng = rng = random.Random(seed)
+        self.shape = rows, columns = rng.choice(SHAPES)
+        self.scalars = [rng.choice(SCALARS) for _ in range(4)]
+        self.table = np.array([rng.randrange(-9, 40) for _ in range(max(self.shape))], np.int32)
+        self.lines = [f"r = tl.arange(0, {rows})[:, None]", f"c = tl.arange(0, {columns})[None, :]"]
+        self.ints, self.masks = [], []
+        self.add("r", np.arange(rows, dtype=np.int32)[:, None])
+        self.add("c", np.arange(columns, dtype=np.int32)[None, :])
+        self.add("tl.load(table + r)", self.table[:rows, None])
+        self.add("tl.load(table + c)", self.table[None, :columns])
+        for index, value in enumerate(self.scalars):
+            self.add(f"tl.full((1, 1), s{index}, tl.int32)", np.full((1, 1), value, np.int32))
+        self.add("v0 < v4", self.ints[0][1] < self.ints[4][1])
+
+    def add(self, text, values):
+        name = f"v{len(self.ints) + len(self.masks)}"
+        self.lines.append(f"{name} = {text}")
+        (self.masks if values.dtype == bool else self.ints).append((name, values))
+
+    def step(self):
+        rng = self.rng
+        (x, a), (y, b) = rng.choice(self.ints[-4:] + self.ints[:2]), rng.choice(self.ints)
+        (m, p), (n, q) = rng.choice(self.masks[-3:]), rng.choice(self.masks)
+        wide = np.promote_types(a.dtype, b.dtype)
+        left, right = np.broadcast_arrays(a.astype(wide), b.astype(wide))
+        to = rng.choice(["int8", "int16", "int32", "int64", "int64"])
+        sign = rng.choice(["<", "<=", ">", ">=", "==", "!="])
+        unsigned = f"u{wide}"
+        choices = [
+            lambda: (f"{x} + {y}", left + right),
+            lambda: (f"{x} + {y}", left + right),
+            lambda: (f"{x} - {y}", left - right),
+            lambda: (f"{x} * {y}", left * right),
+            lambda: (f"{x} << 2", a << 2),
+            lambda: (f"{x} // {y}", wrap(quotient(left, right), wide)),
+            lambda: (f"{x} % {y}", wrap(np.where(right == 0, -1, left - quotient(left, right) * right), wide)),
+            lambda: (f"tl.minimum({x}, {y})", np.minimum(left, right)),
+            lambda: (f"tl.maximum({x}, {y})", np.maximum(left, right)),
+            lambda: (f"{x}.to(tl.{to})", a.astype(to)),
+            lambda: (f"{x}.to(tl.u{a.dtype}).to(tl.int64)", a.astype(f"u{a.dtype}").astype(np.int64)),
+            lambda: (f"{x} {sign} {y}", eval(f"a {sign} b", {"a": a, "b": b})),
+            lambda: (
+                f"{x}.to(tl.{wide}).to(tl.{unsigned}) {sign} {y}.to(tl.{wide}).to(tl.{unsigned})",
+                eval(f"a {sign} b", {"a": left.astype(unsigned), "b": right.astype(unsigned)}),
+            ),
+            lambda: (f"{m} & {n}", p & q),
+            lambda: (f"{m} | {n}", p | q),
+            lambda: (f"tl.where({m}, {x}, {y})", np.where(p, left, right)),
+            lambda: (f"tl.reshape(tl.trans({x}), {a.shape})", a.T.reshape(a.shape)),
+            lambda: (f"tl.reshape(tl.trans({m}), {p.shape})", p.T.reshape(p.shape)),
+            lambda: (f"tl.broadcast_to({x}, {self.shape})", np.broadcast_to(a, self.shape)),
+        ]
+        self.add(*rng.choice(choices)())
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_index_arithmetic(seed):
+    program = Program(seed)
+    for _ in range(25):
+        program.step()
+    values = program.rng.sample(program.ints + program.masks, 20)
+    rows, columns = program.shape
+    stores = [f"tl.store(out + {i * rows * columns} + r * {columns} + c, {v[0]})" for i, v in enumerate(values)]
+    kernel, source = jit(["out", "table", "s0", "s1", "s2", "s3"], program.lines + stores)
+    for optimize in (True, False):
+        out = np.zeros((len(values), rows, columns), np.int64)
+        with tilery.settings(optimize=optimize):
+            kernel[(1,)](out, program.table, *program.scalars)
+        for got, (name, want) in zip(out, values, strict=True):
+            assert (got == want).all(), f"{name} with {program.scalars}\n{source}"
+
+
+@pytest.mark.parametrize("seed", range(300))
+def test_accesses_touch_the_live_lanes_and_raise_if_one_is_outside(seed):
+    rng = random.Random(seed)
+    rows, columns = rng.choice(SHAPES)
+    kind = rng.choice(["load", "store", "atomic_add"])
+    dtype = rng.choice(["int32", "float32", "int64"] + ([] if kind == "atomic_add" else ["int8", "float16"]))
+    r, c = np.arange(rows)[:, None], np.arange(columns)[None, :]
+    table = np.array([rng.randrange(rows) for _ in range(max(rows, columns))], np.int32)
+    by_row, by_column = rng.choice([(columns, 1), (columns + 3, 1), (1, rows), (-columns, 1), (0, 1), (2, 0), (3, -2)])
+    scope = {"r": r, "c": c, "tr": table[r], "tc": table[c], "s0": by_row, "s1": by_column}
+    scope |= {"s2": rng.randrange(rows + 2), "s3": rng.randrange(columns + 2)}
+    offsets = f"{rng.choice(['r', 'r', 'tr'])} * s0 + {rng.choice(['c', 'c', 'c', 'tc'])} * s1"
+    terms = ["r < s2", "c < s3", "c >= s2", "r * 2 > s3", "tr % 2 == 0", "tc % 3 != 0", "r >= c", "r >= 0"]
+    mask = " & ".join(f"({term})" for term in rng.sample(terms, rng.randint(1, 3)))
+    at, live = np.broadcast_arrays(eval(offsets, scope), eval(mask, scope))
+    start = -int(at[live].min(initial=0)) - (rng.random() < 0.1)
+    at = at + start
+    memory = (np.arange(max(1, at[live].max(initial=0) + (rng.random() < 0.9))) % 101).astype(dtype)
+    tile = (np.arange(rows * columns) % 7 + 1).astype(dtype).reshape(rows, columns)
+
+    lines = [
+        f"r = tl.arange(0, {rows})[:, None]",
+        f"c = tl.arange(0, {columns})[None, :]",
+        "tr, tc = tl.load(table + r), tl.load(table + c)",
+        f"mine, theirs = tile + r * {columns} + c, memory + ({offsets} + s4)",
+        {
+            "load": f"tl.store(mine, tl.load(theirs, {mask}, tl.load(mine)))",
+            "store": f"tl.store(theirs, tl.load(mine), {mask})",
+            "atomic_add": f"tl.store(mine, tl.atomic_add(theirs, tl.load(mine), {mask}))",
+        }[kind],
+    ]
+    kernel, source = jit(["memory", "tile", "table", "s0", "s1", "s2", "s3", "s4"], lines)
+    got_memory, got_tile = memory.copy(), tile.copy()
+    arguments = (got_memory, got_tile, table, by_row, by_column, scope["s2"], scope["s3"], start)
+    if ((at[live] < 0) | (at[live] >= memory.size)).any():
+        with pytest.raises(OutOfBoundsError):
+            kernel[(1,)](*arguments)
+    else:
+        kernel[(1,)](*arguments)
+        for lane in np.ndindex(rows, columns):
+            if not live[lane]:
+                tile[lane] *= kind != "atomic_add"
+            elif kind == "load":
+                tile[lane] = memory[at[lane]]
+            elif kind == "store":
+                memory[at[lane]] = tile[lane]
+            else:
+                tile[lane], memory[at[lane]] = memory[at[lane]], memory[at[lane]] + tile[lane]
+    assert (got_memory == memory).all() and (got_tile == tile).all(), source
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_runs_of_ops_on_large_tiles(seed):
+    """Queued ops, reused buffers and borrowed loads, with stores to the loaded memory in between."""
+    rng = random.Random(seed)
+    rows, columns = rng.choice([(16, 256), (64, 64), (256, 16), (2, 4096)])
+    memory = np.random.default_rng(seed).integers(-9, 9, (2, rows, columns)).astype(np.float32)
+    got, values = memory.copy(), [memory[0].copy(), memory[1].copy()]
+    lines = [f"at = memory + tl.arange(0, {rows})[:, None] * {columns} + tl.arange(0, {columns})[None, :]"]
+    lines += ["v0 = tl.load(at)", f"v1 = tl.load(at + {rows * columns})"]
+    for _ in range(40):
+        i, j = rng.randrange(max(0, len(values) - 3), len(values)), rng.randrange(len(values))
+        a, b, axis, half = values[i], values[j], rng.randrange(2), rng.randrange(2)
+        if rng.random() < 0.1:
+            lines.append(f"tl.store(at + {half * rows * columns}, v{i})")
+            memory[half] = a
+            continue
+        text, value = rng.choice(
+            [
+                (f"v{i} + v{j}", a + b),
+                (f"v{i} * 0.5 - v{j}", a * 0.5 - b),
+                (f"tl.where(v{i} < v{j}, v{i}, 3.0)", np.where(a < b, a, 3)),
+                (f"(v{i} * 0.25).to(tl.float16).to(tl.float32)", (a * 0.25).astype(np.float16).astype(np.float32)),
+                (f"v{i} - tl.max(v{j}, {axis}, keep_dims=True)", a - b.max(axis, keepdims=True)),
+                (f"tl.load(at + {half * rows * columns})", memory[half].copy()),
+            ]
+        )
+        lines.append(f"v{len(values)} = {text}")
+        values.append(value)
+    lines.append(f"tl.store(at, v{len(values) - 1} + v0)")
+    memory[0] = values[-1] + values[0]
+    kernel, source = jit(["memory"], lines)
+    kernel[(1,)](got)
+    assert np.array_equal(got, memory), source

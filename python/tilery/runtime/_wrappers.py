@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 
@@ -62,7 +61,7 @@ class TensorWrapper:
         self.base = base
         self.dtype = dtype
 
-    @cached_property  # callers assign to it, as they do to a tensor's
+    @property
     def data(self) -> Any:
         return self.base.data
 

@@ -13,6 +13,8 @@ from typing import Any
 # Tilery follows 3.6, and accepts later names. Libraries distrust 3.4.0 to 3.7.0 for faults of Triton's own.
 TRITON_VERSION = "3.7.1"
 
+_STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_startup")
+
 
 def _renamed(name: str, old: str, new: str) -> str | None:
     return new + name[len(old) :] if name.partition(".")[0] == old else None
@@ -75,11 +77,13 @@ def alias_triton() -> None:
     for name, module in list(sys.modules.items()):
         if alias := _renamed(name, "tilery", "triton"):
             sys.modules[alias] = module
+    # Inductor gives its compile workers this process's path, and they must have the alias too.
+    if _STARTUP not in sys.path:
+        sys.path.insert(1, _STARTUP)
     tilery.__version__ = TRITON_VERSION  # type: ignore[attr-defined]
 
 
 def pass_to_children(environment: MutableMapping[str, str]) -> None:
     """Has every Python that starts in this environment alias Triton, through _startup/sitecustomize.py."""
-    startup = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_startup")
-    others = [entry for entry in environment.get("PYTHONPATH", "").split(os.pathsep) if entry != startup]
-    environment["PYTHONPATH"] = os.pathsep.join([startup, *others] if others != [""] else [startup])
+    others = [entry for entry in environment.get("PYTHONPATH", "").split(os.pathsep) if entry != _STARTUP]
+    environment["PYTHONPATH"] = os.pathsep.join([_STARTUP, *others] if others != [""] else [_STARTUP])

@@ -148,6 +148,10 @@ def test_fake_cuda(python):
         assert x.grad.tolist() == [2] * 4 and x.abs().max() < 1e-6
         assert ThreadPoolExecutor().submit(launch, x.grad).result().tolist() == [4] * 4
 
+        weight, bias = (torch.ones(8, dtype=torch.half, requires_grad=True) for _ in range(2))
+        torch.nn.functional.layer_norm(torch.randn(30000, 8).half(), (8,), weight, bias).sum().backward()
+        assert bias.grad.tolist() == [30000] * 8
+
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         start.record()
         with torch.device("cuda"), torch.autocast("cuda"), torch.cuda.stream(torch.cuda.Stream()):

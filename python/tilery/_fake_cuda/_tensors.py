@@ -15,6 +15,9 @@ from . import _queries
 _CPU = torch.device("cpu")
 _Generator = torch.Generator
 
+# On the CPU these sum the gradients of 16-bit weights in 16 bits, and so are a poor reference. CUDA's use 32.
+_SUMMED_IN_FP32 = (torch.layer_norm, torch.group_norm, torch.nn.functional.layer_norm, torch.nn.functional.group_norm)
+
 
 def _on_host(device: Any) -> Any:
     if isinstance(device, torch.device):
@@ -22,6 +25,10 @@ def _on_host(device: Any) -> Any:
     if isinstance(device, str):
         return _CPU if device.partition(":")[0] == "cuda" else device
     return _CPU if type(device) is int else device
+
+
+def _widened(value: Any) -> Any:
+    return value.float() if isinstance(value, torch.Tensor) and value.dtype in (torch.half, torch.bfloat16) else value
 
 
 class _Mode(TorchFunctionMode):
@@ -37,6 +44,8 @@ class _Mode(TorchFunctionMode):
             return args[0]
         elif func is torch.Tensor.record_stream:
             return None
+        elif func in _SUMMED_IN_FP32 and args:
+            return func(*map(_widened, args), **{key: _widened(arg) for key, arg in kwargs.items()}).to(args[0].dtype)
         elif func is torch.device:
             # Scripts compare "cuda:0" with a tensor's device, but ask plain "cuda" for its type.
             device = func(*args, **kwargs)

@@ -17,6 +17,36 @@ static inline float narrow(double value, TlyDirection direction) {
     return nearest;
 }
 
+/* Lambert's continued fraction x / (1 + x^2 / (3 + x^2 / (5 + ...))), cut at 33 and written as one quotient. It is
+ * several times faster than SLEEF's tanh. Past 9.1 the result rounds to 1. */
+static inline float tanh_of_float(float value) {
+    static const double above[] = {1.0,
+                                   11628.0,
+                                   21366450.0,
+                                   14054850810.0,
+                                   4141161399375.0,
+                                   581419060472250.0,
+                                   37554385678684875.0,
+                                   959493919812553125.0,
+                                   6332659870762850625.0};
+    static const double below[] = {153.0,
+                                   581400.0,
+                                   611080470.0,
+                                   265034329560.0,
+                                   53835098191875.0,
+                                   5179915266025500.0,
+                                   216659917377028125.0,
+                                   3070380543400170000.0,
+                                   6332659870762850625.0};
+    double x = fabsf(value) > 9.1F ? copysignf(9.1F, value) : value, numerator = above[0], denominator = below[0];
+#pragma GCC unroll 8
+    for (size_t i = 1; i < TLY_COUNT(above); i++) {
+        numerator = numerator * (x * x) + above[i];
+        denominator = denominator * (x * x) + below[i];
+    }
+    return (float)(x * numerator / denominator);
+}
+
 static inline float canonical_float(float value) { return tly_from_bitsf(tly_canonicalf(value)); }
 static inline double canonical_double(double value) { return tly_from_bits(tly_canonical(value)); }
 #define CANONICAL(x) _Generic((x), float : canonical_float(x), double : canonical_double(x), default : (x))

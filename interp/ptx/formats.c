@@ -7,6 +7,15 @@ const PtxType tly_ptx_types[PTX_TYPE_COUNT] = {
 };
 
 enum { HALF_MANTISSA = 10, HALF_LEAST_EXPONENT = -14, SCALE_BIAS = 127, SCALE_NAN = 255 };
+enum { DOUBLE_MANTISSA = 52, DOUBLE_BIAS = 1023 };
+
+/* Without branches or calls, so that a loop of it is vectorized. */
+static inline float decode_half(uint32_t code) {
+    uint32_t magnitude = (code & 0x7fff) << 13;
+    float subnormal = (float)(int32_t)(code & 0x3ff) * 0x1p-24F;
+    uint32_t rebiased = magnitude + ((code & 0x7c00) == 0x7c00 ? 224 << 23 : 112 << 23);
+    return tly_from_bitsf((code & 0x7c00 ? rebiased : tly_to_bitsf(subnormal)) | (code & 0x8000) << 16);
+}
 
 /* A micro format is the low end of fp16, scaled, with fewer mantissa bits. */
 static unsigned micro_sign_bit(const PtxType *type) { return type->bits == 4 ? 3 : 5; }
@@ -15,7 +24,7 @@ static double decode(const PtxType *type, uint64_t code) {
     if (type->kind == PTX_FLOAT) return tly_float_decode(type->elem, code);
     if (type->kind == PTX_SCALE) return code == SCALE_NAN ? NAN : ldexp(1, (int)code - SCALE_BIAS);
     uint64_t half = tly_low_bits(code, micro_sign_bit(type)) << (HALF_MANTISSA - type->mantissa_bits);
-    double magnitude = tly_float_decode(TLY_F16, half) * (1 << (type->least_exponent - HALF_LEAST_EXPONENT));
+    double magnitude = (double)decode_half((uint32_t)half) * (1 << (type->least_exponent - HALF_LEAST_EXPONENT));
     return code >> micro_sign_bit(type) & 1 ? -magnitude : magnitude;
 }
 
@@ -29,6 +38,10 @@ void tly_ptx_unpack(const PtxInstruction *instruction, const PtxType *type, unsi
     unsigned shift = part * type->bits;
     if (type->bits == 32)
         for (size_t i = 0; i < count; i++) values[i] = tly_from_bitsf((uint32_t)(registers[i] >> shift));
+    else if (type->bits == 16 && type->elem == TLY_BF16)
+        for (size_t i = 0; i < count; i++) values[i] = tly_from_bitsf((uint32_t)(registers[i] >> shift) << 16);
+    else if (type->bits == 16)
+        for (size_t i = 0; i < count; i++) values[i] = decode_half((uint16_t)(registers[i] >> shift));
     else
         for (size_t i = 0; i < count; i++) values[i] = decode(type, tly_low_bits(registers[i] >> shift, type->bits));
     if (!flushes(instruction, type)) return;
@@ -41,8 +54,9 @@ static double round_to_format(const PtxInstruction *instruction, double value) {
     if (value == 0 || !isfinite(value)) return value;
     const PtxType *type = instruction->type;
     TlyDirection direction = instruction->direction;
-    int exponent = ilogb(value);
-    double unit = ldexp(1, TLY_MAX(exponent, type->least_exponent) - type->mantissa_bits);
+    int exponent = (int)(tly_to_bits(fabs(value)) >> DOUBLE_MANTISSA) - DOUBLE_BIAS;
+    exponent = TLY_MAX(exponent, type->least_exponent) - type->mantissa_bits;
+    double unit = tly_from_bits((uint64_t)(exponent + DOUBLE_BIAS) << DOUBLE_MANTISSA);
     double units = ptx_has(instruction, M(rna)) ? round(value / unit) : tly_round_to_integral(value / unit, direction);
     if (fabs(units * unit) <= type->largest) return units * unit;
     bool away = direction == TLY_TO_NEAREST || direction == (value < 0 ? TLY_DOWNWARD : TLY_UPWARD);

@@ -111,6 +111,12 @@ def test_argmax_and_argmin_take_the_first_tie(axis):
     check(tl.argmin, x, (axis, True, True), x.argmin(axis, keepdims=True).astype(np.int32))
 
 
+def test_argmax_skips_nans_unless_there_is_nothing_else():
+    x = np.array([[np.nan, 1, np.nan, 0], [np.nan] * 4], np.float32)
+    check(tl.argmax, x, (-1, True, True), np.array([[1], [0]], np.int32))
+    check(tl.argmin, x, (-1, True, True), np.array([[3], [0]], np.int32))
+
+
 def test_bitwise_reductions_and_cumprod():
     x = sample((4, 8), np.int32)
     check(tl.xor_sum, x, (1, True), np.bitwise_xor.reduce(x, 1, keepdims=True))

@@ -188,24 +188,17 @@ def _elementwise_min(a: Any, b: Any) -> Any:
 
 
 @jit
-def _first_greatest(a: Any, a_at: Any, b: Any, b_at: Any) -> Any:
-    a_wins = (a > b) | ((a == b) & (a_at < b_at))
-    return core.where(a_wins, a, b), core.where(a_wins, a_at, b_at)
-
-
-@jit
-def _first_least(a: Any, a_at: Any, b: Any, b_at: Any) -> Any:
-    a_wins = (a < b) | ((a == b) & (a_at < b_at))
-    return core.where(a_wins, a, b), core.where(a_wins, a_at, b_at)
-
-
-@jit
 def _reduce_with_position(input: Any, axis: Any, combine: Any, keep_dims: Any) -> Any:
+    """An extremum, and the first lane that has it. NaNs count only where there is nothing else."""
     if axis is None:
         positions = core.reshape(core.arange(0, input.numel), input.shape)
     else:
         positions = _positions(input.shape, _axis_of(input.shape, axis))
-    return core.reduce((input.to(_without_bfloat16(input.dtype)), positions), axis, combine, keep_dims=keep_dims)
+    values = input.to(_without_bfloat16(input.dtype))
+    best = core.reduce(values, axis, combine, keep_dims=keep_dims)
+    spread = best if keep_dims or axis is None else core.expand_dims(best, axis)
+    candidates = core.where((values == spread) | (spread != spread), positions, input.numel)
+    return best, core.reduce(candidates, axis, _elementwise_min, keep_dims=keep_dims)
 
 
 @core._tensor_member_fn
@@ -223,7 +216,7 @@ def max(
     lowest index, which `return_indices_tie_break_left=False` allows too.
     """
     if return_indices:
-        return _reduce_with_position(input, axis, _first_greatest, keep_dims)
+        return _reduce_with_position(input, axis, _elementwise_max, keep_dims)
     else:
         return core.reduce(input.to(_extremum_dtype(input.dtype)), axis, _elementwise_max, keep_dims=keep_dims)
 
@@ -239,7 +232,7 @@ def min(
 ) -> Any:
     """The least lane along `axis`, or of the whole tile. See `max` for types and indices."""
     if return_indices:
-        return _reduce_with_position(input, axis, _first_least, keep_dims)
+        return _reduce_with_position(input, axis, _elementwise_min, keep_dims)
     else:
         return core.reduce(input.to(_extremum_dtype(input.dtype)), axis, _elementwise_min, keep_dims=keep_dims)
 
@@ -248,14 +241,14 @@ def min(
 @jit
 def argmax(input: Any, axis: Any, tie_break_left: Any = True, keep_dims: Any = False) -> Any:
     """The index of the first greatest lane along `axis`."""
-    return _reduce_with_position(input, axis, _first_greatest, keep_dims)[1]
+    return _reduce_with_position(input, axis, _elementwise_max, keep_dims)[1]
 
 
 @core._tensor_member_fn
 @jit
 def argmin(input: Any, axis: Any, tie_break_left: Any = True, keep_dims: Any = False) -> Any:
     """The index of the first least lane along `axis`."""
-    return _reduce_with_position(input, axis, _first_least, keep_dims)[1]
+    return _reduce_with_position(input, axis, _elementwise_min, keep_dims)[1]
 
 
 @core._tensor_member_fn
@@ -322,20 +315,28 @@ def _from_keys(keys: Any, dtype: core.constexpr, shape: Any) -> Any:
 
 
 @jit
+def _order_pairs(keys: Any, distance: core.constexpr) -> Any:
+    """Of each two keys `distance` lanes apart, puts the lesser first."""
+    pairs = core.reshape(keys, [keys.numel // (2 * distance), 2, distance])
+    partners = ravel(pairs ^ xor_sum(pairs, 1, keep_dims=True))
+    is_second = (core.arange(0, keys.numel) & distance) != 0
+    return core.where(is_second, core.maximum(keys, partners), core.minimum(keys, partners))
+
+
+@jit
 def _merge_runs(
     keys: Any, run: core.constexpr, stride: core.constexpr, descending: core.constexpr, alternate: core.constexpr
 ) -> Any:
     """Sorts each bitonic run of `run` keys. With `alternate`, every second run goes the other way."""
-    lane = core.arange(0, keys.numel)
+    # Complementing keys reverses their order, so the network itself only ever sorts upward.
     if alternate:
-        falling = ((lane & (run * stride)) != 0) != descending
+        falling = ((core.arange(0, keys.numel) & (run * stride)) != 0) != descending
     else:
         falling = descending
+    keys = core.where(falling, ~keys, keys)
     for step in core.static_range(1, _log2(run) + 1):
-        partner = core.gather(keys, lane ^ ((run >> step) * stride), 0)
-        is_later = (lane & ((run >> step) * stride)) != 0
-        keys = core.where(is_later != falling, core.maximum(keys, partner), core.minimum(keys, partner))
-    return keys
+        keys = _order_pairs(keys, (run >> step) * stride)
+    return core.where(falling, ~keys, keys)
 
 
 @jit

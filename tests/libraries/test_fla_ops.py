@@ -3,6 +3,7 @@
 Tensors are [batch, time, head, feature]. Nearly all of these ops are one recurrence, with some terms left out.
 """
 
+import importlib
 from functools import partial
 
 import pytest
@@ -118,6 +119,33 @@ def variants(module, name, forms, inputs, reference, call=lambda op, *tensors: o
     ]
 
 
+def packed(op, *tensors):
+    """The batch as one row of sequences, which takes the kernels' variable-length path."""
+    out = op(*(x.flatten(0, 1)[None] for x in tensors), cu_seqlens=torch.arange(BATCH + 1) * TIME)
+    return (out[0] if isinstance(out, tuple) else out).unflatten(1, (BATCH, TIME))[0]
+
+
+def with_own_reference(family, name, reference, inputs, op_call=None, reference_call=None, refuses_fp32=False):
+    """A case for an op that is none of the above, against the plain PyTorch that the library has for it."""
+
+    def run(module, function, call, *tensors):
+        function = getattr(importlib.import_module(module), function)
+        out = call(function, *tensors) if call else function(*tensors)
+        return out[0] if isinstance(out, tuple) else out
+
+    op = partial(run, f"fla.ops.{family}", name, op_call)
+    naive = partial(run, f"fla.ops.{family}.naive", reference, reference_call or op_call)
+    return Case(name, inputs, op, naive, TF32, refuses_fp32=refuses_fp32)
+
+
+def square_qkv(make):
+    return [unit(make), unit(make), make(BATCH, TIME, HEADS, KEY)]
+
+
+def fractions(make, *features):
+    return make(BATCH, TIME, HEADS, *features, through=torch.sigmoid)
+
+
 CASES = [
     *variants(
         linear_attn,
@@ -211,6 +239,89 @@ CASES = [
         "fused_chunk parallel",
         lambda make: [make(BATCH, TIME, HEADS, size) for size in (16, 16, VALUE)],
         attend_by_taylor_series,
+    ),
+    Case(
+        "chunk_gla_packed", lambda make: [*qkv(make), gate(make, KEY)], partial(packed, gla.chunk_gla), recurrence, TF32
+    ),
+    Case(
+        "chunk_gated_delta_rule_packed",
+        lambda make: [*qkv(make), gate(make), step(make)],
+        partial(packed, gated_delta_rule.chunk_gated_delta_rule),
+        recurrence,
+        TF32,
+    ),
+    Case("parallel_attn_packed", qkv, partial(packed, attn.parallel_attn), attend, TF32),
+    with_own_reference("stickbreaking_attn", "parallel_stickbreaking_attn", "naive_stickbreaking_attn", square_qkv),
+    with_own_reference(
+        "gdn2",
+        "chunk_gdn2",
+        "naive_recurrent_gdn2",
+        lambda make: [*qkv(make), gate(make, KEY), fractions(make, KEY), fractions(make, VALUE)],
+    ),
+    with_own_reference(
+        "iso_kdn",
+        "chunk_iso_kdn",
+        "naive_recurrent_iso_kdn",
+        lambda make: [*qkv(make), gate(make, KEY), step(make), step(make)],
+        lambda op, q, k, *rest: op(q, F.normalize(k, dim=-1), *rest),
+    ),
+    with_own_reference(
+        "parallax",
+        "parallel_parallax",
+        "naive_parallax",
+        lambda make: [unit(make), *square_qkv(make)],
+        refuses_fp32=True,
+    ),
+    with_own_reference(
+        "path_attn",
+        "parallel_path_attn",
+        "naive_path_attn",
+        lambda make: [*square_qkv(make), unit(make), step(make), gate(make)],
+        lambda op, q, k, v, *rest: op(q, k, v, *(x.float() for x in rest), scale=SCALE),
+    ),
+    with_own_reference(
+        "precond_gated_delta_rule",
+        "chunk_precond_gated_delta_rule",
+        "naive_recurrent_precond_gated_delta_rule",
+        lambda make: [*square_qkv(make), gate(make), gate(make), step(make), step(make)],
+    ),
+    with_own_reference(
+        "mesa_net",
+        "chunk_mesa_net",
+        "naive_mesa_net_exact",
+        lambda make: [*square_qkv(make), gate(make), step(make), make(HEADS, KEY, through=lambda x: x.abs() + 0.5)],
+        reference_call=lambda op, q, k, v, g, beta, lamb: op(q, k, v, g, lamb, beta),
+    ),
+    with_own_reference(
+        "log_linear_attn",
+        "chunk_log_linear_attn",
+        "naive_log_linear_attn",
+        lambda make: [
+            make(BATCH, 128, 1, 64),
+            make(BATCH, 128, 1, 64),
+            make(BATCH, 128, 1, 64),
+            make(BATCH, 128, 1, through=lambda x: -x.abs() / 8),
+            make(BATCH, 128, 1, 8),
+        ],
+    ),
+    with_own_reference(
+        "abc",
+        "chunk_abc",
+        "naive_recurrent_abc",
+        lambda make: [make(BATCH, 64, HEADS, KEY) for _ in range(4)],
+        reference_call=lambda op, *tensors: op(*(x.transpose(1, 2) for x in tensors))[0].transpose(1, 2),
+    ),
+    with_own_reference(
+        "hc",
+        "fused_hc_post",
+        "naive_hc_post",
+        lambda make: [make(2, 9, 4, 200), make(2, 9, 200), make(2, 9, 4), make(2, 9, 4, 4)],
+    ),
+    with_own_reference(
+        "slstm",
+        "fused_recurrent_slstm",
+        "naive_recurrent_slstm",
+        lambda make: [make(BATCH, 20, 4, HEADS, KEY), make(HEADS, 4, KEY, KEY, through=lambda x: x / 8)],
     ),
 ]
 

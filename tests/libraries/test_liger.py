@@ -15,7 +15,11 @@ from library_cases import (
     rotate,
     softmax,
 )
+from liger_kernel.ops.experimental.embedding import LigerEmbeddingFunction
+from liger_kernel.ops.fused_moe import LigerFusedMoEFunction
+from liger_kernel.ops.llama4_rope import LigerLlama4RopeFunction
 from liger_kernel.transformers import functional as liger
+from liger_kernel.transformers.grpo_loss import triton_grpo_loss
 
 ROWS, WIDTH, CLASSES = 37, 200, 1003  # none is a power of two
 
@@ -68,7 +72,55 @@ def head(make):
     return [make(ROWS, 64), make(CLASSES, 64, through=lambda w: w / 4)]
 
 
+def complex_rope(q, k, angle):
+    turn = torch.polar(torch.ones_like(angle), angle)[:, None]
+    return tuple(torch.view_as_real(torch.view_as_complex(x.unflatten(-1, (-1, 2))) * turn).flatten(-2) for x in (q, k))
+
+
+def experts(make):
+    routes = make(ROWS, 5).float().topk(2).indices.int()
+    weights = [make(5, *shape, through=lambda w: w / 8) for shape in [(96, 64), (64, 48)]]
+    return [make(ROWS, 64), *weights, routes, make(ROWS, 2, through=softmax)]
+
+
+def mixture_of_experts(x, gate_up, down, routes, weights):
+    gate, up = (gate_up[routes] @ x[:, None, :, None]).chunk(2, -2)
+    return ((down[routes] @ (F.silu(gate) * up))[..., 0] * weights[..., None]).sum(1)
+
+
+def grpo(logits, tokens, advantages, reference):
+    chosen = log_softmax(logits[:, :-1] / 0.9).gather(-1, tokens[..., None])[..., 0]
+    gap = reference - chosen
+    return 0.04 * (gap.exp() - gap - 1) - (chosen - chosen.detach()).exp() * advantages[:, None]
+
+
 CASES = [
+    Case(
+        "llama4_rope",
+        lambda make: [make(2, 19, 6, 32), make(2, 19, 3, 32), make(19, 16).detach()],
+        lambda q, k, angle: LigerLlama4RopeFunction.apply(q, k, torch.exp(1j * angle.float())),
+        complex_rope,
+    ),
+    Case(
+        "embedding",
+        lambda make: [*rows(make), make.labels(90, ROWS).clamp(0)],
+        LigerEmbeddingFunction.apply,
+        lambda table, ids: table[ids],
+    ),
+    Case("fused_moe", experts, LigerFusedMoEFunction.apply, mixture_of_experts, TF32),
+    Case(
+        "grpo_loss",
+        lambda make: [
+            make(2, 10, CLASSES),
+            make.labels(18, CLASSES).clamp(0).view(2, 9),
+            make(2).detach(),
+            make(2, 9).detach() - 7,
+        ],
+        lambda x, tokens, advantages, reference: triton_grpo_loss(
+            x, None, reference.float(), tokens, advantages.float()
+        )[0],
+        grpo,
+    ),
     Case(
         "rms_norm",
         lambda make: [*rows(make), make(WIDTH)],

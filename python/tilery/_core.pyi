@@ -4,6 +4,7 @@ from typing import Any
 
 version: str
 MAX_LANES: int
+Tensor: Any
 Walker: Any
 
 class Module:

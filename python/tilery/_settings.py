@@ -149,7 +149,7 @@ def settings(
     target: whose branches and limits apply: "cpu", or a GPU such as "sm_90" or "gfx942".
     threads: how many threads share the programs of a launch.
     """
-    given = {name: value for name, value in locals().items() if value is not None}
+    given = {name: value for name, value in dict(locals()).items() if value is not None}
     overrides = {name: _parse(name, value, name) for name, value in given.items()}
     token = _scope.set(_Scope(_scope.get().overrides | overrides))
     try:

@@ -9,7 +9,7 @@ import pytest
 
 import tilery
 import tilery.language as tl
-from tilery.runtime import _staging
+from tilery.runtime import _arguments
 from tilery.runtime.errors import OutOfBoundsError
 from tilery.tools.ragged_tma import atomic_add_ragged, create_ragged_descriptor, load_ragged, store_ragged
 from tilery.tools.tensor_descriptor import TensorDescriptor
@@ -139,6 +139,7 @@ def test_pointer_tables_find_arrays_wherever_they_are_held():
 
 def test_a_wild_or_freed_address_in_a_table_raises():
     out, tensor = np.zeros(1, np.float32), torch.ones(1 << 24)
+    gc.collect()
     table = np.array([tensor.data_ptr()])
     through_table[(1,)](out, table)
     del tensor
@@ -166,13 +167,26 @@ def test_device_arrays_are_refused_by_name():
     assert double.warmup(torch.zeros(4, device="meta"), 4, grid=(1,)).src.signature["x"] == "*fp32"
 
 
-def test_staged_views_of_one_storage_share_one_copy():
-    whole, copies = torch.arange(8.0), _staging._Copies()
-    low, high = copies.on_host(whole[:4]), copies.on_host(whole[4:])
-    double[(1,)](high, 4)
-    assert (element(low, 7), whole[7]) == (14, 7)
-    copies.write_back()
-    assert whole.tolist() == [0, 1, 2, 3, 8, 10, 12, 14]
+def test_device_tensors_are_copied_storage_by_storage(monkeypatch):
+    """With no GPU at hand, a subclass plays the part of a device tensor."""
+
+    @tilery.jit
+    def kernel(views, descriptor):
+        tl.store(views[1], 100.0)
+        tl.store(views[0], tl.load(views[0] + 4) + tl.sum(descriptor.load([0])))
+
+    monkeypatch.setattr(_arguments, "is_on_host", lambda tensor: not isinstance(tensor, Subclass))
+    whole, ones = torch.arange(8.0).as_subclass(Subclass), torch.ones(4).as_subclass(Subclass)
+    args = ((whole[:4], whole[4:]), TensorDescriptor.from_tensor(ones, [4]))
+    with pytest.raises(ValueError, match="TILERY_INTERPRET"):
+        kernel[(1,)](*args)
+    with tilery.settings(interpret=True):
+        compiled = kernel[(1,)](*args)
+    assert whole.tolist() == [104, 1, 2, 3, 100, 5, 6, 7]
+    ones *= 2
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    compiled[(1,)](*args)
+    assert whole[0] == 108
 
 
 @pytest.mark.parametrize("convert", [np.asarray, torch.from_numpy])

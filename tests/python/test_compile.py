@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import math
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -64,6 +65,16 @@ def test_other_text_is_refused(name, message, tmp_path):
     (tmp_path / name).write_text("module {\n  nonsense\n}")
     with pytest.raises(tilery.CompilationError, match=message):
         tilery.compile(tmp_path / name)
+
+
+def test_a_kernel_survives_pickling_as_inductor_does_it(scale):
+    x = np.ones(4, np.float32)
+    kernel = scale.warmup(x, 2.0, 1, 4, grid=(1,))
+    scale.fn = scale.__globals__ = None
+    copy = tilery.compiler.CompiledKernel.__new__(type(kernel))
+    vars(copy).update(pickle.loads(pickle.dumps(vars(kernel) | {"metadata": None})), metadata=kernel.metadata)
+    copy.run(1, 1, 1, 0, None, None, None, None, None, x, 2.0, 1, 4)
+    assert (x == 2).all()
 
 
 @tilery.jit

@@ -116,9 +116,13 @@ def _off_host(device: Any) -> DeviceArrayError:
     )
 
 
+def is_on_host(tensor: Any) -> bool:
+    return tensor.untyped_storage().device.type == "cpu"
+
+
 def _resolve_torch(tensor: Any) -> Memory:
     storage = tensor.untyped_storage()
-    if storage.device.type != "cpu":
+    if not is_on_host(tensor):
         raise _off_host(storage.device)
     return Memory(tensor.dtype, tensor.data_ptr(), storage.data_ptr(), storage.nbytes(), False, storage)
 

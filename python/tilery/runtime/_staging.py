@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import _settings
 from ..tools.tensor_descriptor import TensorDescriptor
-from ._arguments import DeviceArrayError
+from . import _arguments
 from ._wrappers import MockTensor, TensorWrapper, is_torch_tensor
 
 
@@ -22,7 +22,7 @@ def _replace_tensors(value: Any, replace: Callable[[Any], Any]) -> Any:
         twin = copy.copy(value)
         twin.base = _replace_tensors(value.base, replace)
         return twin
-    return replace(value) if is_torch_tensor(value) and value.untyped_storage().device.type != "cpu" else value
+    return replace(value) if is_torch_tensor(value) and not _arguments.is_on_host(value) else value
 
 
 class _Copies:
@@ -51,7 +51,7 @@ class _Copies:
 
 
 def can_retry(error: BaseException, warmup: bool = False, interpret: bool = False) -> bool:
-    return isinstance(error, DeviceArrayError) and (warmup or interpret or _settings.interprets_device_arrays())
+    return isinstance(error, _arguments.DeviceArrayError) and (warmup or interpret or _settings.interprets_device_arrays())
 
 
 def retry(launch: Callable[..., Any], arguments: tuple[Any, ...], warmup: bool = False) -> Any:

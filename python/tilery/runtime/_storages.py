@@ -57,10 +57,10 @@ def _searches() -> Iterator[Iterable[Any]]:
     """Places to look, cheapest first."""
     yield list(_found_before.values())
     yield _instances(gc.get_objects(0) + gc.get_objects(1), _array_classes())
-    everything = gc.get_objects()
-    yield _instances(everything, _array_classes())
+    # The list of all objects is not kept: it would hold every one of them in a cycle, through this frame.
+    yield _instances(gc.get_objects(), _array_classes())
     yield _in_frames()
-    yield _held_by(everything)
+    yield _held_by(gc.get_objects())
 
 
 def _memory(array: Any) -> Memory | None:

@@ -201,8 +201,9 @@ class Autotuner(KernelInterface[Any]):
         failure = None
         try:
             kernel = self.fn.run(*args, **(kwargs if timed else kwargs | {"warmup": True}))
-            if not timed and kernel is not None:
-                (kernel.result() if isinstance(kernel, FutureKernel) else kernel)._init_handles()
+            kernel = kernel.result() if isinstance(kernel, FutureKernel) else kernel
+            if hasattr(kernel, "_init_handles"):
+                kernel._init_handles()
         except Exception as error:
             failure = error
             raise

@@ -372,5 +372,5 @@ def jit(
     do_not_specialize_on_alignment: parameters whose divisibility by 16 never does.
     debug: turns on device assertions and checks for overflow.
     """
-    options = {name: value for name, value in locals().items() if name != "fn"}
+    options = {name: value for name, value in dict(locals()).items() if name != "fn"}
     return partial(JITFunction, **options) if fn is None else JITFunction(fn, **options)

@@ -45,6 +45,8 @@ else
   core_install = {}
 endif
 core = shared_library('tilery', core_sources, link_whole: isa_libraries, include_directories: root,
+  # Tiles' headers are written a field at a time; reading them back as vectors stalls the processor.
+  c_args: cc.get_supported_arguments('-fno-tree-slp-vectorize'),
   dependencies: core_deps, link_args: cc.get_supported_link_arguments('-Wl,-Bsymbolic'), kwargs: core_install)
 
 if get_option('python')

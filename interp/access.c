@@ -13,10 +13,16 @@ bool tly_access_init(Access *access, const TlyOp *op, const Shape *shape, TlyEle
     access->shape = shape;
     access->elem = elem;
     access->writes = tly_op_has(op, TLY_WRITES);
-    access->pointer = *pointer;
-    if (pointer->form == PLAIN)
-        access->pointer = (Tile){pointer->buffer ? 0 : pointer->base, pointer->buffer, pointer->varies, pointer->origin, AFFINE};
-    access->mask = tly_as_box(mask, shape);
+    set_tile(&access->pointer, AFFINE, base_of(pointer), pointer->buffer, pointer->varies);
+    access->pointer.origin = pointer->origin;
+    set_box(&access->mask, mask, shape);
+    access->is_whole = !access->mask.buffer;
+    access->is_contiguous = !pointer->buffer;
+    for (unsigned axis = 0; axis < shape->axes; axis++) {
+        access->pointer.stride[axis] = stride_of(pointer, axis);
+        access->is_whole &= access->mask.high[axis] - access->mask.low[axis] == axis_extent(shape, axis);
+        access->is_contiguous &= access->pointer.stride[axis] == (int64_t)tly_elem_size(elem) << shape->shift[axis];
+    }
     return !mask || !is_uniform(mask) || mask->base;
 }
 
@@ -123,7 +129,9 @@ static bool box_is_inside(Program *program, Access *access) {
 }
 
 bool tly_access_lanes(Program *program, Access *access, const uint64_t **addresses, const uint8_t **live) {
-    Tile pointer = access->pointer, mask = access->mask;
+    Tile pointer, mask;
+    copy_tile(&pointer, &access->pointer);
+    set_box(&mask, &access->mask, access->shape);
     bool slopes = pointer.base != 0;
     for (unsigned axis = 0; axis < access->shape->axes; axis++) slopes |= pointer.stride[axis] != 0;
     if (!slopes) pointer.form = PLAIN;
@@ -147,14 +155,16 @@ bool tly_check_access(Program *program, Access *access) {
     access->low = access->high = 0;
     if (low > high || accept_range(program, access, low, high)) return true;
 
-    Buffer *checked = tly_new_buffer(program, lanes * sizeof *addresses);
+    Buffer *checked = new_buffer(program, lanes * sizeof *addresses);
     if (!checked) return false;
     uint64_t *copy = memcpy(checked->data, addresses, lanes * sizeof *addresses);
     for (size_t lane = 0; lane < lanes; lane++)
         if ((!live || live[lane]) && !tly_check_lane(program, access->op, access->pointer.origin, &copy[lane], size, access->writes, lane))
             return false;
-    access->pointer = plain(checked, shape_bits(access->shape), sizeof *copy);
+    set_plain(&access->pointer, checked, shape_bits(access->shape), sizeof *copy);
     access->pointer.form = AFFINE;
+    memset(access->pointer.stride, 0, sizeof access->pointer.stride);
+    access->is_contiguous = false;
     access->low = 0;
     access->high = UINT64_MAX;
     return true;

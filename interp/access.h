@@ -8,6 +8,8 @@ typedef struct {
     const Shape *shape;
     TlyElem elem;
     bool writes;
+    bool is_whole;      /* every lane is live */
+    bool is_contiguous; /* memory is laid out as the tile is */
     Tile pointer;       /* made affine */
     Tile mask;          /* made a box */
     uint64_t low, high; /* once checked: it touches nothing outside [low, high) */
@@ -42,11 +44,11 @@ bool tly_next_row(const Access *access, Row *row);
 static inline int64_t row_stride(const Access *access) { return access->pointer.stride[access->shape->axes - 1]; }
 static inline uint32_t row_bits(const Access *access) { return axis_bits(access->shape, access->shape->axes - 1); }
 
-/* These check the access. memory.c and atomic.c */
-bool tly_load(Program *program, Access *access, Tile other, Tile *out);
-bool tly_store(Program *program, Access *access, Tile values);
+/* These check the access. A NULL `other` is zero. memory.c and atomic.c */
+bool tly_load(Program *program, Access *access, const Tile *other, Tile *out);
+bool tly_store(Program *program, Access *access, const Tile *values);
 /* `expected` is NULL but for a compare-and-swap, and `old` is NULL if the result is not wanted. */
-bool tly_atomic(Program *program, Access *access, Tile values, const Tile *expected, Tile *old);
+bool tly_atomic(Program *program, Access *access, const Tile *values, const Tile *expected, Tile *old);
 
 /* After fork: a thread that no longer exists may have held a lock. */
 void tly_reset_atomic_locks(void);

@@ -112,7 +112,7 @@ static bool rows_are_vectors(const Access *access, size_t size) {
     return access->elem != TLY_I1;
 }
 
-bool tly_atomic(Program *program, Access *access, Tile values, const Tile *expected, Tile *old) {
+bool tly_atomic(Program *program, Access *access, const Tile *values, const Tile *expected, Tile *old) {
     TlyElem elem = access->elem;
     const Shape *shape = access->shape;
     Update update = {{expected ? TLY_OP_COUNT : update_op(access->op->attrs.atomic.kind, elem), elem, elem}, tly_elem_size(elem)};
@@ -120,16 +120,16 @@ bool tly_atomic(Program *program, Access *access, Tile values, const Tile *expec
     /* Releasing lets others write what this program has read; a relaxed update only changes its own lanes. */
     bool is_relaxed = access->op->attrs.atomic.ordering == TLY_RELAXED && shape->axes;
     tly_return_borrowed(program->worker, is_relaxed ? access->low : 0, is_relaxed ? access->high : UINT64_MAX);
-    Tile wanted = expected ? *expected : uniform(0), zeros = uniform(0);
-    if (!(update.values = tly_all_lanes(program, &values, shape, elem)) ||
-        (expected && !(update.expected = tly_all_lanes(program, &wanted, shape, elem))) ||
+    Tile zeros = uniform(0);
+    if (!(update.values = lanes_of(program, values, shape, elem)) ||
+        (expected && !(update.expected = lanes_of(program, expected, shape, elem))) ||
         (old && !(update.old = tly_all_lanes(program, &zeros, shape, elem))))
         return false;
     if (update.op.code != TLY_OP_COUNT && rows_are_vectors(access, update.size))
         update_rows(program, access, &update);
     else if (!update_lanes(program, access, &update))
         return false;
-    if (old) *old = plain(zeros.buffer, shape_bits(shape), update.size);
+    if (old) set_plain(old, zeros.buffer, shape_bits(shape), update.size);
     return true;
 }
 
@@ -139,7 +139,7 @@ HANDLER(atomic) {
     Access access;
     Tile old = uniform(0);
     if (tly_access_init(&access, instr->op, &instr->shape, instr->op->results[0]->type.elem, operand(program, instr, 0), mask) &&
-        !tly_atomic(program, &access, *operand(program, instr, compares ? 2 : 1), expected, instr->result_is_unused ? NULL : &old))
+        !tly_atomic(program, &access, operand(program, instr, compares ? 2 : 1), expected, instr->result_is_unused ? NULL : &old))
         return false;
     return set_result(program, instr, &old);
 }

@@ -2,20 +2,10 @@
  * while its result is still alive. */
 #include "interp/program.h"
 
-Buffer *tly_new_buffer(Program *program, size_t bytes) {
-    Worker *worker = program->worker;
-    unsigned log2_size = bytes <= BLOCK_BYTES ? LOG2_LEAST_BUFFER : 64 - __builtin_clzll(bytes - 1);
-    Buffer *buffer = worker->pool->free[log2_size];
-    if (buffer) {
-        worker->pool->free[log2_size] = buffer->next;
-    } else if (!(buffer = tly_pool_grow(worker->pool, log2_size))) {
-        tly_program_fail(program, TLY_ERROR_MEMORY, NULL, "out of memory for tiles");
-        return NULL;
-    }
-    buffer->data = buffer->bytes;
-    buffer->references = 1;
-    buffer->next = worker->temporaries;
-    return worker->temporaries = buffer;
+Buffer *tly_grow_pool(Program *program, unsigned log2_size) {
+    Buffer *buffer = tly_pool_grow(program->worker->pool, log2_size);
+    if (!buffer) tly_program_fail(program, TLY_ERROR_MEMORY, NULL, "out of memory for tiles");
+    return buffer;
 }
 
 static void stop_tracking(Worker *worker, uint32_t index) {

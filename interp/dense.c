@@ -86,7 +86,7 @@ static void copy_bits(Program *program, char *to, uint32_t to_varies, const Tile
 bool tly_spread(Program *program, Tile *tile, uint32_t varies, size_t size) {
     if (tile->buffer && tile->varies == varies) return true;
     size_t lanes = lanes_in(varies);
-    Buffer *buffer = tly_new_buffer(program, lanes * size);
+    Buffer *buffer = new_buffer(program, lanes * size);
     if (!buffer) return false;
     if (tile->buffer)
         copy_bits(program, buffer->data, varies, tile, 0, varies, size);
@@ -100,18 +100,18 @@ bool tly_spread(Program *program, Tile *tile, uint32_t varies, size_t size) {
 bool tly_select_lanes(Program *program, Tile *tile, uint32_t bits, uint32_t value, size_t size) {
     if (!(tile->varies & bits)) return true;
     uint32_t kept = tile->varies & ~bits;
-    Buffer *buffer = tly_new_buffer(program, lanes_in(kept) * size);
+    Buffer *buffer = new_buffer(program, lanes_in(kept) * size);
     if (!buffer) return false;
     copy_bits(program, buffer->data, kept, tile, value & bits, kept, size);
     int16_t origin = tile->origin;
-    *tile = plain(buffer, kept, size);
+    set_plain(tile, buffer, kept, size);
     tile->origin = origin;
     return true;
 }
 
 bool tly_zip(Program *program, Tile *tile, Tile high, unsigned bit, size_t size) {
     uint32_t bits = tile->varies | high.varies, varies = bits | 1U << bit;
-    Buffer *buffer = tly_new_buffer(program, lanes_in(varies) * size);
+    Buffer *buffer = new_buffer(program, lanes_in(varies) * size);
     if (!buffer) return false;
     copy_bits(program, buffer->data, varies, tile, 0, bits, size);
     copy_bits(program, buffer->data + bit_stride(varies, bit, size), varies, &high, 0, bits, size);
@@ -123,7 +123,7 @@ static bool affine_lanes(Program *program, const Tile *tile, const Shape *shape,
     uint32_t varies = 0;
     for (unsigned axis = 0; axis < shape->axes; axis++)
         if (tile->stride[axis]) varies |= axis_bits(shape, axis);
-    Buffer *buffer = tly_new_buffer(program, lanes_in(varies) * size);
+    Buffer *buffer = new_buffer(program, lanes_in(varies) * size);
     if (!buffer) return false;
     write_lane(buffer->data, 0, size, tile->base);
     size_t length = 1;
@@ -132,7 +132,7 @@ static bool affine_lanes(Program *program, const Tile *tile, const Shape *shape,
         program->isa->ramp(buffer->data, length, axis_extent(shape, axis), (uint64_t)tile->stride[axis], size);
         length <<= shape->log2[axis];
     }
-    *out = plain(buffer, varies, size);
+    set_plain(out, buffer, varies, size);
     return true;
 }
 
@@ -140,7 +140,7 @@ static bool box_lanes(Program *program, const Tile *tile, const Shape *shape, Ti
     uint32_t varies = 0;
     for (unsigned axis = 0; axis < shape->axes; axis++)
         if (tile->high[axis] - tile->low[axis] < axis_extent(shape, axis)) varies |= axis_bits(shape, axis);
-    Buffer *buffer = tly_new_buffer(program, lanes_in(varies));
+    Buffer *buffer = new_buffer(program, lanes_in(varies));
     if (!buffer) return false;
     char *corner = memset(buffer->data, 0, lanes_in(varies));
     Copy copy;
@@ -151,7 +151,7 @@ static bool box_lanes(Program *program, const Tile *tile, const Shape *shape, Ti
         corner += tile->low[axis] * stride;
     }
     tly_copy(program->isa, &copy, corner, &(char){1}, 1);
-    *out = plain(buffer, varies, 1);
+    set_plain(out, buffer, varies, 1);
     return true;
 }
 
@@ -164,8 +164,7 @@ bool tly_densify(Program *program, Tile *tile, const Shape *shape, TlyElem elem)
     if (elem == TLY_PTR) elem = TLY_I64;
     TlyLaneOp merge = {is_box ? TLY_OP_ANDI : TLY_OP_ADDI, elem, elem};
     if (tile->buffer && !tly_apply_op(program, merge, &lanes, table_of(tile, 0))) return false;
-    lanes.origin = tile->origin;
-    *tile = lanes;
+    set_tile(tile, PLAIN, lanes.base, lanes.buffer, lanes.varies);
     return true;
 }
 

@@ -3,7 +3,7 @@
 #include "interp/handlers.h"
 
 bool tly_make_descriptor(Program *program, const uint32_t *fields, unsigned rank, bool pad_with_nan, Tile *base) {
-    if (!(base->buffer = tly_new_buffer(program, sizeof(Descriptor)))) return false;
+    if (!(base->buffer = new_buffer(program, sizeof(Descriptor)))) return false;
     Descriptor *descriptor = (Descriptor *)base->buffer->data;
     *descriptor = (Descriptor){.pad_with_nan = pad_with_nan};
     for (unsigned axis = 0; axis < rank; axis++) {
@@ -49,7 +49,7 @@ static bool add_chosen_rows(Program *program, const Instr *instr, Block *block) 
     }
     size_t count = shape_lanes(&shape);
     const int32_t *indices = (const int32_t *)tly_all_lanes(program, &rows, &shape, TLY_I32);
-    if (!indices || !(block->pointer.buffer = tly_new_buffer(program, count * 8)) || !(block->mask.buffer = tly_new_buffer(program, count)))
+    if (!indices || !(block->pointer.buffer = new_buffer(program, count * 8)) || !(block->mask.buffer = new_buffer(program, count)))
         return false;
     for (size_t i = 0; i < count; i++) {
         bool inside = indices[i] >= 0 && indices[i] < block->descriptor->extent[0];
@@ -62,14 +62,14 @@ static bool add_chosen_rows(Program *program, const Instr *instr, Block *block) 
 
 static bool round_to_tf32(Program *program, Tile *tile, const Shape *shape) {
     const char *lanes = tly_all_lanes(program, tile, shape, TLY_F32);
-    Buffer *rounded = lanes ? tly_new_buffer(program, shape_lanes(shape) * sizeof(float)) : NULL;
+    Buffer *rounded = lanes ? new_buffer(program, shape_lanes(shape) * sizeof(float)) : NULL;
     if (!rounded) return false;
     for (size_t lane = 0; lane < shape_lanes(shape); lane++) {
         uint32_t bits = (uint32_t)read_lane(lanes, lane, sizeof bits);
         if (isfinite(tly_from_bitsf(bits))) bits = (bits + 0xfff + (bits >> 13 & 1)) & TLY_TF32_BITS;
         write_lane(rounded->data, lane, sizeof bits, bits);
     }
-    *tile = plain(rounded, shape_bits(shape), sizeof(float));
+    set_plain(tile, rounded, shape_bits(shape), sizeof(float));
     return true;
 }
 
@@ -79,7 +79,8 @@ HANDLER(descriptor_access) {
     const Tile *source = operand(program, instr, 0);
     TlyType type = op->operands[0]->type;
     Block block = {source->buffer ? (const Descriptor *)source->buffer->data : &of_nothing, tly_elem_size(type.elem),
-                   {source->base, .origin = source->origin, .form = AFFINE}, tly_as_box(NULL, &instr->shape)};
+                   {source->base, .origin = source->origin, .form = AFFINE}};
+    set_box(&block.mask, NULL, &instr->shape);
     bool by_rows = op->code == TLY_OP_DESCRIPTOR_GATHER || op->code == TLY_OP_DESCRIPTOR_SCATTER;
     if (by_rows && !add_chosen_rows(program, instr, &block)) return false;
     unsigned first_offset = by_rows ? 1 : instr->in_count - type.rank;
@@ -91,11 +92,11 @@ HANDLER(descriptor_access) {
     if (op->result_count) {
         bool with_nan = block.descriptor->pad_with_nan && tly_elem_is_float(type.elem);
         Tile result = uniform(with_nan ? tly_float_encode(type.elem, NAN, TLY_ROUND_NEAREST_EVEN) : 0);
-        if (!block.is_outside && !tly_load(program, &access, result, &result)) return false;
+        if (!block.is_outside && !tly_load(program, &access, &result, &result)) return false;
         bool rounds = block.descriptor->round_to_tf32 && type.elem == TLY_F32;
         return (!rounds || round_to_tf32(program, &result, &instr->shape)) && set_result(program, instr, &result);
     }
     if (block.is_outside) return true;
-    Tile values = *operand(program, instr, by_rows ? 3 : 1);
+    const Tile *values = operand(program, instr, by_rows ? 3 : 1);
     return op->code == TLY_OP_DESCRIPTOR_REDUCE ? tly_atomic(program, &access, values, NULL, NULL) : tly_store(program, &access, values);
 }

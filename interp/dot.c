@@ -19,7 +19,7 @@ static char *widened(Program *program, const Instr *instr, unsigned index, TlyEl
 /* Takes the sizes from the instruction, and repeats the product over its batch axis. */
 static bool multiply_batches(Program *program, const Instr *instr, Product product, TlyElem wide) {
     TlyType type = instr->op->results[0]->type;
-    Buffer *panel = tly_new_buffer(program, DOT_PANEL_BYTES);
+    Buffer *panel = new_buffer(program, DOT_PANEL_BYTES);
     if (!panel) return false;
     size_t size = tly_elem_size(wide), m = tly_extent(type, type.rank - 2), n = tly_extent(type, type.rank - 1), k = product.k;
     for (size_t batch = 0; batch < shape_lanes(&instr->shape) / (m * n); batch++) {
@@ -31,7 +31,9 @@ static bool multiply_batches(Program *program, const Instr *instr, Product produ
     return true;
 }
 
-static bool set_narrowed(Program *program, const Instr *instr, Tile result, TlyElem wide) {
+static bool set_narrowed(Program *program, const Instr *instr, Buffer *sums, TlyElem wide) {
+    Tile result;
+    set_plain(&result, sums, shape_bits(&instr->shape), tly_elem_size(wide));
     return convert(program, &result, wide, instr->op->results[0]->type.elem) && set_result(program, instr, &result);
 }
 
@@ -42,9 +44,9 @@ bool tly_multiply(Program *program, const Instr *instr, const char *a, const cha
     if (!acc && !from_zero) return false;
     size_t size = tly_elem_size(wide);
     in_place = in_place && acc == start->buffer->data;
-    Buffer *c = in_place ? start->buffer : tly_new_buffer(program, shape_lanes(&instr->shape) * size);
+    Buffer *c = in_place ? start->buffer : new_buffer(program, shape_lanes(&instr->shape) * size);
     return c && multiply_batches(program, instr, (Product){c->data, acc, a, b, .k = depth}, wide) &&
-           set_narrowed(program, instr, plain(c, shape_bits(&instr->shape), size), wide);
+           set_narrowed(program, instr, c, wide);
 }
 
 static float leading_part(float value, TlyPrecision precision) {
@@ -57,7 +59,7 @@ static float leading_part(float value, TlyPrecision precision) {
 /* Splits each lane into narrow parts that sum to it, largest first. */
 static bool split(Program *program, const char *lanes, size_t count, TlyPrecision precision, float *parts[3]) {
     for (unsigned part = 0; part < 3; part++) {
-        Buffer *buffer = tly_new_buffer(program, count * sizeof(float));
+        Buffer *buffer = new_buffer(program, count * sizeof(float));
         if (!buffer) return false;
         parts[part] = (float *)buffer->data;
     }
@@ -92,7 +94,7 @@ static bool multiply_by_parts(Program *program, const Instr *instr, const char *
             return false;
     }
     for (size_t lane = 0; lane < lanes; lane++) c[lane] = tly_from_bitsf(tly_canonicalf(c[lane] + acc[lane]));
-    return set_narrowed(program, instr, plain(sum.buffer, sum.varies, sizeof *c), TLY_F32);
+    return set_narrowed(program, instr, sum.buffer, TLY_F32);
 }
 
 HANDLER(dot) {

@@ -2,11 +2,10 @@
 #include "compiler/ir/forms.h"
 #include "interp/handlers.h"
 
-static const char *lanes_of(Program *program, const Instr *instr, unsigned index) {
+static const char *operand_lanes(Program *program, const Instr *instr, unsigned index) {
     TlyType type = instr->op->operands[index]->type;
     Shape shape = tly_shape_of(type);
-    Tile tile = *operand(program, instr, index);
-    return tly_all_lanes(program, &tile, &shape, type.elem);
+    return lanes_of(program, operand(program, instr, index), &shape, type.elem);
 }
 
 /* `packed_bit` is the lane bit that picks a half of a byte. */
@@ -24,7 +23,7 @@ static float decode_scale(TlyElem elem, uint8_t bits) {
 }
 
 static bool apply_scales(Program *program, const Instr *instr, unsigned side, TlyType type, float *values) {
-    const uint8_t *scales = (const uint8_t *)lanes_of(program, instr, 3 + side);
+    const uint8_t *scales = (const uint8_t *)operand_lanes(program, instr, 3 + side);
     if (!scales) return false;
     TlyType scale_type = instr->op->operands[3 + side]->type;
     unsigned last = type.rank - 1;
@@ -45,8 +44,8 @@ static const char *decode(Program *program, const Instr *instr, unsigned side) {
     TlyScaledFormat format = side ? op->attrs.scaled.b_format : op->attrs.scaled.a_format;
     TlyType type = tly_scaled_operand_shape(op, side);
     size_t lanes = tly_lanes(type);
-    const char *raw = lanes_of(program, instr, side);
-    Buffer *buffer = raw ? tly_new_buffer(program, lanes * sizeof(float)) : NULL;
+    const char *raw = operand_lanes(program, instr, side);
+    Buffer *buffer = raw ? new_buffer(program, lanes * sizeof(float)) : NULL;
     if (!buffer) return NULL;
     if (format == TLY_MX_E2M1) {
         unsigned last = type.rank - 1, columns = type.log2_shape[last];

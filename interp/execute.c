@@ -51,12 +51,6 @@ bool tly_worker_poll(Worker *worker) {
     return !atomic_load(&run->stopping);
 }
 
-HANDLER(nothing) {
-    (void)program;
-    (void)instr;
-    return true;
-}
-
 HANDLER(stop) {
     (void)instr;
     program->state = FINISHED;
@@ -86,7 +80,7 @@ static int64_t loop_value(const Program *program, const Instr *instr, uint32_t s
 
 HANDLER(for_begin) {
     int64_t lower = loop_value(program, instr, instr->in[0]), upper = loop_value(program, instr, instr->in[1]);
-    program->slots[instr->out[0]] = *operand(program, instr, 0);
+    program->slots[instr->out[0]].base = operand(program, instr, 0)->base;
     return (lower < upper && loop_value(program, instr, instr->in[2]) > 0) || tly_run_jump(program, instr);
 }
 

@@ -5,7 +5,7 @@
 /* The operands' lanes over `varies`, with room for the results' addresses after them. */
 static void **spread_operands(Program *program, const Instr *instr, uint32_t *varies) {
     size_t count = instr->in_count;
-    Buffer *scratch = tly_new_buffer(program, count * sizeof(Tile) + (count + instr->out_count) * sizeof(void *));
+    Buffer *scratch = new_buffer(program, count * sizeof(Tile) + (count + instr->out_count) * sizeof(void *));
     if (!scratch) return NULL;
     Tile *tiles = (Tile *)scratch->data;
     void **arrays = (void **)(tiles + count);
@@ -26,11 +26,10 @@ HANDLER(extern) {
     uint32_t varies = 0;
     size_t size = tly_elem_size(instr->op->results[0]->type.elem);
     void **operands = spread_operands(program, instr, &varies);
-    Buffer *out = operands ? tly_new_buffer(program, lanes_in(varies) * size) : NULL;
+    Buffer *out = operands ? new_buffer(program, lanes_in(varies) * size) : NULL;
     if (!out) return false;
     instr->extern_fn(out->data, (const void *const *)operands, lanes_in(varies));
-    Tile result = plain(out, varies, size);
-    return set_result(program, instr, &result);
+    return set_plain_result(program, instr, out, varies, size);
 }
 
 typedef struct {
@@ -64,7 +63,8 @@ HANDLER(inline_asm) {
     if (!tly_ptx_run(instr->ptx, results, (const void *const *)operands, lanes_in(varies), &machine))
         return tly_program_fail(program, TLY_ERROR_PROGRAM, instr->op, "inline assembly failed");
     for (uint32_t i = 0; i < instr->out_count; i++) {
-        Tile result = plain(program->slots[instr->out[i]].buffer, varies, tly_elem_size(instr->op->results[i]->type.elem));
+        Tile result;
+        set_plain(&result, program->slots[instr->out[i]].buffer, varies, tly_elem_size(instr->op->results[i]->type.elem));
         set_slot(program, instr->out[i], &result);
     }
     return true;

@@ -6,7 +6,6 @@
 #define HANDLER(name) bool tly_run_##name(Program *program, const Instr *instr)
 
 /* execute.c */
-HANDLER(nothing);
 HANDLER(stop);
 HANDLER(move);
 HANDLER(jump);
@@ -16,6 +15,7 @@ HANDLER(for_next);
 HANDLER(while_next);
 
 /* lanewise.c */
+HANDLER(scalar);
 HANDLER(lanewise);
 
 /* shape.c */

@@ -11,7 +11,7 @@ static void lane_by_lane(void *out, const Operand *in, size_t begin, size_t end,
             size_t size = lanewise->in_size[i];
             args[i] = read_lane(operand_block(in[i], lane / BLOCK * BLOCK, size), lane % BLOCK, size);
         }
-        write_lane(out, lane - begin, lanewise->out_size, tly_lane_eval(&lanewise->op, args[0], args[1], args[2]));
+        write_lane(out, lane - begin, lanewise->out_size, lanewise->scalar(lanewise, args[0], args[1], args[2]));
     }
 }
 
@@ -56,17 +56,9 @@ Lanewise tly_lanewise(const Isa *isa, TlyLaneOp op) {
     uint8_t first_size = op.code == TLY_OP_SELECT ? 1 : op.code == TLY_OP_ADDPTR ? 8 : size;
     Lanewise lanewise = {op, direct_kernel(isa, op), arity_of(tly_ops[op.code].form), {first_size, size, size},
                          tly_elem_size(op.to)};
+    lanewise.scalar = tly_scalar_kernel(&op);
     if (!lanewise.kernel) lanewise.kernel = stage_through_f32(isa, &lanewise) ? through_f32 : lane_by_lane;
     return lanewise;
-}
-
-uint64_t tly_lanewise_scalar(const Lanewise *lanewise, uint64_t a, uint64_t b, uint64_t c) {
-    if (tly_lane_is_builtin(lanewise->op.code)) return tly_lane_eval(&lanewise->op, a, b, c);
-    uint64_t block[BLOCK] = {0};
-    write_lane(block, 0, lanewise->in_size[0], a);
-    Operand only = dense_operand(block);
-    lanewise->kernel(block, (Operand[]){only, only, only}, 0, 1, lanewise);
-    return read_lane(block, 0, lanewise->out_size);
 }
 
 void tly_apply_exactly(const Lanewise *lanewise, char *out, const char *a, const char *b, size_t lanes) {
@@ -106,19 +98,16 @@ void tly_flush_queue(Worker *worker) {
 }
 
 /* Lays a plain tile out so that a kernel over the bits of `varies` can read it by blocks. */
-static Buffer *prepare_operand(Program *program, const Tile *source, uint32_t varies, size_t size, Operand *operand) {
-    if (source->varies == varies) {
-        *operand = dense_operand(source->buffer->data);
-        return source->buffer;
-    }
+static Buffer *broadcast_operand(Program *program, const Tile *source, uint32_t varies, size_t size, Operand *operand) {
     if (!source->buffer) {
-        Buffer *splat = tly_new_buffer(program, BLOCK_BYTES);
+        Buffer *splat = new_buffer(program, BLOCK_BYTES);
         if (!splat) return NULL;
         program->isa->fill(splat->data, source->base, BLOCK, size);
         *operand = (Operand){splat->data};
         return splat;
     }
-    Tile tile = *source;
+    Tile tile;
+    copy_tile(&tile, source);
     uint32_t all = bit_run(0, count_bits(varies));
     tile.varies = extract_bits(tile.varies, varies);
     uint32_t blocks = tile.varies >> LOG2_BLOCK, shift = blocks ? __builtin_ctz(blocks) : 0, run = blocks >> shift;
@@ -133,7 +122,7 @@ bool tly_apply(Program *program, const Lanewise *lanewise, const Tile *const *in
     uint32_t varies = 0;
     for (unsigned i = 0; i < arity; i++) varies |= in[i]->varies;
     if (!varies) {
-        *out = uniform(tly_lanewise_scalar(lanewise, in[0]->base, arity > 1 ? in[1]->base : 0, arity > 2 ? in[2]->base : 0));
+        set_tile(out, PLAIN, lanewise->scalar(lanewise, in[0]->base, in[arity > 1]->base, in[arity - 1]->base), NULL, 0);
         return true;
     }
     Queue *queue = &program->worker->queue;
@@ -143,13 +132,17 @@ bool tly_apply(Program *program, const Lanewise *lanewise, const Tile *const *in
     Buffer *result = NULL, *buffers[3] = {0};
     Operand operands[3];
     for (unsigned i = 0; i < arity; i++) {
-        if (!(buffers[i] = prepare_operand(program, in[i], varies, lanewise->in_size[i], &operands[i]))) return false;
-        if (!result && overwritable >> i & 1 && in[i]->varies == varies && lanewise->in_size[i] == lanewise->out_size)
-            result = buffers[i];
+        if (in[i]->varies == varies) {
+            buffers[i] = in[i]->buffer;
+            operands[i] = dense_operand(buffers[i]->data);
+            if (!result && overwritable >> i & 1 && lanewise->in_size[i] == lanewise->out_size) result = buffers[i];
+        } else if (!(buffers[i] = broadcast_operand(program, in[i], varies, lanewise->in_size[i], &operands[i]))) {
+            return false;
+        }
     }
-    for (unsigned i = arity; i < 3; i++) operands[i] = operands[0];
+    for (unsigned i = arity; i < 3; i++) operands[i] = dense_operand(buffers[0]->data);
     bool is_fresh = !result;
-    if (is_fresh && !(result = tly_new_buffer(program, lanes * lanewise->out_size))) return false;
+    if (is_fresh && !(result = new_buffer(program, lanes * lanewise->out_size))) return false;
 
     if (lanes <= STRIP) {
         lanewise->kernel(result->data, operands, 0, lanes, lanewise);
@@ -160,7 +153,7 @@ bool tly_apply(Program *program, const Lanewise *lanewise, const Tile *const *in
         result->is_pending = true;
         result->is_fresh |= is_fresh;
     }
-    *out = (Tile){.buffer = result, .varies = varies, .origin = ANY_ORIGIN};
+    set_tile(out, PLAIN, 0, result, varies);
     return true;
 }
 
@@ -174,38 +167,40 @@ static int16_t result_origin(TlyOpCode code, const Tile *const *in) {
     return code == TLY_OP_ADDPTR || code == TLY_OP_BITCAST ? in[0]->origin : ANY_ORIGIN;
 }
 
-HANDLER(lanewise) {
+HANDLER(scalar) {
+    const uint32_t *in = instr->in, last = instr->in_count - 1;
+    Tile *slots = program->slots, *out = &slots[instr->out[0]];
+    out->base = instr->lanewise.scalar(&instr->lanewise, slots[in[0]].base, slots[in[last > 0]].base, slots[in[last]].base);
+    out->origin = slots[in[0]].origin;
+    return true;
+}
+
+static bool apply_to_lanes(Program *program, const Instr *instr, const Tile **in, Tile *out) {
     const Lanewise *lanewise = &instr->lanewise;
-    unsigned last = instr->in_count - 1;
-    const Tile *in[3] = {&program->slots[instr->in[0]], &program->slots[instr->in[last > 0]], &program->slots[instr->in[last]]};
-    TlyOpCode code = lanewise->op.code;
-    if (code == TLY_OP_SELECT && is_uniform(in[0])) return set_result(program, instr, in[0]->base ? in[1] : in[2]);
-    if (is_uniform(in[0]) && is_uniform(in[1]) && is_uniform(in[2])) {
-        Tile *out = &program->slots[instr->out[0]];
-        out->base = tly_lanewise_scalar(lanewise, in[0]->base, in[1]->base, in[2]->base);
-        out->origin = result_origin(code, in);
-        out->form = PLAIN;
-        out->varies = 0;
-        return true;
-    }
-    Tile result, dense[3];
-    Outcome outcome = tly_try_symbolic(program, instr, in, &result);
-    if (outcome == SYMBOLIC_FAILED) return false;
-    if (outcome == NOT_SYMBOLIC) {
-        unsigned overwritable = 0;
-        for (unsigned i = 0; i <= last; i++) {
-            if (in[i]->form == PLAIN) {
-                overwritable |= (unsigned)may_overwrite(program, instr, i) << i;
-                continue;
-            }
-            dense[i] = *in[i];
-            in[i] = &dense[i];
-            TlyElem elem = i == 0 && code == TLY_OP_ADDPTR ? TLY_PTR : lanewise->op.from;
-            if (!tly_densify(program, &dense[i], &instr->shape, dense[i].form == BOX ? TLY_I1 : elem)) return false;
-            overwritable |= 1U << i;
+    Tile dense[3];
+    unsigned overwritable = 0;
+    for (unsigned i = 0; i < instr->in_count; i++) {
+        if (in[i]->form == PLAIN) {
+            overwritable |= (unsigned)may_overwrite(program, instr, i) << i;
+            continue;
         }
-        if (!tly_apply(program, lanewise, in, overwritable, &result)) return false;
+        copy_tile(&dense[i], in[i]);
+        in[i] = &dense[i];
+        if (!tly_densify(program, &dense[i], &instr->shape, dense[i].form == BOX ? TLY_I1 : lanewise->op.from)) return false;
+        overwritable |= 1U << i;
     }
-    result.origin = result_origin(code, in);
-    return set_result(program, instr, &result);
+    return tly_apply(program, lanewise, in, overwritable, out);
+}
+
+HANDLER(lanewise) {
+    unsigned last = instr->in_count - 1;
+    Tile *slots = program->slots, *out = &slots[instr->out[0]];
+    const Tile *in[3] = {&slots[instr->in[0]], &slots[instr->in[last > 0]], &slots[instr->in[last]]};
+    TlyOpCode code = instr->lanewise.op.code;
+    if (code == TLY_OP_SELECT && is_uniform(in[0])) return set_result(program, instr, in[0]->base ? in[1] : in[2]);
+    out->origin = result_origin(code, in);
+    Outcome outcome = instr->may_be_symbolic ? tly_try_symbolic(program, instr, in, out) : NOT_SYMBOLIC;
+    if (outcome == SYMBOLIC || (outcome == NOT_SYMBOLIC && apply_to_lanes(program, instr, in, out))) return keep_result(out);
+    out->buffer = NULL;
+    return false;
 }

@@ -8,11 +8,11 @@ typedef struct {
 
 /* Until a use is found, a value dies at the first chance. */
 static void define(Walk *walk, TlyValue *const *values, uint32_t count, uint32_t depth, uint32_t op) {
-    for (uint32_t i = 0; i < count; i++) walk->lives[values[i]->id] = (Life){values[i], depth, op, .outlasts_operands = true};
+    for (uint32_t i = 0; i < count; i++) walk->lives[values[i]->id] = (Life){values[i], values[i], depth, op, .outlasts_operands = true};
 }
 
 static void use(Walk *walk, const TlyValue *value, uint32_t depth) {
-    Life *life = &walk->lives[value->id];
+    Life *life = life_of(walk->lives, value);
     life->last_op = walk->enclosing[life->depth];
     life->outlasts_operands = depth > life->depth; /* an op's regions are visited after its operands */
     life->is_used = true;
@@ -25,7 +25,10 @@ static void visit(Walk *walk, const TlyBlock *block, uint32_t depth) {
         for (uint32_t i = 0; i < op->operand_count; i++)
             if (op->operands[i]) use(walk, op->operands[i], depth);
         for (uint32_t i = 0; i < op->region_count; i++) visit(walk, op->regions[i], depth + 1);
-        define(walk, op->results, op->result_count, depth, walk->enclosing[depth]);
+        if (is_alias(op))
+            walk->lives[op->results[0]->id].root = life_of(walk->lives, op->operands[0])->value;
+        else
+            define(walk, op->results, op->result_count, depth, walk->enclosing[depth]);
     }
 }
 

@@ -5,7 +5,8 @@
 #include "compiler/ir/ir.h"
 
 typedef struct Life {
-    const TlyValue *value;
+    const TlyValue *value; /* NULL if it is only another name for `root` */
+    const TlyValue *root;
     uint32_t depth;          /* of its block */
     uint32_t last_op;
     bool is_used;
@@ -17,5 +18,12 @@ typedef struct {
     Life *lives;  /* by value id */
     Life **dying; /* by op number */
 } Liveness;
+
+/* These ops change a type, but nothing in a run-time tile. */
+static inline bool is_alias(const TlyOp *op) {
+    return op->code == TLY_OP_SPLAT || op->code == TLY_OP_UNSPLAT || op->code == TLY_OP_EXPAND_DIMS;
+}
+
+static inline Life *life_of(Life *lives, const TlyValue *value) { return &lives[lives[value->id].root->id]; }
 
 bool tly_find_liveness(const TlyFunc *func, TlyArena *arena, Liveness *liveness);

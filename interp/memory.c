@@ -53,6 +53,11 @@ static bool move_rows(Program *program, Access *access, char *lanes, size_t size
 /* Moves the live lanes of a checked access between memory and a dense tile. */
 static bool move(Program *program, Access *access, char *lanes) {
     size_t size = tly_elem_size(access->elem);
+    if (access->is_whole && access->is_contiguous) {
+        char *memory = (char *)(uintptr_t)access->pointer.base;
+        memcpy(access->writes ? memory : lanes, access->writes ? lanes : memory, shape_lanes(access->shape) * size);
+        return true;
+    }
     if (!access->pointer.buffer && !access->mask.buffer && !(access->writes && may_overlap(access, size))) {
         move_box(program, access, lanes, size);
         return true;
@@ -73,50 +78,43 @@ static bool move(Program *program, Access *access, char *lanes) {
 
 /* Bools need normalising. A 64-bit lane may be an address, which must not change between its check and its use. */
 static bool can_borrow(const Access *access, size_t size) {
-    const Shape *shape = access->shape;
-    if (access->pointer.buffer || access->elem == TLY_I1 || access->elem == TLY_I64 || access->elem == TLY_PTR ||
-        access->op->attrs.memory.is_volatile || access->pointer.base % size || shape_lanes(shape) * size < BLOCK_BYTES)
-        return false;
-    for (unsigned axis = 0; axis < shape->axes; axis++)
-        if (access->pointer.stride[axis] != (int64_t)size << shape->shift[axis]) return false;
-    return true;
+    return access->is_whole && access->is_contiguous && access->elem != TLY_I1 && access->elem != TLY_I64 &&
+           access->elem != TLY_PTR && !access->op->attrs.memory.is_volatile && (access->pointer.base & (size - 1)) == 0 &&
+           shape_lanes(access->shape) * size >= BLOCK_BYTES;
 }
 
-static bool fill_with_other(Program *program, const Access *access, Tile other, char *lanes, size_t size) {
+static bool fill_with_other(Program *program, const Access *access, const Tile *other, char *lanes, size_t size) {
     size_t count = shape_lanes(access->shape);
-    if (!is_uniform(&other)) {
-        const char *values = tly_all_lanes(program, &other, access->shape, access->elem);
+    if (other && !is_uniform(other)) {
+        const char *values = lanes_of(program, other, access->shape, access->elem);
         return values && memcpy(lanes, values, count * size);
     }
+    uint64_t bits = other ? other->base : 0;
     if (access->shape->axes == 1 && !access->mask.buffer) {
         size_t low = access->mask.low[0], high = access->mask.high[0];
-        program->isa->fill(lanes, other.base, low, size);
-        program->isa->fill(lanes + high * size, other.base, count - high, size);
+        if (low) program->isa->fill(lanes, bits, low, size);
+        program->isa->fill(lanes + high * size, bits, count - high, size);
     } else {
-        program->isa->fill(lanes, other.base, count, size);
+        program->isa->fill(lanes, bits, count, size);
     }
     return true;
 }
 
-bool tly_load(Program *program, Access *access, Tile other, Tile *out) {
+bool tly_load(Program *program, Access *access, const Tile *other, Tile *out) {
     size_t size = tly_elem_size(access->elem);
-    Buffer *buffer = tly_check_access(program, access) ? tly_new_buffer(program, shape_lanes(access->shape) * size) : NULL;
-    if (!buffer) return false;
-    Tile mask = access->mask;
-    tly_simplify_box(&mask, access->shape);
-    bool is_whole = is_uniform(&mask);
-    if (!is_whole && !fill_with_other(program, access, other, buffer->data, size)) return false;
-    bool borrowed = is_whole && can_borrow(access, size) && tly_borrow(program->worker, buffer, (char *)(uintptr_t)access->pointer.base);
+    Buffer *buffer = tly_check_access(program, access) ? new_buffer(program, shape_lanes(access->shape) * size) : NULL;
+    if (!buffer || (!access->is_whole && !fill_with_other(program, access, other, buffer->data, size))) return false;
+    bool borrowed = can_borrow(access, size) && tly_borrow(program->worker, buffer, (char *)(uintptr_t)access->pointer.base);
     if (!borrowed && !move(program, access, buffer->data)) return false;
-    *out = plain(buffer, shape_bits(access->shape), size);
+    set_plain(out, buffer, shape_bits(access->shape), size);
     return access->elem != TLY_I1 || tly_apply_op(program, (TlyLaneOp){TLY_OP_CMPI, TLY_I8, TLY_I1, TLY_CMP_NE}, out, uniform(0));
 }
 
-bool tly_store(Program *program, Access *access, Tile values) {
+bool tly_store(Program *program, Access *access, const Tile *values) {
     if (!tly_check_access(program, access)) return false;
     tly_return_borrowed(program->worker, access->low, access->high);
-    char *lanes = tly_all_lanes(program, &values, access->shape, access->elem);
-    return lanes && move(program, access, lanes);
+    const char *lanes = lanes_of(program, values, access->shape, access->elem);
+    return lanes && move(program, access, (char *)lanes);
 }
 
 /* A program that polls with volatile loads then reads what it waited for, so those reads must come after. */
@@ -128,16 +126,19 @@ static void order_after_poll(Program *program) {
 HANDLER(load) {
     const Tile *pointer = operand(program, instr, 0), *mask = operand(program, instr, 1), *other = operand(program, instr, 2);
     TlyElem elem = instr->op->results[0]->type.elem;
-    Tile result = other ? *other : uniform(0);
-    Access access;
-    if (!instr->shape.axes) {
-        if (mask && !mask->base) return set_result(program, instr, &result);
+    Tile result;
+    set_tile(&result, PLAIN, 0, NULL, 0);
+    result.origin = ANY_ORIGIN;
+    if (mask && is_uniform(mask) && !mask->base) return set_result(program, instr, other ? other : &result);
+    if (instr->shape.axes) {
+        Access access;
+        tly_access_init(&access, instr->op, &instr->shape, elem, pointer, mask);
+        if (!tly_load(program, &access, other, &result)) return false;
+    } else {
         uint64_t address = pointer->base;
         if (!tly_check_lane(program, instr->op, pointer->origin, &address, tly_elem_size(elem), false, 0)) return false;
         uint64_t bits = read_lane((void *)(uintptr_t)address, 0, tly_elem_size(elem));
-        result = uniform(elem == TLY_I1 ? bits != 0 : bits);
-    } else if (tly_access_init(&access, instr->op, &instr->shape, elem, pointer, mask) && !tly_load(program, &access, result, &result)) {
-        return false;
+        result.base = elem == TLY_I1 ? bits != 0 : bits;
     }
     if (instr->op->attrs.memory.is_volatile) order_after_poll(program);
     return set_result(program, instr, &result);
@@ -148,7 +149,7 @@ HANDLER(store) {
     TlyElem elem = instr->op->operands[1]->type.elem;
     if (instr->shape.axes) {
         Access access;
-        return !tly_access_init(&access, instr->op, &instr->shape, elem, pointer, mask) || tly_store(program, &access, *values);
+        return !tly_access_init(&access, instr->op, &instr->shape, elem, pointer, mask) || tly_store(program, &access, values);
     }
     if (mask && !mask->base) return true;
     uint64_t address = pointer->base;

@@ -45,10 +45,13 @@ static Slots spare_slots(Planner *planner, uint32_t count) {
     return list;
 }
 
+static const TlyValue *root_of(const Planner *planner, const TlyValue *value) { return planner->liveness.lives[value->id].root; }
+
 static uint32_t slot_of(Planner *planner, const TlyValue *value) {
     if (!value) return NO_SLOT;
-    uint32_t *slot = &planner->plan->slots[value->id];
-    return *slot == NO_SLOT ? *slot = planner->plan->slot_count++ : *slot;
+    uint32_t *slot = &planner->plan->slots[root_of(planner, value)->id];
+    if (*slot == NO_SLOT) *slot = planner->plan->slot_count++;
+    return planner->plan->slots[value->id] = *slot;
 }
 
 static Slots slots_of(Planner *planner, TlyValue *const *values, uint32_t count) {
@@ -142,7 +145,7 @@ static void plan_block(Planner *planner, const TlyBlock *block, uint32_t first, 
     Slots from = operand_slots(planner, end, first);
     bool permutes = false;
     for (uint32_t i = 0; to_own_args && i < TLY_MIN(from.count, to.count); i++)
-        permutes |= end->operands[first + i]->block == block && from.slots[i] != to.slots[i];
+        permutes |= root_of(planner, end->operands[first + i])->block == block && from.slots[i] != to.slots[i];
     if (!permutes) {
         emit_move(planner, from, to, dying(planner, number, ALL_DYING, to_own_args ? block : NULL));
         return;
@@ -251,8 +254,8 @@ static bool belongs_in_setup(const Planner *planner, const Instr *instr) {
     const TlyOp *op = instr->op;
     if (planner->observed || !tly_op_has(op, TLY_PURE) || op->code == TLY_OP_PROGRAM_ID) return false;
     for (uint32_t i = 0; i < op->operand_count; i++)
-        if (op->operands[i] && !planner->is_fixed[op->operands[i]->id]) return false;
-    bool holds_no_lanes = !op->operand_count || op->code == TLY_OP_SPLAT || !instr->shape.axes;
+        if (op->operands[i] && !planner->is_fixed[root_of(planner, op->operands[i])->id]) return false;
+    bool holds_no_lanes = !op->operand_count || !instr->shape.axes;
     return holds_no_lanes || (instr->shape.log2_lanes <= MAX_LOG2_SETUP_LANES && planner->setup_lanes < MAX_SETUP_LANES);
 }
 
@@ -260,7 +263,7 @@ static bool belongs_in_setup(const Planner *planner, const Instr *instr) {
 static uint32_t plan_plain_op(Planner *planner, const TlyOp *op, uint32_t number) {
     Slots in = operand_slots(planner, op, 0), out = result_slots(planner, op);
     Instr instr = {NULL, in.slots, out.slots, .in_count = in.count, .out_count = out.count, .op = op};
-    if (!tly_select_instr(planner->plan, &instr, planner->error)) return NO_SLOT;
+    if (!tly_select_instr(planner->plan, &instr, planner->on_vectors, planner->error)) return NO_SLOT;
     if (op->code == TLY_OP_BIND && planner->observed) {
         instr.run = tly_run_bind;
         instr.variable = variable_of(planner, op);
@@ -268,12 +271,12 @@ static uint32_t plan_plain_op(Planner *planner, const TlyOp *op, uint32_t number
     if (!instr.run) return NO_SLOT;
     if (belongs_in_setup(planner, &instr)) {
         for (uint32_t i = 0; i < op->result_count; i++) planner->is_fixed[op->results[i]->id] = true;
-        planner->setup_lanes += op->operand_count && op->code != TLY_OP_SPLAT ? shape_lanes(&instr.shape) : 0;
+        planner->setup_lanes += op->operand_count ? shape_lanes(&instr.shape) : 0;
         *emit_to(planner, &planner->setup, NULL, op, in, out) = instr;
         return NO_SLOT;
     }
     for (uint32_t i = 0; i < TLY_MIN(op->operand_count, 3); i++) {
-        const Life *life = op->operands[i] ? &planner->liveness.lives[op->operands[i]->id] : NULL;
+        const Life *life = op->operands[i] ? life_of(planner->liveness.lives, op->operands[i]) : NULL;
         if (life && life->last_op == number && dies(planner, life, DYING_ON_ENTRY, NULL)) instr.last_uses |= 1U << i;
     }
     instr.result_is_unused = op->result_count && !planner->observed && !planner->liveness.lives[op->results[0]->id].is_used;

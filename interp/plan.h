@@ -42,6 +42,7 @@ struct Instr {
     uint8_t last_uses;  /* bit i: operand i is dead afterwards, so its buffer may be overwritten */
     bool keeps_queue;   /* it may run while lanewise ops are still queued */
     bool result_is_unused;
+    bool may_be_symbolic;
     Shape shape;        /* of the first result, or else of the main operand */
     Shape source_shape; /* of the first operand */
     const TlyOp *op;

@@ -79,15 +79,36 @@ static inline bool spend(Worker *worker, uint64_t cost) {
     return (worker->budget -= (int64_t)cost) > 0 || tly_worker_poll(worker);
 }
 
+void tly_flush_queue(Worker *worker);
+
+/* Call before reading or writing lanes that a queued op may touch. */
+static inline void flush(Program *program) {
+    if (program->worker->queue.count) tly_flush_queue(program->worker);
+}
+
 /* buffers.c */
 
-/* NULL fails the program. */
-Buffer *tly_new_buffer(Program *program, size_t bytes);
+Buffer *tly_grow_pool(Program *program, unsigned log2_size);
 void tly_free_buffer(Worker *worker, Buffer *buffer);
 /* Makes a new buffer show users' memory in place of its own bytes, if there is room to track it. */
 bool tly_borrow(Worker *worker, Buffer *buffer, char *memory);
 /* Gives a copy of their own to the borrowed buffers that overlap [low, high). */
 void tly_return_borrowed(Worker *worker, uint64_t low, uint64_t high);
+
+/* NULL if the program failed. */
+static inline Buffer *new_buffer(Program *program, size_t bytes) {
+    Worker *worker = program->worker;
+    unsigned log2_size = bytes <= BLOCK_BYTES ? LOG2_LEAST_BUFFER : 64 - __builtin_clzll(bytes - 1);
+    Buffer *buffer = worker->pool->free[log2_size];
+    if (buffer)
+        worker->pool->free[log2_size] = buffer->next;
+    else if (!(buffer = tly_grow_pool(program, log2_size)))
+        return NULL;
+    buffer->data = buffer->bytes;
+    buffer->references = 1;
+    buffer->next = worker->temporaries;
+    return worker->temporaries = buffer;
+}
 
 static inline void release(Worker *worker, Buffer *buffer) {
     if (buffer && --buffer->references == 0) tly_free_buffer(worker, buffer);
@@ -113,7 +134,7 @@ static inline void clear_slot(Program *program, uint32_t slot) {
 static inline void set_slot(Program *program, uint32_t slot, const Tile *tile) {
     if (tile->buffer) tile->buffer->references++;
     release(program->worker, program->slots[slot].buffer);
-    program->slots[slot] = *tile;
+    copy_tile(&program->slots[slot], tile);
 }
 
 static inline bool set_result(Program *program, const Instr *instr, const Tile *tile) {
@@ -127,10 +148,22 @@ static inline bool may_overwrite(const Program *program, const Instr *instr, uns
     return instr->last_uses >> index & 1 && buffer && buffer->references == 1 && !buffer->is_borrowed;
 }
 
-/* The plain tile of a buffer's lanes. */
-static inline Tile plain(Buffer *buffer, uint32_t varies, size_t size) {
-    if (!varies) return uniform(read_lane(buffer->data, 0, size));
-    return (Tile){.buffer = buffer, .varies = varies, .origin = ANY_ORIGIN};
+/* The result's slot is empty, so a handler may build the result there, and then call this. */
+static inline bool keep_result(Tile *result) {
+    if (result->buffer) result->buffer->references++;
+    return true;
+}
+
+/* Makes it the plain tile of a buffer's lanes. */
+static inline void set_plain(Tile *tile, Buffer *buffer, uint32_t varies, size_t size) {
+    set_tile(tile, PLAIN, varies ? 0 : read_lane(buffer->data, 0, size), varies ? buffer : NULL, varies);
+    tile->origin = ANY_ORIGIN;
+}
+
+static inline bool set_plain_result(Program *program, const Instr *instr, Buffer *buffer, uint32_t varies, size_t size) {
+    Tile result;
+    set_plain(&result, buffer, varies, size);
+    return set_result(program, instr, &result);
 }
 
 /* dense.c: these change *tile, which must be a copy, and return false or NULL if the program failed. */
@@ -141,6 +174,16 @@ bool tly_densify(Program *program, Tile *tile, const Shape *shape, TlyElem elem)
 bool tly_spread(Program *program, Tile *tile, uint32_t varies, size_t size);
 /* Both, and then every lane is in order at the address returned. */
 char *tly_all_lanes(Program *program, Tile *tile, const Shape *shape, TlyElem elem);
+/* The same, leaving the tile as it is. */
+static inline const char *lanes_of(Program *program, const Tile *tile, const Shape *shape, TlyElem elem) {
+    if (tile->form == PLAIN && tile->buffer && tile->varies == shape_bits(shape)) {
+        flush(program);
+        return tile->buffer->data;
+    }
+    Tile copy;
+    copy_tile(&copy, tile);
+    return tly_all_lanes(program, &copy, shape, elem);
+}
 /* Keeps the lanes of a plain tile whose `bits` are as in `value`; it then no longer varies with them. */
 bool tly_select_lanes(Program *program, Tile *tile, uint32_t bits, uint32_t value, size_t size);
 /* Makes a plain tile take the lanes of `high` where `bit` is set. Neither varies with that bit. */
@@ -159,22 +202,19 @@ typedef struct {
 void tly_copy_add_axis(Copy *copy, size_t extent, int64_t to, int64_t from);
 void tly_copy(const Isa *isa, Copy *copy, char *to, const char *from, size_t size);
 
+/* scalar.c */
+
+ScalarKernel tly_scalar_kernel(const TlyLaneOp *op);
+
 /* lanewise.c */
 
 Lanewise tly_lanewise(const Isa *isa, TlyLaneOp op);
-uint64_t tly_lanewise_scalar(const Lanewise *lanewise, uint64_t a, uint64_t b, uint64_t c);
 /* Applies an op to plain tiles, perhaps later: see flush. Bit i of `overwritable` offers operand i's buffer. */
 bool tly_apply(Program *program, const Lanewise *lanewise, const Tile *const *in, unsigned overwritable, Tile *out);
 /* *tile = op(*tile, other), for ops that a plan does not hold. A unary op ignores `other`. */
 bool tly_apply_op(Program *program, TlyLaneOp op, Tile *tile, Tile other);
 /* out = op(a, b) on exactly `lanes` lanes of memory without padding. */
 void tly_apply_exactly(const Lanewise *lanewise, char *out, const char *a, const char *b, size_t lanes);
-void tly_flush_queue(Worker *worker);
-
-/* Call before reading or writing lanes that a queued op may touch. */
-static inline void flush(Program *program) {
-    if (program->worker->queue.count) tly_flush_queue(program->worker);
-}
 
 /* symbolic.c */
 
@@ -184,5 +224,13 @@ typedef enum { NOT_SYMBOLIC, SYMBOLIC, SYMBOLIC_FAILED } Outcome;
 Outcome tly_try_symbolic(Program *program, const Instr *instr, const Tile *const *in, Tile *out);
 /* Makes a box plain if it is full or empty. */
 void tly_simplify_box(Tile *tile, const Shape *shape);
-/* The box that is true where a mask tile is. */
-Tile tly_as_box(const Tile *mask, const Shape *shape);
+
+/* Makes *box the box that is true where a mask tile is. A NULL mask is true. */
+static inline void set_box(Tile *box, const Tile *mask, const Shape *shape) {
+    bool is_box = mask && mask->form == BOX;
+    set_tile(box, BOX, 0, mask ? mask->buffer : NULL, mask ? mask->varies : 0);
+    for (unsigned axis = 0; axis < shape->axes; axis++) {
+        box->low[axis] = is_box ? mask->low[axis] : 0;
+        box->high[axis] = is_box ? mask->high[axis] : axis_extent(shape, axis);
+    }
+}

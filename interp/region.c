@@ -22,11 +22,11 @@ static bool run_lane_by_lane(Program *program, const Instr *instr, uint32_t vari
     const Region *region = &instr->region;
     const TlyBlock *block = instr->op->regions[0];
     uint32_t arg_count = block->arg_count, result_count = block->last->operand_count;
-    Buffer *scratch = tly_new_buffer(program, ((size_t)arg_count + result_count) * sizeof(Tile));
+    Buffer *scratch = new_buffer(program, ((size_t)arg_count + result_count) * sizeof(Tile));
     if (!scratch) return false;
     Tile *args = (Tile *)scratch->data, *results = args + arg_count;
     for (uint32_t i = 0; i < arg_count; i++) {
-        Buffer *copy = tly_new_buffer(program, lanes_in(varies) * size_of(block->args[i]));
+        Buffer *copy = new_buffer(program, lanes_in(varies) * size_of(block->args[i]));
         args[i] = *slot(program, region->args[i]);
         if (!copy || !tly_spread(program, &args[i], varies, size_of(block->args[i]))) return false;
         flush(program);
@@ -34,7 +34,7 @@ static bool run_lane_by_lane(Program *program, const Instr *instr, uint32_t vari
         args[i].buffer = copy;
     }
     for (uint32_t i = 0; i < result_count; i++)
-        if (!(results[i].buffer = tly_new_buffer(program, lanes_in(varies) * size_of(block->last->operands[i])))) return false;
+        if (!(results[i].buffer = new_buffer(program, lanes_in(varies) * size_of(block->last->operands[i])))) return false;
     for (size_t lane = 0; lane < lanes_in(varies); lane++) {
         for (uint32_t i = 0; i < arg_count; i++) {
             Tile one = {read_lane(args[i].buffer->data, lane, size_of(block->args[i])), .origin = args[i].origin};
@@ -46,7 +46,8 @@ static bool run_lane_by_lane(Program *program, const Instr *instr, uint32_t vari
             write_lane(results[i].buffer->data, lane, size_of(block->last->operands[i]), slot(program, region->results[i])->base);
     }
     for (uint32_t i = 0; i < result_count; i++) {
-        Tile result = plain(results[i].buffer, varies, size_of(block->last->operands[i]));
+        Tile result;
+        set_plain(&result, results[i].buffer, varies, size_of(block->last->operands[i]));
         set_slot(program, region->results[i], &result);
     }
     return true;
@@ -90,7 +91,9 @@ static bool start_from_operands(Program *program, const Instr *instr) {
 /* Puts the two sides of a lane bit into the region's arguments: the side where it is `left_value`, first. */
 static bool split_into_args(Program *program, const Instr *instr, uint32_t bit, uint32_t left_bits, uint32_t left_value) {
     for (uint32_t i = 0; i < instr->in_count; i++) {
-        Tile left = *slot(program, instr->out[i]), right = left;
+        Tile left, right;
+        copy_tile(&left, slot(program, instr->out[i]));
+        copy_tile(&right, &left);
         size_t size = size_of(instr->op->operands[i]);
         if (!tly_select_lanes(program, &left, left_bits, left_value, size) || !tly_select_lanes(program, &right, bit, ~left_value, size))
             return false;
@@ -106,18 +109,18 @@ static Lanewise single_op(const Program *program, const Instr *instr) {
 }
 
 static bool reduce_rows(Program *program, const Instr *instr, ReduceKernel kernel, Axis axis) {
-    Tile tile = *operand(program, instr, 0);
+    Tile tile;
+    copy_tile(&tile, operand(program, instr, 0));
     size_t size = size_of(instr->op->operands[0]), length = (size_t)1 << axis.count;
     if (!tly_densify(program, &tile, &instr->source_shape, instr->op->operands[0]->type.elem) ||
         !tly_spread(program, &tile, tile.varies | bit_run(0, axis.count), size))
         return false;
     uint32_t varies = tile.varies >> axis.count;
-    Buffer *scratch = tly_new_buffer(program, length / 4 * size), *out = scratch ? tly_new_buffer(program, lanes_in(varies) * size) : NULL;
+    Buffer *scratch = new_buffer(program, length / 4 * size), *out = scratch ? new_buffer(program, lanes_in(varies) * size) : NULL;
     if (!out) return false;
     flush(program);
     kernel(out->data, tile.buffer->data, lanes_in(varies), length, scratch->data);
-    tile = plain(out, varies, size);
-    return set_result(program, instr, &tile);
+    return set_plain_result(program, instr, out, varies, size);
 }
 
 /* One op along an outer axis: whole blocks of rows meet, with no copy to separate them. */
@@ -128,7 +131,7 @@ static bool halve_columns(Program *program, const Instr *instr, Axis axis, unsig
     for (size_t size = lanewise.out_size; *bit > axis.first && *bit > LOG2_BLOCK; --*bit) {
         uint32_t varies = tile->varies & ~(1U << (*bit - 1));
         size_t half = size << (*bit - 1), bytes = lanes_in(varies) * size;
-        Buffer *out = tly_new_buffer(program, bytes);
+        Buffer *out = new_buffer(program, bytes);
         if (!out) return false;
         flush(program);
         for (size_t at = 0; at < bytes; at += half)
@@ -166,14 +169,13 @@ static void reverse_rows(const Isa *isa, char *to, const char *from, size_t rows
 
 /* One op: along rows by the instruction set's kernel, or else a row at a time down the columns. */
 static bool scan_single_op(Program *program, const Instr *instr, ScanKernel kernel, Axis axis) {
-    Tile tile = *operand(program, instr, 0);
     size_t size = size_of(instr->op->operands[0]), length = (size_t)1 << axis.count, lanes = shape_lanes(&instr->shape);
-    const char *in = tly_all_lanes(program, &tile, &instr->shape, instr->op->operands[0]->type.elem);
-    Buffer *out = in ? tly_new_buffer(program, lanes * size) : NULL;
+    const char *in = lanes_of(program, operand(program, instr, 0), &instr->shape, instr->op->operands[0]->type.elem);
+    Buffer *out = in ? new_buffer(program, lanes * size) : NULL;
     if (!out) return false;
     bool reverse = instr->op->attrs.reverse;
     if (kernel && reverse) {
-        Buffer *flipped = tly_new_buffer(program, lanes * size);
+        Buffer *flipped = new_buffer(program, lanes * size);
         if (!flipped) return false;
         reverse_rows(program->isa, flipped->data, in, lanes / length, length, size);
         kernel(flipped->data, flipped->data, lanes / length, length);
@@ -191,8 +193,7 @@ static bool scan_single_op(Program *program, const Instr *instr, ScanKernel kern
                 tly_apply_exactly(&lanewise, out->data + at, out->data + ((step - 1) ^ flip) * row, in + at, row / size);
         }
     }
-    tile = plain(out, shape_bits(&instr->shape), size);
-    return set_result(program, instr, &tile);
+    return set_plain_result(program, instr, out, shape_bits(&instr->shape), size);
 }
 
 HANDLER(scan) {

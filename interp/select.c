@@ -9,9 +9,6 @@ static const Handler by_form[] = {
     [TLY_FORM_POISON] = tly_run_constant,
     [TLY_FORM_GRID] = tly_run_grid,
     [TLY_FORM_MAKE_RANGE] = tly_run_make_range,
-    [TLY_FORM_SPLAT] = tly_run_move,
-    [TLY_FORM_UNSPLAT] = tly_run_move,
-    [TLY_FORM_EXPAND_DIMS] = tly_run_move,
     [TLY_FORM_BROADCAST] = tly_run_remap,
     [TLY_FORM_RESHAPE] = tly_run_reshape,
     [TLY_FORM_TRANS] = tly_run_remap,
@@ -69,16 +66,19 @@ static const TlyValue *main_value(const TlyOp *op) {
     return op->operand_count ? op->operands[tly_ops[op->code].form == TLY_FORM_DESCRIPTOR_STORE] : NULL;
 }
 
-bool tly_select_instr(Plan *plan, Instr *instr, TlyError *error) {
+bool tly_select_instr(Plan *plan, Instr *instr, bool on_vectors, TlyError *error) {
     const TlyOp *op = instr->op;
     if (main_value(op)) instr->shape = tly_shape_of(main_value(op)->type);
     if (op->operand_count) instr->source_shape = tly_shape_of(op->operands[0]->type);
     Handler run = instr->run = by_form[tly_ops[op->code].form];
     if (!run && tly_op_has(op, TLY_LANEWISE)) {
-        run = instr->run = tly_run_lanewise;
         instr->lanewise = tly_lanewise(plan->isa, tly_lane_op(op));
+        /* A select may pick a descriptor, and a cast to a pointer changes its origin. */
+        bool is_scalar = !instr->shape.axes && !on_vectors && op->code != TLY_OP_SELECT && op->code != TLY_OP_INT_TO_PTR;
+        run = instr->run = is_scalar ? tly_run_scalar : tly_run_lanewise;
+        instr->may_be_symbolic = op->code == TLY_OP_BITCAST || !tly_elem_is_float(instr->lanewise.op.from);
     }
-    instr->keeps_queue = run == tly_run_lanewise || run == tly_run_move || run == tly_run_reshape || run == tly_run_remap ||
+    instr->keeps_queue = run == tly_run_lanewise || run == tly_run_scalar || run == tly_run_reshape || run == tly_run_remap ||
                          run == tly_run_constant || run == tly_run_grid || run == tly_run_make_range;
     if (run == tly_run_remap) instr->remap = remap_of(op);
     if (run == tly_run_extern) return (instr->extern_fn = tly_libdevice_find(op, plan->isa->name, error));
@@ -92,7 +92,7 @@ uint64_t tly_instr_cost(const Instr *instr) {
     uint64_t lanes = shape_lanes(instr->shape.log2_lanes > instr->source_shape.log2_lanes ? &instr->shape : &instr->source_shape);
     if (instr->run == tly_run_dot || instr->run == tly_run_dot_scaled)
         lanes = (shape_lanes(&instr->shape) << op->operands[0]->type.log2_shape[op->operands[0]->type.rank - 1]) / MULTIPLIES_PER_LANE;
-    return DISPATCH + (instr->run == tly_run_move ? 0 : lanes);
+    return DISPATCH + lanes;
 }
 
 static bool is_number(const TlyValue *value) { return !value->type.rank && value->type.elem != TLY_PTR; }

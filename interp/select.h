@@ -4,7 +4,7 @@
 #include "interp/plan.h"
 
 /* Fills in all of an instruction but its slots. `run` stays NULL for an op that does nothing here. */
-bool tly_select_instr(Plan *plan, Instr *instr, TlyError *error);
+bool tly_select_instr(Plan *plan, Instr *instr, bool on_vectors, TlyError *error);
 
 /* What running it once costs, in lanes. */
 uint64_t tly_instr_cost(const Instr *instr);

@@ -52,7 +52,7 @@ static bool remap_lanes(Program *program, Tile *tile, const Remap *remap, size_t
     }
     tile->varies = varies;
     if (keeps_order) return true;
-    Buffer *buffer = tly_new_buffer(program, (size_t)stride);
+    Buffer *buffer = new_buffer(program, (size_t)stride);
     if (!buffer) return false;
     Copy copy;
     copy.axes = 0;
@@ -67,13 +67,15 @@ static bool remap_lanes(Program *program, Tile *tile, const Remap *remap, size_t
 HANDLER(remap) {
     const Tile *source = operand(program, instr, 0);
     const Remap *remap = &instr->remap;
-    Tile tile = *source;
+    Tile tile;
+    copy_tile(&tile, source);
     if (!remap->keeps_axes && !tly_densify(program, &tile, &instr->source_shape, source_elem(instr))) return false;
     if (tile.form == AFFINE) {
-        memset(tile.stride, 0, sizeof tile.stride);
+        for (unsigned axis = 0; axis < AXES; axis++) tile.stride[axis] = 0;
         for (unsigned axis = 0; axis < instr->source_shape.axes; axis++) tile.stride[remap->axis[axis]] = source->stride[axis];
     } else if (tile.form == BOX) {
-        tile = tly_as_box(&(Tile){.buffer = tile.buffer, .varies = tile.varies}, &instr->shape);
+        tile.form = PLAIN;
+        set_box(&tile, &tile, &instr->shape);
         for (unsigned axis = 0; axis < instr->source_shape.axes; axis++) {
             tile.low[remap->axis[axis]] = source->low[axis];
             tile.high[remap->axis[axis]] = source->high[axis];
@@ -114,7 +116,7 @@ HANDLER(gather) {
     size_t size = tly_elem_size(source_type.elem), index_size = tly_elem_size(index_type.elem);
     const char *values = tly_all_lanes(program, &source, &instr->source_shape, source_type.elem);
     const char *picks = values ? tly_all_lanes(program, &indices, &instr->shape, index_type.elem) : NULL;
-    Buffer *buffer = picks ? tly_new_buffer(program, shape_lanes(&instr->shape) * size) : NULL;
+    Buffer *buffer = picks ? new_buffer(program, shape_lanes(&instr->shape) * size) : NULL;
     if (!buffer) return false;
     unsigned axis = instr->op->attrs.axis, inner = 0;
     for (unsigned later = axis + 1; later < source_type.rank; later++) inner += source_type.log2_shape[later];
@@ -124,7 +126,8 @@ HANDLER(gather) {
         size_t from = ((lane >> (inner + log2_to) << log2_from) + pick) << inner | (lane & bit_run(0, inner));
         write_lane(buffer->data, lane, size, pick >> log2_from ? 0 : read_lane(values, from, size));
     }
-    Tile result = plain(buffer, shape_bits(&instr->shape), size);
+    Tile result;
+    set_plain(&result, buffer, shape_bits(&instr->shape), size);
     result.origin = source.origin;
     return set_result(program, instr, &result);
 }
@@ -134,13 +137,12 @@ HANDLER(histogram) {
     size_t bins = shape_lanes(&instr->shape), size = tly_elem_size(source_elem(instr));
     const char *values = tly_all_lanes(program, &source, &instr->source_shape, source_elem(instr));
     const char *live = values ? tly_all_lanes(program, &mask, &instr->source_shape, TLY_I1) : NULL;
-    Buffer *buffer = live ? tly_new_buffer(program, bins * sizeof(uint32_t)) : NULL;
+    Buffer *buffer = live ? new_buffer(program, bins * sizeof(uint32_t)) : NULL;
     if (!buffer) return false;
     uint32_t *counts = memset(buffer->data, 0, bins * sizeof *counts);
     for (size_t lane = 0; lane < shape_lanes(&instr->source_shape); lane++) {
         uint64_t bin = read_lane(values, lane, size);
         if (live[lane] && bin < bins) counts[bin]++;
     }
-    Tile result = plain(buffer, shape_bits(&instr->shape), sizeof *counts);
-    return set_result(program, instr, &result);
+    return set_plain_result(program, instr, buffer, shape_bits(&instr->shape), sizeof *counts);
 }

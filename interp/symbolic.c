@@ -16,25 +16,32 @@ typedef struct {
 static Outcome symbolic_if(bool succeeded) { return succeeded ? SYMBOLIC : SYMBOLIC_FAILED; }
 static bool is_pure(const Tile *tile) { return !tile->buffer; }
 
-static Tile as_affine(const Tile *tile) {
-    if (tile->form == AFFINE) return *tile;
-    return (Tile){tile->buffer ? 0 : tile->base, tile->buffer, tile->varies, .form = AFFINE};
+static Outcome uniformly(Tile *out, uint64_t bits) {
+    set_tile(out, PLAIN, bits, NULL, 0);
+    return SYMBOLIC;
 }
 
-/* Wraps the coefficients to the type's width, and drops the form if it no longer says anything. */
-static void normalize(const Context *context, Tile *tile) {
-    bool slopes = false;
-    tile->base = tly_low_bits(tile->base, context->bits);
+static Outcome same_as(Tile *out, const Tile *tile) {
+    copy_tile(out, tile);
+    return SYMBOLIC;
+}
+
+/* out = a + factor * b, wrapped to `bits`, with the table that `out` already has. */
+static inline Outcome combine(const Context *context, unsigned bits, const Tile *a, const Tile *b, uint64_t factor, Tile *out) {
+    uint64_t base = (a ? base_of(a) : 0) + factor * (uint64_t)tly_sign_extend(base_of(b), context->bits);
+    int64_t slopes = 0;
     for (unsigned axis = 0; axis < context->shape->axes; axis++) {
-        tile->stride[axis] = tly_sign_extend((uint64_t)tile->stride[axis], context->bits);
-        slopes |= tile->stride[axis] != 0;
+        uint64_t stride = (uint64_t)(a ? stride_of(a, axis) : 0) + factor * (uint64_t)stride_of(b, axis);
+        slopes |= out->stride[axis] = tly_sign_extend(stride, bits);
     }
-    if (!slopes && (!tile->buffer || !tile->base)) tile->form = PLAIN;
+    out->base = base = tly_low_bits(base, bits);
+    out->form = slopes || (out->buffer && base) ? AFFINE : PLAIN;
+    return SYMBOLIC;
 }
 
 /* The extremes of an affine or uniform tile's lanes as signed numbers. False if any of them wraps, or is so
  * large that differences could. */
-static bool signed_range(const Context *context, const Tile *tile, Range *range) {
+static inline bool signed_range(const Context *context, const Tile *tile, Range *range) {
     const int64_t huge = 1LL << 60, steep = huge >> TLY_MAX_LOG2_LANES;
     int64_t base = tly_sign_extend(tile->base, context->bits);
     *range = (Range){0, 0};
@@ -54,72 +61,61 @@ static bool signed_range(const Context *context, const Tile *tile, Range *range)
     return range->low >= -top - 1 && range->high <= top;
 }
 
-/* tile's table = op(tile's table, other), where a missing table is zero. */
-static bool update_table(const Context *context, Tile *tile, TlyLaneOp op, Tile other) {
-    Tile table = table_of(tile, 0);
-    if (!tly_apply_op(context->program, op, &table, other)) return false;
-    tile->buffer = table.buffer;
-    tile->varies = table.varies;
-    return true;
+static void take_table(Tile *out, const Tile *from) {
+    out->buffer = from->buffer;
+    out->varies = from->varies;
 }
 
-/* out = a + factor * b, bar the tables. */
-static void add_coefficients(const Shape *shape, Tile *out, const Tile *b, uint64_t b_base, uint64_t factor) {
-    out->base += factor * b_base;
-    for (unsigned axis = 0; axis < shape->axes; axis++)
-        out->stride[axis] = (int64_t)((uint64_t)out->stride[axis] + factor * (uint64_t)b->stride[axis]);
+/* out's table = op(a's table, other), where a missing table is zero. */
+static bool compute_table(const Context *context, TlyLaneOp op, const Tile *a, Tile other, Tile *out) {
+    Tile table = table_of(a, 0);
+    if (!tly_apply_op(context->program, op, &table, other)) return false;
+    take_table(out, &table);
+    return true;
 }
 
 static Outcome add(const Context *context, TlyOpCode code, const Tile *a, const Tile *b, Tile *out) {
     if ((a->varies | b->varies) == shape_bits(context->shape)) return NOT_SYMBOLIC;
-    Tile right = as_affine(b);
-    *out = as_affine(a);
-    add_coefficients(context->shape, out, &right, right.base, code == TLY_OP_ADDI ? 1 : ~0ULL);
-    if (right.buffer && !out->buffer && code == TLY_OP_ADDI) {
-        out->buffer = right.buffer;
-        out->varies = right.varies;
-    } else if (right.buffer && !update_table(context, out, (TlyLaneOp){code, context->elem, context->elem}, table_of(b, 0))) {
+    if (!b->buffer || (!a->buffer && code == TLY_OP_ADDI))
+        take_table(out, b->buffer ? b : a);
+    else if (!compute_table(context, (TlyLaneOp){code, context->elem, context->elem}, a, table_of(b, 0), out))
         return SYMBOLIC_FAILED;
-    }
-    normalize(context, out);
-    return SYMBOLIC;
+    return combine(context, context->bits, a, b, code == TLY_OP_ADDI ? 1 : ~0ULL, out);
 }
 
 static Outcome scale(const Context *context, const Tile *a, uint64_t factor, Tile *out) {
-    *out = (Tile){0, a->buffer, a->varies, .form = AFFINE};
-    add_coefficients(context->shape, out, a, a->base, factor);
-    if (a->buffer && !update_table(context, out, (TlyLaneOp){TLY_OP_MULI, context->elem, context->elem}, uniform(factor)))
+    if (!a->buffer)
+        take_table(out, a);
+    else if (!compute_table(context, (TlyLaneOp){TLY_OP_MULI, context->elem, context->elem}, a, uniform(factor), out))
         return SYMBOLIC_FAILED;
-    normalize(context, out);
-    return SYMBOLIC;
+    return combine(context, context->bits, NULL, a, factor, out);
 }
 
-static Outcome add_to_pointer(const Context *context, TlyLaneOp op, const Tile *pointer, const Tile *offset, Tile *out) {
-    Tile steps = *offset;
+static Outcome add_to_pointer(const Context *context, const TlyLaneOp *op, const Tile *pointer, const Tile *steps, Tile *out) {
+    Tile dense;
     Range range;
-    if (steps.form != PLAIN && context->bits < 64 && (steps.form == BOX || !signed_range(context, &steps, &range)) &&
-        !tly_densify(context->program, &steps, context->shape, context->elem))
-        return SYMBOLIC_FAILED;
-    steps = as_affine(&steps);
-    *out = as_affine(pointer);
-    add_coefficients(context->shape, out, &steps, (uint64_t)tly_sign_extend(steps.base, context->bits), op.pointee_size);
-    if (steps.buffer && !update_table(context, out, op, table_of(&steps, 0))) return SYMBOLIC_FAILED;
-    normalize(&(Context){.shape = context->shape, .bits = 64}, out);
-    return SYMBOLIC;
-}
-
-static Outcome resize(const Context *context, TlyLaneOp op, const Tile *a, Tile *out) {
-    Range range;
-    if (op.to == TLY_I1) return NOT_SYMBOLIC;
-    if (op.code != TLY_OP_TRUNCI) {
-        if (!signed_range(context, a, &range) || (op.code == TLY_OP_EXTUI && range.low < 0)) return NOT_SYMBOLIC;
-        op.code = TLY_OP_EXTSI;
+    if (steps->form != PLAIN && context->bits < 64 && (steps->form == BOX || !signed_range(context, steps, &range))) {
+        dense = *steps;
+        steps = &dense;
+        if (!tly_densify(context->program, &dense, context->shape, context->elem)) return SYMBOLIC_FAILED;
     }
-    *out = *a;
-    out->base = (uint64_t)tly_sign_extend(a->base, context->bits);
-    if (a->buffer && !update_table(context, out, op, uniform(0))) return SYMBOLIC_FAILED;
-    normalize(&(Context){.shape = context->shape, .bits = tly_elem_bits(op.to)}, out);
-    return SYMBOLIC;
+    if (!steps->buffer)
+        take_table(out, pointer);
+    else if (!compute_table(context, *op, pointer, table_of(steps, 0), out))
+        return SYMBOLIC_FAILED;
+    return combine(context, 64, pointer, steps, op->pointee_size, out);
+}
+
+static Outcome resize(const Context *context, const TlyLaneOp *op, const Tile *a, Tile *out) {
+    Range range;
+    bool widens = op->code != TLY_OP_TRUNCI;
+    if (op->to == TLY_I1 || (widens && (!signed_range(context, a, &range) || (op->code == TLY_OP_EXTUI && range.low < 0))))
+        return NOT_SYMBOLIC;
+    if (!a->buffer)
+        take_table(out, a);
+    else if (!compute_table(context, (TlyLaneOp){widens ? TLY_OP_EXTSI : TLY_OP_TRUNCI, op->from, op->to}, a, uniform(0), out))
+        return SYMBOLIC_FAILED;
+    return combine(context, tly_elem_bits(op->to), NULL, a, 1, out);
 }
 
 /* Applies where every lane has the same quotient, as `offsets % n` has in all but the last tile. */
@@ -130,8 +126,9 @@ static Outcome divide(const Context *context, bool wants_remainder, const Tile *
         range.low / divisor != range.high / divisor)
         return NOT_SYMBOLIC;
     int64_t quotient = range.low / divisor;
-    *out = wants_remainder ? *a : uniform((uint64_t)quotient);
-    if (wants_remainder) out->base -= (uint64_t)(quotient * divisor);
+    if (!wants_remainder) return uniformly(out, (uint64_t)quotient);
+    copy_tile(out, a);
+    out->base -= (uint64_t)(quotient * divisor);
     return SYMBOLIC;
 }
 
@@ -139,27 +136,19 @@ static Outcome extreme(const Context *context, bool wants_least, const Tile *a, 
     Range left, right;
     if (!is_pure(a) || !is_pure(b) || !signed_range(context, a, &left) || !signed_range(context, b, &right)) return NOT_SYMBOLIC;
     if (left.high > right.low && right.high > left.low) return NOT_SYMBOLIC;
-    *out = (left.high <= right.low) == wants_least ? *a : *b;
-    return SYMBOLIC;
-}
-
-Tile tly_as_box(const Tile *mask, const Shape *shape) {
-    if (mask && mask->form == BOX) return *mask;
-    Tile box = {.buffer = mask ? mask->buffer : NULL, .varies = mask ? mask->varies : 0, .form = BOX};
-    for (unsigned axis = 0; axis < shape->axes; axis++) box.high[axis] = axis_extent(shape, axis);
-    return box;
+    return same_as(out, (left.high <= right.low) == wants_least ? a : b);
 }
 
 void tly_simplify_box(Tile *tile, const Shape *shape) {
     bool is_full = true;
     for (unsigned axis = 0; axis < shape->axes; axis++) {
         if (tile->low[axis] >= tile->high[axis]) {
-            *tile = uniform(0);
+            uniformly(tile, 0);
             return;
         }
         is_full &= tile->high[axis] - tile->low[axis] == axis_extent(shape, axis);
     }
-    if (is_full) *tile = table_of(tile, 1);
+    if (is_full) set_tile(tile, PLAIN, 1, tile->buffer, tile->varies);
 }
 
 /* The mask of a < b + slack. */
@@ -169,19 +158,16 @@ static Outcome less(const Context *context, const Tile *a, const Tile *b, int64_
     int64_t low = start, high = start, slope = 0;
     unsigned sloping = 0, sloping_axis = 0;
     for (unsigned axis = 0; axis < shape->axes; axis++) {
-        int64_t stride = (a->form == AFFINE ? a->stride[axis] : 0) - (b->form == AFFINE ? b->stride[axis] : 0);
+        int64_t stride = stride_of(a, axis) - stride_of(b, axis);
         if (!stride) continue;
         *(stride < 0 ? &low : &high) += stride * (axis_extent(shape, axis) - 1);
         slope = stride;
         sloping_axis = axis;
         sloping++;
     }
-    if (high < 0 || low >= 0) {
-        *out = uniform(high < 0);
-        return SYMBOLIC;
-    }
+    if (high < 0 || low >= 0) return uniformly(out, high < 0);
     if (sloping != 1) return NOT_SYMBOLIC;
-    *out = tly_as_box(NULL, shape);
+    set_box(out, NULL, shape);
     if (slope > 0)
         out->high[sloping_axis] = (int32_t)((slope - 1 - start) / slope);
     else
@@ -201,32 +187,32 @@ static Outcome compare(const Context *context, TlyPredicate predicate, const Til
     case TLY_CMP_SLE: return less(context, a, b, 1, out);
     case TLY_CMP_SGT: return less(context, b, a, 0, out);
     case TLY_CMP_SGE: return less(context, b, a, 1, out);
-    default: *out = uniform(predicate == TLY_CMP_NE); return left.high < right.low || right.high < left.low ? SYMBOLIC : NOT_SYMBOLIC;
+    default: return left.high < right.low || right.high < left.low ? uniformly(out, predicate == TLY_CMP_NE) : NOT_SYMBOLIC;
     }
 }
 
 static Outcome combine_masks(const Context *context, TlyOpCode code, const Tile *a, const Tile *b, Tile *out) {
     if (is_uniform(a) || is_uniform(b)) {
         const Tile *constant = is_uniform(a) ? a : b, *other = is_uniform(a) ? b : a;
-        *out = (constant->base != 0) == (code == TLY_OP_ANDI) ? *other : *constant;
-        return SYMBOLIC;
+        return same_as(out, (constant->base != 0) == (code == TLY_OP_ANDI) ? other : constant);
     }
     if (code != TLY_OP_ANDI || (a->form != BOX && b->form != BOX)) return NOT_SYMBOLIC;
-    Tile other = tly_as_box(a->buffer ? b : a, context->shape);
-    *out = tly_as_box(a->buffer ? a : b, context->shape);
+    Tile other = {0};
+    set_box(&other, a->buffer ? b : a, context->shape);
+    set_box(out, a->buffer ? a : b, context->shape);
     for (unsigned axis = 0; axis < context->shape->axes; axis++) {
         out->low[axis] = TLY_MAX(out->low[axis], other.low[axis]);
         out->high[axis] = TLY_MIN(out->high[axis], other.high[axis]);
     }
-    bool done = !other.buffer || update_table(context, out, (TlyLaneOp){code, TLY_I1, TLY_I1}, table_of(&other, 1));
+    bool done = !other.buffer || compute_table(context, (TlyLaneOp){code, TLY_I1, TLY_I1}, out, table_of(&other, 1), out);
     tly_simplify_box(out, context->shape);
     return symbolic_if(done);
 }
 
-static Outcome on_affine(const Context *context, TlyLaneOp op, const Tile *a, const Tile *b, Tile *out) {
-    switch (op.code) {
+static Outcome on_affine(const Context *context, const TlyLaneOp *op, const Tile *a, const Tile *b, Tile *out) {
+    switch (op->code) {
     case TLY_OP_ADDI:
-    case TLY_OP_SUBI: return add(context, op.code, a, b, out);
+    case TLY_OP_SUBI: return add(context, op->code, a, b, out);
     case TLY_OP_MULI:
         if (is_uniform(a)) return scale(context, b, a->base, out);
         return is_uniform(b) ? scale(context, a, b->base, out) : NOT_SYMBOLIC;
@@ -239,24 +225,24 @@ static Outcome on_affine(const Context *context, TlyLaneOp op, const Tile *a, co
     case TLY_OP_REMSI:
     case TLY_OP_REMUI: return divide(context, true, a, b, out);
     case TLY_OP_MINSI:
-    case TLY_OP_MAXSI: return extreme(context, op.code == TLY_OP_MINSI, a, b, out);
-    case TLY_OP_CMPI: return compare(context, op.predicate, a, b, out);
+    case TLY_OP_MAXSI: return extreme(context, op->code == TLY_OP_MINSI, a, b, out);
+    case TLY_OP_CMPI: return compare(context, op->predicate, a, b, out);
     default: return NOT_SYMBOLIC;
     }
 }
 
 Outcome tly_try_symbolic(Program *program, const Instr *instr, const Tile *const *in, Tile *out) {
-    TlyLaneOp op = instr->lanewise.op;
-    Context context = {program, &instr->shape, op.from, tly_elem_bits(op.from)};
-    switch (op.code) {
+    const TlyLaneOp *op = &instr->lanewise.op;
+    Context context = {program, &instr->shape, op->from, tly_elem_bits(op->from)};
+    switch (op->code) {
     case TLY_OP_ADDPTR: return add_to_pointer(&context, op, in[0], in[1], out);
     case TLY_OP_BITCAST:
     case TLY_OP_INT_TO_PTR:
     case TLY_OP_PTR_TO_INT:
-        *out = *in[0];
-        return symbolic_if(!tly_elem_is_float(op.to) || tly_densify(program, out, &instr->shape, op.from));
+        copy_tile(out, in[0]);
+        return symbolic_if(!tly_elem_is_float(op->to) || tly_densify(program, out, &instr->shape, op->from));
     case TLY_OP_ANDI:
-    case TLY_OP_ORI: return op.from == TLY_I1 ? combine_masks(&context, op.code, in[0], in[1], out) : NOT_SYMBOLIC;
+    case TLY_OP_ORI: return op->from == TLY_I1 ? combine_masks(&context, op->code, in[0], in[1], out) : NOT_SYMBOLIC;
     default: return in[0]->form == AFFINE || in[1]->form == AFFINE ? on_affine(&context, op, in[0], in[1], out) : NOT_SYMBOLIC;
     }
 }

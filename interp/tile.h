@@ -22,6 +22,7 @@ static inline uint32_t axis_bits(const Shape *shape, unsigned axis) { return bit
 Shape tly_shape_of(TlyType type);
 
 static inline unsigned count_bits(uint32_t bits) {
+    if ((bits & (bits + 1)) == 0) return __builtin_ctz(bits + 1);
     bits -= bits >> 1 & 0x55555555;
     bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333);
     return ((bits + (bits >> 4)) & 0x0f0f0f0f) * 0x01010101 >> 24;
@@ -82,6 +83,27 @@ typedef struct {
 } Descriptor;
 
 static inline Tile uniform(uint64_t bits) { return (Tile){.base = bits, .origin = ANY_ORIGIN}; }
+
+/* The busy paths set and copy tiles by field, and only the fields in use: a wide copy of narrow, fresh stores
+ * costs more than most instructions do. */
+static inline void set_tile(Tile *tile, Form form, uint64_t base, Buffer *buffer, uint32_t varies) {
+    tile->form = form;
+    tile->base = base;
+    tile->buffer = buffer;
+    tile->varies = varies;
+}
+
+static inline void copy_tile(Tile *to, const Tile *from) {
+    set_tile(to, from->form, from->base, from->buffer, from->varies);
+    to->origin = from->origin;
+    if (from->form == PLAIN) return;
+    for (unsigned axis = 0; axis < AXES; axis++) to->stride[axis] = from->stride[axis];
+}
+
+/* Any integer or pointer tile, read as an affine one. */
+static inline int64_t stride_of(const Tile *tile, unsigned axis) { return tile->form == AFFINE ? tile->stride[axis] : 0; }
+static inline uint64_t base_of(const Tile *tile) { return tile->form == PLAIN && tile->buffer ? 0 : tile->base; }
+
 static inline bool is_uniform(const Tile *tile) { return !tile->buffer && tile->form == PLAIN; }
 
 /* A symbolic tile's buffer as a tile of its own, or `otherwise` in every lane. */

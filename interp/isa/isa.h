@@ -25,10 +25,13 @@ typedef struct Lanewise Lanewise;
 /* Computes lanes [begin, end) into out[0...]. `begin` starts a block; `out` may be an operand of its size. */
 typedef void (*LaneKernel)(void *out, const Operand *in, size_t begin, size_t end, const Lanewise *lanewise);
 
+typedef uint64_t (*ScalarKernel)(const Lanewise *lanewise, uint64_t a, uint64_t b, uint64_t c);
+
 struct Lanewise {
     TlyLaneOp op;
     LaneKernel kernel;
     uint8_t arity, in_size[3], out_size;
+    ScalarKernel scalar;
     LaneKernel widen, wide, narrow; /* the stages of an op that goes through f32; any may be NULL */
 };
 

@@ -1,6 +1,7 @@
 /* What the files of this folder share. TLY_ISA names the instruction set being built. */
 #pragma once
 
+#include "interp/isa/expressions.h"
 #include "interp/isa/isa.h"
 
 #if defined(__AVX2__)
@@ -40,16 +41,6 @@
             INDEPENDENT for (int i = 0; i < BLOCK; i++) { __VA_ARGS__; }              \
         }                                                                             \
     }
-
-/* Declare the variables that the lane expressions of ops.def name. Narrow integers compute in 32 bits. */
-#define INT_LANES(width, wide, left, right)                                           \
-    enum { BITS = width };                                                            \
-    __attribute__((unused)) uint##wide##_t a = (left), b = (right);                   \
-    __attribute__((unused)) int##wide##_t sa = (int##width##_t)a, sb = (int##width##_t)b
-#define REAL_LANES(Real, left, right, addend) __attribute__((unused)) Real a = (left), b = (right), c = (addend)
-
-/* Those expressions mix signed and unsigned on purpose: only the low bits are kept. */
-#pragma GCC diagnostic ignored "-Wsign-compare"
 
 LaneKernel PER_ISA(arithmetic)(const TlyLaneOp *op);
 LaneKernel PER_ISA(cast)(const TlyLaneOp *op);

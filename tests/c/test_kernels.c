@@ -33,7 +33,9 @@ static void check(TlyLaneOp op) {
             TlyElem first = op.code == TLY_OP_SELECT ? TLY_I1 : op.code == TLY_OP_ADDPTR ? TLY_I64 : op.from;
             write_lane(in[i], lane, reference.in_size[i], args[i] = draw(&state, i ? op.from : first));
         }
-        want[lane] = tly_lanewise_scalar(&reference, args[0], args[1], args[2]);
+        want[lane] = reference.scalar(&reference, args[0], args[1], args[2]);
+        if (tly_lane_is_builtin(op.code) && want[lane] != tly_lane_eval(&op, args[0], args[1], args[2]))
+            cr_assert_fail("scalar %s on %s", tly_ops[op.code].name, tly_elem_name(op.from));
     }
     const Isa *isa;
     for (unsigned index = 0; (isa = tly_runnable_isa(index)); index++) {

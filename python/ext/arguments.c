@@ -190,12 +190,16 @@ static bool pack_integer(PyObject *value, unsigned width, bool is_signed, uint64
     bool is_large, read = integer && read_integer(integer, bits, &is_large);
     Py_XDECREF(integer);
     if (!read) return false;
+    if (width <= 1) {
+        *bits = *bits != 0;
+        return true;
+    }
     bool fits_signed = !is_large && tly_sign_extend(*bits, width) == (int64_t)*bits;
-    if (width > 1 && !fits_signed && (is_signed || tly_low_bits(*bits, width) != *bits)) {
+    if (!fits_signed && (is_signed || tly_low_bits(*bits, width) != *bits)) {
         PyErr_Format(PyExc_OverflowError, "%R does not fit in %sint%u", value, is_signed ? "" : "u", width);
         return false;
     }
-    *bits = width == 1 ? *bits != 0 : tly_low_bits(*bits, width);
+    *bits = tly_low_bits(*bits, width);
     return true;
 }
 

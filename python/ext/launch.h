@@ -6,12 +6,13 @@
 #include "runtime/kernel.h"
 
 /* Attribute names, interned once. */
-#define TLY_PY_NAMES(X)                                                                                           \
-    X(base)                                                                                                       \
-    X(data_ptr)                                                                                                   \
-    X(device_caches)                                                                                              \
-    X(dtype) X(function) X(is_cpu) X(nbytes) X(padding) X(untyped_storage) X(_init_handles) X(_launch_with_hooks) \
-        X(_recover) X(_revalidate) X(_specialize)
+#define TLY_PY_NAMES(X)                                                                                              \
+    X(base)                                                                                                          \
+    X(data_ptr)                                                                                                      \
+    X(device_caches)                                                                                                 \
+    X(dtype)                                                                                                         \
+    X(function) X(is_cpu) X(nbytes) X(padding) X(untyped_storage) X(_init_handles) X(_launch_with_hooks) X(_recover) \
+        X(_revalidate) X(_specialize)
 
 /* What the launch path calls in tilery.runtime._arguments, for the cases that need not be fast. */
 #define TLY_PY_HELPERS(X) \

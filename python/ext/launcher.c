@@ -62,7 +62,7 @@ static PyObject *launcher_new(PyTypeObject *type, PyObject *args, PyObject *Py_U
     self->count = PyTuple_Size(declared);
     self->params = PyMem_Calloc((size_t)self->count, sizeof(Param));
     self->positions = self->params ? PyDict_New() : PyErr_NoMemory();
-    bool ok = self->positions != NULL;
+    bool ok = self->params && self->positions;
     for (Py_ssize_t i = 0; ok && i < self->count; i++) ok = read_param(self, i);
     if (!ok) Py_CLEAR(self);
     return (PyObject *)self;

@@ -160,5 +160,7 @@ def test_fake_cuda(python):
         end.record()
         torch.cuda.synchronize()
         assert start.elapsed_time(end) > 0
+        torch.set_default_device("cuda")
+        assert launch(torch.ones(4)).sum() == 8
     """
     python("-m", "tilery", "run", "--fake-cuda", "script.py", script=script)

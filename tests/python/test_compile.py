@@ -60,6 +60,19 @@ def test_ttir_goes_out_and_comes_back(scale, tmp_path):
     assert x.tolist() == [13, 1, 13, 1]
 
 
+def test_dumped_ir_can_be_edited_and_override_the_source(scale, tmp_path):
+    x = np.ones(4, np.float32)
+    with knobs.cache.scope(), knobs.compilation.scope():
+        knobs.cache.dump_dir = knobs.cache.override_dir = str(tmp_path)
+        knobs.compilation.dump_ir = True
+        scale.warmup(x, 5.0, 1, 4, grid=(1,))
+        (dumped,) = tmp_path.glob("*/scale_fn.ttir")
+        dumped.write_text(dumped.read_text().replace("mulf", "addf"))
+        knobs.compilation.override = True
+        tilery.jit(scale_fn)[(1,)](x, 5.0, 1, 4)
+    assert (x == 6).all()
+
+
 @pytest.mark.parametrize("name, message", [("bad.ttir", r"bad.ttir:2:\d+"), ("bad.ttgir", "TTGIR")])
 def test_other_text_is_refused(name, message, tmp_path):
     (tmp_path / name).write_text("module {\n  nonsense\n}")

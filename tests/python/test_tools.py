@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tilery
+import tilery.language as tl
 from tilery import knobs, testing
 from tilery.runtime import cache
 
@@ -23,6 +24,14 @@ def test_do_bench():
     assert len(testing.do_bench(lambda: time.sleep(0.002), warmup=0, rep=1, return_mode="all")) == 1
     with pytest.raises(ValueError, match="return_mode"):
         testing.do_bench(print, return_mode="best")
+
+
+def test_peak_rates():
+    assert 0.1 < testing.get_dram_gbps() < 10_000
+    multiprocessors = tilery.runtime.driver.active.utils.get_device_properties(0)["multiprocessor_count"]
+    a100 = 108 / multiprocessors
+    assert testing.get_max_tensorcore_tflops(tl.float16, 1_410_000) * a100 == pytest.approx(312, rel=0.01)
+    assert testing.get_max_simd_tflops(tl.float32, 1_410_000) * a100 == pytest.approx(19.5, rel=0.01)
 
 
 def test_assert_close():

@@ -113,7 +113,8 @@ def _stand_ins() -> dict[str, Any]:
 
 
 def install() -> None:
-    stand_ins = _stand_ins()
+    defaults = _stand_ins()
+    stand_ins = dict(defaults)
 
     class Cuda(ModuleType):
         def __getattribute__(self, name: str) -> Any:
@@ -123,7 +124,8 @@ def install() -> None:
 
         def __setattr__(self, name: str, value: Any) -> None:
             if name in stand_ins and not is_torch(sys._getframe(1)):
-                stand_ins[name] = value
+                # mock.patch ends by putting back what it found in the module's dict.
+                stand_ins[name] = defaults[name] if value is vars(self).get(name) else value
             else:
                 super().__setattr__(name, value)
 

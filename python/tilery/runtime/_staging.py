@@ -51,7 +51,9 @@ class _Copies:
 
 
 def can_retry(error: BaseException, warmup: bool = False, interpret: bool = False) -> bool:
-    return isinstance(error, _arguments.DeviceArrayError) and (warmup or interpret or _settings.interprets_device_arrays())
+    return isinstance(error, _arguments.DeviceArrayError) and (
+        warmup or interpret or _settings.interprets_device_arrays()
+    )
 
 
 def retry(launch: Callable[..., Any], arguments: tuple[Any, ...], warmup: bool = False) -> Any:

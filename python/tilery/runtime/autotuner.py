@@ -304,7 +304,9 @@ class Autotuner(KernelInterface[Any]):
         if len(self.configs) == 1:
             return self.configs[0]
         named = self.nargs | {name: kwargs[name] for name in self.arg_names if name in kwargs}
-        dtypes = [_dtype_text(dtype) for value in named.values() if (dtype := getattr(value, "dtype", None)) is not None]
+        dtypes = [
+            _dtype_text(dtype) for value in named.values() if (dtype := getattr(value, "dtype", None)) is not None
+        ]
         key = (*[named[name] for name in self.keys if name in named], *dtypes)
         setting = _settings.current().autotune
         if key not in self.cache or self._chosen_by.get(key, setting) != setting:

@@ -57,9 +57,7 @@ def load_ragged(TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, ragge
 
 
 @jit
-def store_ragged(
-    TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, data: Any, ragged_dim: Any = 0
-) -> None:
+def store_ragged(TMA: Any, batch_offset: Any, batch_size: Any, coords: Any, data: Any, ragged_dim: Any = 0) -> None:
     """Stores a block, less its rows beyond the batch."""
     TMA.store(_offsets(batch_offset, batch_size, coords, ragged_dim), data.reshape(TMA.block_shape))
 

@@ -4,6 +4,7 @@ test_sources = files(
   'test_libdevice.c',
   'test_number.c',
   'test_ptx.c',
+  'test_rules.c',
   'test_passes.c',
   'test_text.c',
 )

@@ -99,6 +99,8 @@ def test_result_types(expression, expected, capsys):
         ("min(n, 5, 9) + max(2, 3)", 7, 8),
         ("int(math.sqrt(16)) + len(f'{2.5:.3f}{tl.int8}')", 0, 13),
         ("tl.sum(tl.arange(0, 2 * tl.cdiv(7, 2)))", 0, 28),
+        ("5 if tl.cdiv(7, 2) == 4 else undefined", 0, 5),
+        ("1 if (0 - tl.cdiv(7, 1)) // 2 == -3 else 2", 0, 1),
         ("tl.cdiv(-8, 2)", 0, -4),
         ("(0 - tl.cdiv(7, 1)) // 2", 0, -3),
     ],

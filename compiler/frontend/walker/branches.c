@@ -196,8 +196,8 @@ static bool join_fork(Walker *w, const Fork *fork, Outcome *joined) {
         !out.has_returned && (arms[0].has_returned || arms[0].flag || arms[1].has_returned || arms[1].flag);
     if (out.result && !let_out(w, &join, arms[0].result, arms[1].result)) return false;
     if (needs_flag && !let_out_flag(w, &join, &out.flag)) return false;
-    if (out.has_returned)
-        out.locals = arms[0].locals; /* only unreachable code can read them */
+    if (out.has_returned) /* Only unreachable code can read these. A guard's arm may have had its own cleared. */
+        out.locals = arms[PyDict_Size(arms[1].locals) > PyDict_Size(arms[0].locals)].locals;
     else if (!let_out_variables(w, &join, kept, moved))
         return false;
 
@@ -285,6 +285,8 @@ static bool evaluate_test(Walker *w, PyObject *node, TlyTerm *condition, bool *t
     PyObject *test = unwrap(EVALUATE(w, node, test));
     *condition = (TlyTerm){0};
     if (!test) return false;
+    PyObject *constant = known_constant(test);
+    if (constant && PyLong_Check(constant)) return to_flag(constant, truth);
     if (is_tensor(test)) {
         if (!to_term(test, condition)) return false;
         if (condition->type.ir.rank)
@@ -292,10 +294,11 @@ static bool evaluate_test(Walker *w, PyObject *node, TlyTerm *condition, bool *t
         *condition = tly_condition(&w->rules, *condition);
         return settle(w);
     }
-    if (test != Py_None && !PyLong_Check(test))
+    if (test != Py_None)
         return unsupported("a constant condition must be a bool, an int or None, not %R\nCompare it with something.",
                            test);
-    return to_flag(test, truth);
+    *truth = false;
+    return true;
 }
 
 PyObject *run_if(Walker *w, PyObject *node) {

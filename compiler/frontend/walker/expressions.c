@@ -30,6 +30,11 @@ static const struct {
 };
 
 static PyObject *operate_on_constants(Walker *w, NodeKind kind, PyObject *left, PyObject *right) {
+    if ((kind == NODE_Pow || kind == NODE_LShift) && PyLong_Check(left) && PyLong_Check(right)) {
+        int overflow = 0;
+        if (PyLong_AsLongAndOverflow(right, &overflow) > MAX_EXPONENT || overflow > 0)
+            return fault("a constant exponent or shift can be at most %d", MAX_EXPONENT);
+    }
     if (operators[kind].on_constants) return keep(w, operators[kind].on_constants(left, right));
     return keep(w, PyObject_RichCompare(left, right, operators[kind].comparison));
 }
@@ -37,6 +42,13 @@ static PyObject *operate_on_constants(Walker *w, NodeKind kind, PyObject *left, 
 static PyObject *apply_rule(Walker *w, TlyBinary rule, PyObject *left, PyObject *right) {
     TlyTerm x, y;
     return to_term(left, &x) && to_term(right, &y) ? new_tensor(w, tly_binary(&w->rules, rule, x, y)) : NULL;
+}
+
+/* Python's arithmetic and the kernel's agree on these, so a constant that a jit function returned stays known. */
+static bool is_small_count(PyObject *number) {
+    int overflow = 0;
+    long long value = PyLong_Check(number) ? PyLong_AsLongLongAndOverflow(number, &overflow) : -1;
+    return value >= 0 && value <= INT32_MAX;
 }
 
 PyObject *apply_operator(Walker *w, PyObject *op, PyObject *left, PyObject *right) {
@@ -54,10 +66,12 @@ PyObject *apply_operator(Walker *w, PyObject *op, PyObject *left, PyObject *righ
     if (kind == NODE_Pow && is_known) return wrap(w, operate_on_constants(w, kind, known_left, known_right));
     if (kind == NODE_Pow) return unsupported("`**` takes only constants\nMultiply, or use tl.exp2 or libdevice.pow.");
     PyObject *tensor = apply_rule(w, operators[kind].rule, left, right);
-    if (!tensor || !is_known) return tensor;
+    if (!tensor || !is_known || !is_small_count(known_left) || !is_small_count(known_right)) return tensor;
     PyObject *constant = operate_on_constants(w, kind, known_left, known_right);
     PyErr_Clear(); /* a division by zero, say, is an error only where a constant is needed */
-    return with_constant(tensor, constant);
+    bool agrees =
+        constant && is_small_count(constant) && PyBool_Check(constant) == (term_of(tensor).type.ir.elem == TLY_I1);
+    return with_constant(tensor, agrees ? constant : NULL);
 }
 
 static PyObject *evaluate_binary(Walker *w, PyObject *node) {

@@ -102,6 +102,10 @@ static PyObject *specialize(Walker *w, PyObject *function, PyObject *arguments) 
         return fault("calls nest more than %d deep\nA recursion on constexprs needs a base case, "
                      "with the recursive call in its `else`.",
                      MAX_CALL_DEPTH);
+    if (PyDict_Size(w->specializations) >= MAX_SPECIALIZATIONS)
+        return fault("the kernel needs more than %d versions of the functions that it calls\n"
+                     "Each new constant argument makes one: pass a run-time value instead.",
+                     MAX_SPECIALIZATIONS);
     TlyFunc *func = NULL;
     if (PyDict_SetItem(w->specializations, layout, Py_None) < 0) return NULL;
     PyObject *result = define_function(w, function, arguments, &func);

@@ -174,8 +174,10 @@ static PyObject *unrolled_values(Walker *w, PyObject *range) {
     int64_t start = 0, end = 0, step = 0;
     PyObject *bounds[] = {FIELD(w, range, start), FIELD(w, range, end), FIELD(w, range, step)};
     if (!bounds[2] || !to_int(bounds[0], &start) || !to_int(bounds[1], &end) || !to_int(bounds[2], &step)) return NULL;
-    if (step != 0 && ((double)end - (double)start) / (double)step > MAX_UNROLLED)
-        return fault("cannot unroll more than %d iterations\nUse range, which makes a run-time loop.", MAX_UNROLLED);
+    if (step != 0 && ((double)end - (double)start) / (double)step * (double)w->unrolled > MAX_UNROLLED)
+        return fault("cannot unroll more than %d iterations, those of enclosing loops included\nUse range, which makes "
+                     "a run-time loop.",
+                     MAX_UNROLLED);
     PyObject *values = keep(
         w, PyObject_CallFunction((PyObject *)&PyRange_Type, "LLL", (long long)start, (long long)end, (long long)step));
     return values ? keep(w, PySequence_Tuple(values)) : NULL;
@@ -184,9 +186,13 @@ static PyObject *unrolled_values(Walker *w, PyObject *range) {
 static PyObject *run_static_range(Walker *w, PyObject *node, PyObject *name, PyObject *range) {
     PyObject *values = unrolled_values(w, range), *body = LIST(w, node, body);
     if (!body) return NULL;
-    for (Py_ssize_t i = 0; i < PyTuple_Size(values); i++)
-        if (!bind_name(w, name, wrap(w, PyTuple_GetItem(values, i))) || !run_statements(w, body)) return NULL;
-    return Py_None;
+    size_t outer = w->unrolled;
+    w->unrolled *= (size_t)PyTuple_Size(values);
+    bool ran = true;
+    for (Py_ssize_t i = 0; ran && i < PyTuple_Size(values); i++)
+        ran = bind_name(w, name, wrap(w, PyTuple_GetItem(values, i))) && run_statements(w, body);
+    w->unrolled = outer;
+    return ran ? Py_None : NULL;
 }
 
 static bool refuse_else(Walker *w, PyObject *loop) {

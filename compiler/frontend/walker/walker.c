@@ -186,6 +186,7 @@ PyObject *walker_compile(PyObject *self, PyObject *args) {
     if (w->steps++) return PyErr_Format(PyExc_RuntimeError, "a walker compiles one kernel");
     w->error = (TlyError){0};
     if (!tly_target_find(target, &w->rules.target, &w->error)) return tly_py_raise(&w->error);
+    w->unrolled = 1;
     w->rules.debug = debug;
     w->rules.check_overflow = check_overflow;
 

@@ -156,7 +156,7 @@ class _Compiler(_core.Walker):
         value = function.scope.get(name, _ABSENT)
         if value is _ABSENT and name in _BUILTINS:
             return _BUILTINS[name]
-        is_constant = value is None or isinstance(value, constexpr | core.dtype | core.PropagateNan)
+        is_constant = value is None or isinstance(value, base_value | core.base_type | core.PropagateNan)
         if not is_constant and not _is_code(value) and (value is _ABSENT or name not in _BUILTINS):
             self._check_global(function, name, value, why_lost)
         if not _is_code(value):

@@ -39,7 +39,7 @@ static bool bind_carried(Walker *w, const Carried *carried, TlyTerms terms) {
 
 static TlyTerms copy_terms(Walker *w, TlyTerms terms) {
     TlyTerms copy = tly_new_terms(&w->rules, terms.count);
-    for (uint32_t i = 0; i < copy.count; i++) copy.at[i] = terms.at[i];
+    if (terms.at && copy.count) memcpy(copy.at, terms.at, copy.count * sizeof(TlyTerm));
     return copy;
 }
 
@@ -244,7 +244,9 @@ PyObject *run_while(Walker *w, PyObject *node) {
         !find_carried(w, node, NULL, &tested))
         return NULL;
     TlyTerms forwarded = tly_new_terms(rules, 1 + (size_t)tested.terms.count);
-    for (uint32_t i = 0; i < forwarded.count; i++) forwarded.at[i] = i ? tested.terms.at[i - 1] : condition;
+    if (!settle(w)) return NULL;
+    forwarded.at[0] = condition;
+    for (uint32_t i = 0; i < tested.terms.count; i++) forwarded.at[1 + i] = tested.terms.at[i];
     tly_emit_many(rules, (TlyOpSpec){TLY_OP_CONDITION}, forwarded, (TlyTerms){0});
     w->nesting--;
 

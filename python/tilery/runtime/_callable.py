@@ -63,11 +63,11 @@ class JITCallable:
     def _source(self) -> _source.Source:
         return _source.extract(self._definition, self._lines or _source.file_lines(self._definition))
 
-    @property
+    @cached_property  # code that rewrites a kernel assigns this and the next
     def raw_src(self) -> list[str]:
         return self._source.raw_lines
 
-    @property
+    @cached_property
     def starting_line_number(self) -> int:
         return self._definition.__code__.co_firstlineno
 

@@ -1,10 +1,11 @@
 """The vendors' own operations, and Triton 3.2's tensor maps."""
 
 import numpy as np
+import pytest
 
 import tilery
 import tilery.language as tl
-from tilery.language.extra import cuda, hip
+from tilery.language.extra import cuda, hip, libdevice
 
 
 def test_launch_sizes_and_clocks():
@@ -23,6 +24,20 @@ def test_launch_sizes_and_clocks():
     assert out[:2].tolist() == [64, 64]
     assert 0 < out[2] <= out[3] <= out[4]
     assert out[5] >= 0
+
+
+@pytest.mark.parametrize(
+    "target, symbol", [("sm_90", "__nv_tanhf"), ("gfx942", "__ocml_tanh_f32"), ("gfx1100", "__ocml_tanh_f32")]
+)
+def test_the_target_picks_the_library(monkeypatch, target, symbol):
+    @tilery.jit
+    def kernel(out):
+        tl.store(out, libdevice.tanh(100.0) + (hip.memrealtime() > 0))
+
+    monkeypatch.setenv("TILERY_TARGET", target)
+    out = np.zeros(1, np.float32)
+    assert symbol in kernel[(1,)](out).asm["ttir"]
+    assert out[0] == 2
 
 
 def test_custom_float8_round_trip():

@@ -1,7 +1,7 @@
 """Counter-based random numbers: Philox 4x32 and 4x64 (Salmon et al., 2011), giving Triton's streams bit for bit."""
 
 # Kernel code is not Python to a type checker: its annotations tell the compiler what is a constant.
-# mypy: disable-error-code="assignment,arg-type,operator,index,attr-defined,no-redef,call-overload"
+# mypy: disable-error-code="assignment,operator"
 
 from __future__ import annotations
 

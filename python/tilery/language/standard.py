@@ -1,7 +1,7 @@
 """The part of the language that is written in the language: reductions, scans, sorting and small helpers."""
 
 # Kernel code is not Python to a type checker: its annotations tell the compiler what is a constant.
-# mypy: disable-error-code="assignment,arg-type,operator,index,attr-defined,no-redef,call-overload"
+# mypy: disable-error-code="assignment,operator,attr-defined"
 
 from __future__ import annotations
 

@@ -4,9 +4,6 @@ The 128 bytes of a tensor map hold int64 fields: the layout's version, the base 
 extents. These maps are contiguous, so the strides follow from the extents.
 """
 
-# Kernel code is not Python to a type checker: its annotations tell the compiler what is a constant.
-# mypy: disable-error-code="assignment,arg-type,operator,index,attr-defined,no-redef,call-overload"
-
 from __future__ import annotations
 
 from typing import Any

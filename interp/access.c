@@ -40,7 +40,8 @@ static const TlyStorage *own_storage(const Program *program, int origin) {
 static const TlyStorage *search_storages(Worker *worker, uint64_t address, uint64_t size) {
     const TlyLaunch *launch = worker->run->launch;
     for (uint32_t i = 0; i < launch->arg_count; i++)
-        if (!launch->args[i].unknown_storage && contains(&launch->args[i].storage, address, size)) return &launch->args[i].storage;
+        if (!launch->args[i].unknown_storage && contains(&launch->args[i].storage, address, size))
+            return &launch->args[i].storage;
     for (uint32_t i = 0; i < TLY_MIN(worker->known_count, KNOWN_STORAGES); i++)
         if (contains(&worker->known[i], address, 1)) return &worker->known[i];
     TlyStorage found;
@@ -63,8 +64,8 @@ static TlyType access_type(const TlyOp *op) {
 
 static int64_t floor_divide(int64_t value, int64_t by) { return value / by - (value % by < 0); }
 
-static void describe_fault(const Program *program, const TlyOp *op, int origin, uint64_t address, size_t size, size_t lane,
-                           const char *fault, TlyError *error) {
+static void describe_fault(const Program *program, const TlyOp *op, int origin, uint64_t address, size_t size,
+                           size_t lane, const char *fault, TlyError *error) {
     const char *verb = !tly_op_has(op, TLY_WRITES) ? "load" : tly_op_has(op, TLY_READS) ? "atomic" : "store";
     if (op->code == TLY_OP_INLINE_ASM) verb = "access";
     LaneText at = tly_lane_text(access_type(op), lane);
@@ -88,14 +89,16 @@ static void describe_fault(const Program *program, const TlyOp *op, int origin, 
              program->id[1], program->id[2], *at.text ? ", lane " : "", at.text, where);
 }
 
-bool tly_check_lane(Program *program, const TlyOp *op, int origin, uint64_t *address, size_t size, bool writes, size_t lane) {
+bool tly_check_lane(Program *program, const TlyOp *op, int origin, uint64_t *address, size_t size, bool writes,
+                    size_t lane) {
     const TlyStorage *storage = storage_holding(program, origin, *address, size);
     if (storage && !(writes && storage->read_only)) return true;
     Run *run = program->worker->run;
     bool tolerated = !writes && run->launch->lenient_reads;
     if (!tolerated || !atomic_exchange(&run->warned, true)) {
         TlyError fault = {0};
-        describe_fault(program, op, origin, *address, size, lane, storage ? "read-only array written by a" : "out-of-bounds", &fault);
+        describe_fault(program, op, origin, *address, size, lane,
+                       storage ? "read-only array written by a" : "out-of-bounds", &fault);
         if (!tolerated) return tly_program_fail(program, fault.kind, op, "%s", fault.message);
         if (run->launch->host.warn) run->launch->host.warn(run->launch->host.context, &fault);
     }
@@ -159,7 +162,8 @@ bool tly_check_access(Program *program, Access *access) {
     if (!checked) return false;
     uint64_t *copy = memcpy(checked->data, addresses, lanes * sizeof *addresses);
     for (size_t lane = 0; lane < lanes; lane++)
-        if ((!live || live[lane]) && !tly_check_lane(program, access->op, access->pointer.origin, &copy[lane], size, access->writes, lane))
+        if ((!live || live[lane]) &&
+            !tly_check_lane(program, access->op, access->pointer.origin, &copy[lane], size, access->writes, lane))
             return false;
     set_plain(&access->pointer, checked, shape_bits(access->shape), sizeof *copy);
     access->pointer.form = AFFINE;

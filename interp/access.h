@@ -23,7 +23,8 @@ bool tly_access_init(Access *access, const TlyOp *op, const Shape *shape, TlyEle
 bool tly_check_access(Program *program, Access *access);
 
 /* The same for one lane. A tolerated stray read is pointed at zeros. */
-bool tly_check_lane(Program *program, const TlyOp *op, int origin, uint64_t *address, size_t size, bool writes, size_t lane);
+bool tly_check_lane(Program *program, const TlyOp *op, int origin, uint64_t *address, size_t size, bool writes,
+                    size_t lane);
 
 /* Every lane's address, and a byte for each that says if it is live; *live is NULL if all are. */
 bool tly_access_lanes(Program *program, Access *access, const uint64_t **addresses, const uint8_t **live);
@@ -48,7 +49,8 @@ static inline uint32_t row_bits(const Access *access) { return axis_bits(access-
 bool tly_load(Program *program, Access *access, const Tile *other, Tile *out);
 bool tly_store(Program *program, Access *access, const Tile *values);
 /* `expected` is NULL but for a compare-and-swap, and `old` is NULL if the result is not wanted. */
-bool tly_atomic(Program *program, Access *access, const Tile *values, const Tile *expected, Tile *old);
+bool tly_atomic(Program *program, Access *access, const Lanewise *op, const Tile *values, const Tile *expected,
+                Tile *old);
 
 /* After fork: a thread that no longer exists may have held a lock. */
 void tly_reset_atomic_locks(void);

@@ -32,27 +32,31 @@ static Lock *relock(Lock *in_hand, uint64_t address) {
     return lock;
 }
 
-/* TLY_OP_COUNT for an exchange. */
-static TlyOpCode update_op(TlyRmwKind kind, TlyElem elem) {
+Lanewise tly_atomic_update(const Isa *isa, const TlyOp *op) {
     static const TlyOpCode codes[][2] = {
-        [TLY_RMW_ADD] = {TLY_OP_ADDI, TLY_OP_ADDF},      [TLY_RMW_AND] = {TLY_OP_ANDI},
-        [TLY_RMW_OR] = {TLY_OP_ORI},                     [TLY_RMW_XOR] = {TLY_OP_XORI},
-        [TLY_RMW_MIN] = {TLY_OP_MINSI, TLY_OP_MINNUMF},  [TLY_RMW_MAX] = {TLY_OP_MAXSI, TLY_OP_MAXNUMF},
-        [TLY_RMW_UMIN] = {TLY_OP_MINUI},                 [TLY_RMW_UMAX] = {TLY_OP_MAXUI},
-        [TLY_RMW_XCHG] = {TLY_OP_COUNT, TLY_OP_COUNT},
+        [TLY_RMW_ADD] = {TLY_OP_ADDI, TLY_OP_ADDF},
+        [TLY_RMW_AND] = {TLY_OP_ANDI},
+        [TLY_RMW_OR] = {TLY_OP_ORI},
+        [TLY_RMW_XOR] = {TLY_OP_XORI},
+        [TLY_RMW_MIN] = {TLY_OP_MINSI, TLY_OP_MINNUMF},
+        [TLY_RMW_MAX] = {TLY_OP_MAXSI, TLY_OP_MAXNUMF},
+        [TLY_RMW_UMIN] = {TLY_OP_MINUI},
+        [TLY_RMW_UMAX] = {TLY_OP_MAXUI},
     };
-    return codes[kind][tly_elem_is_float(elem)];
+    TlyElem elem = op->operands[1]->type.elem;
+    if (op->code == TLY_OP_ATOMIC_CAS || op->attrs.atomic.kind == TLY_RMW_XCHG) return (Lanewise){0};
+    return tly_lanewise(isa, (TlyLaneOp){codes[op->attrs.atomic.kind][tly_elem_is_float(elem)], elem, elem});
 }
 
 typedef struct {
-    TlyLaneOp op;
+    const Lanewise *op; /* with no kernel for an exchange */
+    TlyElem elem;
     size_t size;
     const char *values, *expected;
     char *old; /* or NULL */
 } Update;
 
-static void update_rows(const Program *program, const Access *access, const Update *update) {
-    Lanewise lanewise = tly_lanewise(program->isa, update->op);
+static void update_rows(const Access *access, const Update *update) {
     size_t size = update->size;
     Lock *lock = NULL;
     for (Row row = {0}; tly_next_row(access, &row);) {
@@ -62,7 +66,7 @@ static void update_rows(const Program *program, const Access *access, const Upda
             bytes = TLY_MIN(end - at, LOCKED_BYTES - address % LOCKED_BYTES);
             lock = relock(lock, address);
             if (update->old) memcpy(update->old + at, memory, bytes);
-            tly_apply_exactly(&lanewise, memory, memory, update->values + at, bytes / size);
+            tly_apply_exactly(update->op, memory, memory, update->values + at, bytes / size);
         }
     }
     unlock(lock);
@@ -85,10 +89,10 @@ static void update_lane(const Update *update, uint64_t address, size_t lane, boo
         if (update->expected)
             new = old == read_lane(update->expected, lane, size) ? value : old;
         else
-            new = update->op.code == TLY_OP_COUNT ? value : tly_lane_eval(&update->op, old, value, 0);
+            new = update->op->kernel ? update->op->scalar(update->op, old, value, 0) : value;
     } while (new != old && by_hardware && !compare_and_swap(memory, old, new, size));
     if (new != old && !by_hardware) write_lane(memory, 0, size, new);
-    if (update->old) write_lane(update->old, lane, size, update->op.to == TLY_I1 ? old != 0 : old);
+    if (update->old) write_lane(update->old, lane, size, update->elem == TLY_I1 ? old != 0 : old);
 }
 
 static bool update_lanes(Program *program, Access *access, const Update *update) {
@@ -106,16 +110,18 @@ static bool update_lanes(Program *program, Access *access, const Update *update)
 }
 
 static bool rows_are_vectors(const Access *access, size_t size) {
-    if (!tly_has_rows(access) || row_stride(access) != (int64_t)size || access->mask.varies & row_bits(access)) return false;
+    if (!tly_has_rows(access) || row_stride(access) != (int64_t)size || access->mask.varies & row_bits(access))
+        return false;
     for (Row row = {0}; tly_next_row(access, &row);)
-        if (row.address % size) return false;
+        if (row.address & (size - 1)) return false;
     return access->elem != TLY_I1;
 }
 
-bool tly_atomic(Program *program, Access *access, const Tile *values, const Tile *expected, Tile *old) {
+bool tly_atomic(Program *program, Access *access, const Lanewise *op, const Tile *values, const Tile *expected,
+                Tile *old) {
     TlyElem elem = access->elem;
     const Shape *shape = access->shape;
-    Update update = {{expected ? TLY_OP_COUNT : update_op(access->op->attrs.atomic.kind, elem), elem, elem}, tly_elem_size(elem)};
+    Update update = {op, elem, tly_elem_size(elem)};
     if (!tly_check_access(program, access)) return false;
     /* Releasing lets others write what this program has read; a relaxed update only changes its own lanes. */
     bool is_relaxed = access->op->attrs.atomic.ordering == TLY_RELAXED && shape->axes;
@@ -125,8 +131,8 @@ bool tly_atomic(Program *program, Access *access, const Tile *values, const Tile
         (expected && !(update.expected = lanes_of(program, expected, shape, elem))) ||
         (old && !(update.old = tly_all_lanes(program, &zeros, shape, elem))))
         return false;
-    if (update.op.code != TLY_OP_COUNT && rows_are_vectors(access, update.size))
-        update_rows(program, access, &update);
+    if (op->kernel && rows_are_vectors(access, update.size))
+        update_rows(access, &update);
     else if (!update_lanes(program, access, &update))
         return false;
     if (old) set_plain(old, zeros.buffer, shape_bits(shape), update.size);
@@ -135,11 +141,14 @@ bool tly_atomic(Program *program, Access *access, const Tile *values, const Tile
 
 HANDLER(atomic) {
     bool compares = instr->op->code == TLY_OP_ATOMIC_CAS;
-    const Tile *mask = compares ? NULL : operand(program, instr, 2), *expected = compares ? operand(program, instr, 1) : NULL;
+    const Tile *mask = compares ? NULL : operand(program, instr, 2),
+               *expected = compares ? operand(program, instr, 1) : NULL;
     Access access;
     Tile old = uniform(0);
-    if (tly_access_init(&access, instr->op, &instr->shape, instr->op->results[0]->type.elem, operand(program, instr, 0), mask) &&
-        !tly_atomic(program, &access, operand(program, instr, compares ? 2 : 1), expected, instr->result_is_unused ? NULL : &old))
+    if (tly_access_init(&access, instr->op, &instr->shape, instr->op->results[0]->type.elem, operand(program, instr, 0),
+                        mask) &&
+        !tly_atomic(program, &access, &instr->lanewise, operand(program, instr, compares ? 2 : 1), expected,
+                    instr->result_is_unused ? NULL : &old))
         return false;
     return set_result(program, instr, &old);
 }

@@ -17,7 +17,8 @@ Shape tly_shape_of(TlyType type) {
 void tly_copy_add_axis(Copy *copy, size_t extent, int64_t to, int64_t from) {
     if (extent == 1) return;
     unsigned index = copy->axes;
-    if (index && copy->axis[index - 1].to == to * (int64_t)extent && copy->axis[index - 1].from == from * (int64_t)extent)
+    if (index && copy->axis[index - 1].to == to * (int64_t)extent &&
+        copy->axis[index - 1].from == from * (int64_t)extent)
         extent *= copy->axis[--index].extent;
     copy->axis[index].extent = extent;
     copy->axis[index].to = to;
@@ -54,7 +55,8 @@ void tly_copy(const Isa *isa, Copy *copy, char *to, const char *from, size_t siz
     if (copy->axes == 0) {
         memcpy(to, from, size);
     } else if (copy->axes == 1) {
-        isa->copy((Plane){to, 0, copy->axis[0].to}, (Plane){(char *)from, 0, copy->axis[0].from}, 1, copy->axis[0].extent, size);
+        isa->copy((Plane){to, 0, copy->axis[0].to}, (Plane){(char *)from, 0, copy->axis[0].from}, 1,
+                  copy->axis[0].extent, size);
     } else {
         pair_contiguous_axes(copy, (int64_t)size);
         copy_from_axis(isa, copy, 0, to, from, size);
@@ -115,7 +117,8 @@ bool tly_zip(Program *program, Tile *tile, Tile high, unsigned bit, size_t size)
     if (!buffer) return false;
     copy_bits(program, buffer->data, varies, tile, 0, bits, size);
     copy_bits(program, buffer->data + bit_stride(varies, bit, size), varies, &high, 0, bits, size);
-    *tile = (Tile){.buffer = buffer, .varies = varies, .origin = tile->origin == high.origin ? high.origin : ANY_ORIGIN};
+    *tile =
+        (Tile){.buffer = buffer, .varies = varies, .origin = tile->origin == high.origin ? high.origin : ANY_ORIGIN};
     return true;
 }
 
@@ -159,7 +162,8 @@ bool tly_densify(Program *program, Tile *tile, const Shape *shape, TlyElem elem)
     if (tile->form == PLAIN) return true;
     bool is_box = tile->form == BOX;
     Tile lanes;
-    if (is_box ? !box_lanes(program, tile, shape, &lanes) : !affine_lanes(program, tile, shape, tly_elem_size(elem), &lanes))
+    if (is_box ? !box_lanes(program, tile, shape, &lanes)
+               : !affine_lanes(program, tile, shape, tly_elem_size(elem), &lanes))
         return false;
     if (elem == TLY_PTR) elem = TLY_I64;
     TlyLaneOp merge = {is_box ? TLY_OP_ANDI : TLY_OP_ADDI, elem, elem};

@@ -49,12 +49,14 @@ static bool add_chosen_rows(Program *program, const Instr *instr, Block *block) 
     }
     size_t count = shape_lanes(&shape);
     const int32_t *indices = (const int32_t *)tly_all_lanes(program, &rows, &shape, TLY_I32);
-    if (!indices || !(block->pointer.buffer = new_buffer(program, count * 8)) || !(block->mask.buffer = new_buffer(program, count)))
+    if (!indices || !(block->pointer.buffer = new_buffer(program, count * 8)) ||
+        !(block->mask.buffer = new_buffer(program, count)))
         return false;
     for (size_t i = 0; i < count; i++) {
         bool inside = indices[i] >= 0 && indices[i] < block->descriptor->extent[0];
         block->mask.buffer->data[i] = (char)inside;
-        write_lane(block->pointer.buffer->data, i, 8, inside ? (uint64_t)indices[i] * (uint64_t)block->descriptor->stride[0] * block->size : 0);
+        write_lane(block->pointer.buffer->data, i, 8,
+                   inside ? (uint64_t)indices[i] * (uint64_t)block->descriptor->stride[0] * block->size : 0);
     }
     block->pointer.varies = block->mask.varies = axis_bits(&instr->shape, block->next_axis++);
     return true;
@@ -78,7 +80,8 @@ HANDLER(descriptor_access) {
     const TlyOp *op = instr->op;
     const Tile *source = operand(program, instr, 0);
     TlyType type = op->operands[0]->type;
-    Block block = {source->buffer ? (const Descriptor *)source->buffer->data : &of_nothing, tly_elem_size(type.elem),
+    Block block = {source->buffer ? (const Descriptor *)source->buffer->data : &of_nothing,
+                   tly_elem_size(type.elem),
                    {source->base, .origin = source->origin, .form = AFFINE}};
     set_box(&block.mask, NULL, &instr->shape);
     bool by_rows = op->code == TLY_OP_DESCRIPTOR_GATHER || op->code == TLY_OP_DESCRIPTOR_SCATTER;
@@ -98,5 +101,6 @@ HANDLER(descriptor_access) {
     }
     if (block.is_outside) return true;
     const Tile *values = operand(program, instr, by_rows ? 3 : 1);
-    return op->code == TLY_OP_DESCRIPTOR_REDUCE ? tly_atomic(program, &access, values, NULL, NULL) : tly_store(program, &access, values);
+    return op->code == TLY_OP_DESCRIPTOR_REDUCE ? tly_atomic(program, &access, &instr->lanewise, values, NULL, NULL)
+                                                : tly_store(program, &access, values);
 }

@@ -12,7 +12,8 @@ static char *widened(Program *program, const Instr *instr, unsigned index, TlyEl
     Tile tile = *operand(program, instr, index);
     if (!tly_densify(program, &tile, &shape, type.elem) || !convert(program, &tile, type.elem, wide)) return NULL;
     bool truncates = index < 2 && type.elem == TLY_F32 && instr->op->attrs.precision == TLY_TF32;
-    if (truncates && !tly_apply_op(program, (TlyLaneOp){TLY_OP_ANDI, TLY_I32, TLY_I32}, &tile, uniform(TLY_TF32_BITS))) return NULL;
+    if (truncates && !tly_apply_op(program, (TlyLaneOp){TLY_OP_ANDI, TLY_I32, TLY_I32}, &tile, uniform(TLY_TF32_BITS)))
+        return NULL;
     return tly_all_lanes(program, &tile, &shape, wide);
 }
 
@@ -21,12 +22,14 @@ static bool multiply_batches(Program *program, const Instr *instr, Product produ
     TlyType type = instr->op->results[0]->type;
     Buffer *panel = new_buffer(program, DOT_PANEL_BYTES);
     if (!panel) return false;
-    size_t size = tly_elem_size(wide), m = tly_extent(type, type.rank - 2), n = tly_extent(type, type.rank - 1), k = product.k;
+    size_t size = tly_elem_size(wide), m = tly_extent(type, type.rank - 2), n = tly_extent(type, type.rank - 1),
+           k = product.k;
     for (size_t batch = 0; batch < shape_lanes(&instr->shape) / (m * n); batch++) {
         size_t at = batch * m * n * size;
         program->isa->dot(&(Product){(char *)product.c + at, product.acc ? (const char *)product.acc + at : NULL,
                                      (const char *)product.a + batch * m * k * size,
-                                     (const char *)product.b + batch * k * n * size, m, n, k, panel->data}, wide);
+                                     (const char *)product.b + batch * k * n * size, m, n, k, panel->data},
+                          wide);
     }
     return true;
 }
@@ -67,7 +70,8 @@ static bool split(Program *program, const char *lanes, size_t count, TlyPrecisio
         float rest = ((const float *)lanes)[lane];
         for (unsigned part = 0; part < 3; part++) {
             bool is_truncated = precision == TLY_TF32X3 && part;
-            parts[part][lane] = is_truncated ? tly_from_bitsf(tly_to_bitsf(rest) & TLY_TF32_BITS) : leading_part(rest, precision);
+            parts[part][lane] =
+                is_truncated ? tly_from_bitsf(tly_to_bitsf(rest) & TLY_TF32_BITS) : leading_part(rest, precision);
             rest -= parts[part][lane];
         }
     }
@@ -89,8 +93,10 @@ static bool multiply_by_parts(Program *program, const Instr *instr, const char *
     size_t lanes = shape_lanes(&instr->shape);
     for (size_t term = precision == TLY_BF16X6 ? 0 : 3; term < TLY_COUNT(terms); term++) {
         /* An infinity's small part is NaN, which must not spoil the leading term. */
-        for (size_t lane = 0; term + 1 == TLY_COUNT(terms) && lane < lanes; lane++) c[lane] = isnan(c[lane]) ? 0 : c[lane];
-        if (!multiply_batches(program, instr, (Product){c, c, a_parts[terms[term][0]], b_parts[terms[term][1]], .k = depth}, TLY_F32))
+        for (size_t lane = 0; term + 1 == TLY_COUNT(terms) && lane < lanes; lane++)
+            c[lane] = isnan(c[lane]) ? 0 : c[lane];
+        if (!multiply_batches(program, instr,
+                              (Product){c, c, a_parts[terms[term][0]], b_parts[terms[term][1]], .k = depth}, TLY_F32))
             return false;
     }
     for (size_t lane = 0; lane < lanes; lane++) c[lane] = tly_from_bitsf(tly_canonicalf(c[lane] + acc[lane]));
@@ -103,6 +109,7 @@ HANDLER(dot) {
     const char *a = widened(program, instr, 0, wide), *b = a ? widened(program, instr, 1, wide) : NULL;
     if (!b) return false;
     size_t depth = tly_extent(left, left.rank - 1);
-    if (left.elem == TLY_F32 && instr->op->attrs.precision > TLY_TF32) return multiply_by_parts(program, instr, a, b, depth);
+    if (left.elem == TLY_F32 && instr->op->attrs.precision > TLY_TF32)
+        return multiply_by_parts(program, instr, a, b, depth);
     return tly_multiply(program, instr, a, b, depth, wide);
 }

@@ -39,7 +39,8 @@ static bool apply_scales(Program *program, const Instr *instr, unsigned side, Tl
 }
 
 static const char *decode(Program *program, const Instr *instr, unsigned side) {
-    static const TlyElem elems[] = {[TLY_MX_E4M3] = TLY_F8E4NV, [TLY_MX_E5M2] = TLY_F8E5, [TLY_MX_BF16] = TLY_BF16, [TLY_MX_FP16] = TLY_F16};
+    static const TlyElem elems[] = {
+        [TLY_MX_E4M3] = TLY_F8E4NV, [TLY_MX_E5M2] = TLY_F8E5, [TLY_MX_BF16] = TLY_BF16, [TLY_MX_FP16] = TLY_F16};
     const TlyOp *op = instr->op;
     TlyScaledFormat format = side ? op->attrs.scaled.b_format : op->attrs.scaled.a_format;
     TlyType type = tly_scaled_operand_shape(op, side);
@@ -56,7 +57,8 @@ static const char *decode(Program *program, const Instr *instr, unsigned side) {
         Operand in = dense_operand(raw);
         widen.kernel(buffer->data, (Operand[]){in, in, in}, 0, lanes, &widen);
     }
-    return !op->operands[3 + side] || apply_scales(program, instr, side, type, (float *)buffer->data) ? buffer->data : NULL;
+    return !op->operands[3 + side] || apply_scales(program, instr, side, type, (float *)buffer->data) ? buffer->data
+                                                                                                      : NULL;
 }
 
 HANDLER(dot_scaled) {

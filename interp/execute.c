@@ -45,7 +45,8 @@ bool tly_worker_poll(Worker *worker) {
     worker->budget = POLL_BUDGET;
     if (worker->index == 0 && host->should_stop && !atomic_load(&run->stopping)) {
         uint64_t now = tly_nanoseconds();
-        if (worker->next_poll && now >= worker->next_poll && host->should_stop(host->context)) atomic_store(&run->stopping, true);
+        if (worker->next_poll && now >= worker->next_poll && host->should_stop(host->context))
+            atomic_store(&run->stopping, true);
         if (now >= worker->next_poll) worker->next_poll = now + POLL_INTERVAL_NS;
     }
     return !atomic_load(&run->stopping);
@@ -71,7 +72,8 @@ HANDLER(jump_unless) { return operand(program, instr, 0)->base || tly_run_jump(p
 
 static bool loop_again(Program *program, const Instr *instr) {
     tly_run_jump(program, instr);
-    return spend(program->worker, instr->jump.cost) || tly_program_fail(program, TLY_ERROR_INTERRUPTED, instr->op, "interrupted");
+    return spend(program->worker, instr->jump.cost) ||
+           tly_program_fail(program, TLY_ERROR_INTERRUPTED, instr->op, "interrupted");
 }
 
 static int64_t loop_value(const Program *program, const Instr *instr, uint32_t slot) {
@@ -96,7 +98,8 @@ HANDLER(while_next) {
     if (!loop_again(program, instr)) return false;
     if (!instr->jump.reads || program->region_depth) return true;
     uint64_t state = (uintptr_t)instr;
-    for (uint32_t i = 0; i < instr->in_count; i++) state = state * 0x9e3779b97f4a7c15 + operand(program, instr, i)->base;
+    for (uint32_t i = 0; i < instr->in_count; i++)
+        state = state * 0x9e3779b97f4a7c15 + operand(program, instr, i)->base;
     program->idle_spins = state == program->spin_state ? program->idle_spins + 1 : 0;
     program->spin_state = state;
     program->spins += instr->jump.polls;

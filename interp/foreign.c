@@ -53,7 +53,8 @@ HANDLER(inline_asm) {
     void **results = operands + instr->in_count;
     for (uint32_t i = 0; i < instr->out_count; i++) {
         Tile zeros = uniform(0);
-        if (!(results[i] = tly_all_lanes(program, &zeros, &instr->shape, instr->op->results[i]->type.elem))) return false;
+        if (!(results[i] = tly_all_lanes(program, &zeros, &instr->shape, instr->op->results[i]->type.elem)))
+            return false;
         set_slot(program, instr->out[i], &zeros);
     }
     TlyPtxMachine machine = {&(AsmContext){program, instr->op}, access_from_asm};
@@ -64,7 +65,8 @@ HANDLER(inline_asm) {
         return tly_program_fail(program, TLY_ERROR_PROGRAM, instr->op, "inline assembly failed");
     for (uint32_t i = 0; i < instr->out_count; i++) {
         Tile result;
-        set_plain(&result, program->slots[instr->out[i]].buffer, varies, tly_elem_size(instr->op->results[i]->type.elem));
+        set_plain(&result, program->slots[instr->out[i]].buffer, varies,
+                  tly_elem_size(instr->op->results[i]->type.elem));
         set_slot(program, instr->out[i], &result);
     }
     return true;

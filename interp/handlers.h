@@ -66,6 +66,9 @@ typedef struct {
 } LaneText;
 LaneText tly_lane_text(TlyType type, size_t lane);
 
+/* How an atomic op combines the old value with its own. An exchange gets no kernel. */
+Lanewise tly_atomic_update(const Isa *isa, const TlyOp *op);
+
 /* Makes *base a descriptor. `fields` are the slots of its extents and strides. */
 bool tly_make_descriptor(Program *program, const uint32_t *fields, unsigned rank, bool pad_with_nan, Tile *base);
 

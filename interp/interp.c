@@ -49,7 +49,8 @@ bool tly_interpret(TlyPlanCache *cache, const TlyLaunch *launch, TlyError *error
     unsigned isa = 0;
     for (const char *name; launch->isa && (name = tly_interp_isa_name(isa)) && strcmp(name, launch->isa) != 0;) isa++;
     if (isa && !tly_interp_isa_name(isa))
-        return tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "this machine cannot run the instruction set '%s'", launch->isa);
+        return tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "this machine cannot run the instruction set '%s'",
+                        launch->isa);
     const Plan *plan = find_plan(cache, isa, launch->observer, error);
     return plan && tly_schedule(plan, launch, error);
 }

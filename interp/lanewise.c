@@ -37,10 +37,12 @@ static LaneKernel direct_kernel(const Isa *isa, TlyLaneOp op) {
 static bool stage_through_f32(const Isa *isa, Lanewise *lanewise) {
     TlyLaneOp op = lanewise->op;
     bool from_int = op.code == TLY_OP_SITOFP || op.code == TLY_OP_UITOFP;
-    if (tly_elem_bits(op.from) > 16 || (!from_int && !tly_elem_is_float(op.from)) || op.code == TLY_OP_FMA) return false;
+    if (tly_elem_bits(op.from) > 16 || (!from_int && !tly_elem_is_float(op.from)) || op.code == TLY_OP_FMA)
+        return false;
     lanewise->widen = direct_kernel(isa, (TlyLaneOp){from_int ? op.code : TLY_OP_FP_TO_FP, op.from, TLY_F32});
     bool to_float = tly_elem_is_float(op.to), only_converts = to_float && tly_ops[op.code].form == TLY_FORM_CAST;
-    if (to_float) lanewise->narrow = direct_kernel(isa, (TlyLaneOp){TLY_OP_FP_TO_FP, TLY_F32, op.to, .rounding = op.rounding});
+    if (to_float)
+        lanewise->narrow = direct_kernel(isa, (TlyLaneOp){TLY_OP_FP_TO_FP, TLY_F32, op.to, .rounding = op.rounding});
     op.from = TLY_F32;
     if (!only_converts) lanewise->wide = direct_kernel(isa, op);
     return lanewise->widen && (only_converts || lanewise->wide) && (!to_float || lanewise->narrow);
@@ -54,8 +56,8 @@ static unsigned arity_of(TlyForm form) {
 Lanewise tly_lanewise(const Isa *isa, TlyLaneOp op) {
     uint8_t size = tly_elem_size(op.from);
     uint8_t first_size = op.code == TLY_OP_SELECT ? 1 : op.code == TLY_OP_ADDPTR ? 8 : size;
-    Lanewise lanewise = {op, direct_kernel(isa, op), arity_of(tly_ops[op.code].form), {first_size, size, size},
-                         tly_elem_size(op.to)};
+    Lanewise lanewise = {
+        op, direct_kernel(isa, op), arity_of(tly_ops[op.code].form), {first_size, size, size}, tly_elem_size(op.to)};
     lanewise.scalar = tly_scalar_kernel(&op);
     if (!lanewise.kernel) lanewise.kernel = stage_through_f32(isa, &lanewise) ? through_f32 : lane_by_lane;
     return lanewise;
@@ -122,7 +124,8 @@ bool tly_apply(Program *program, const Lanewise *lanewise, const Tile *const *in
     uint32_t varies = 0;
     for (unsigned i = 0; i < arity; i++) varies |= in[i]->varies;
     if (!varies) {
-        set_tile(out, PLAIN, lanewise->scalar(lanewise, in[0]->base, in[arity > 1]->base, in[arity - 1]->base), NULL, 0);
+        set_tile(out, PLAIN, lanewise->scalar(lanewise, in[0]->base, in[arity > 1]->base, in[arity - 1]->base), NULL,
+                 0);
         return true;
     }
     Queue *queue = &program->worker->queue;
@@ -148,8 +151,8 @@ bool tly_apply(Program *program, const Lanewise *lanewise, const Tile *const *in
         lanewise->kernel(result->data, operands, 0, lanes, lanewise);
     } else {
         queue->lanes = lanes;
-        queue->ops[queue->count++] = (QueuedOp){*lanewise, result, {buffers[0], buffers[1], buffers[2]},
-                                                {operands[0], operands[1], operands[2]}};
+        queue->ops[queue->count++] = (QueuedOp){
+            *lanewise, result, {buffers[0], buffers[1], buffers[2]}, {operands[0], operands[1], operands[2]}};
         result->is_pending = true;
         result->is_fresh |= is_fresh;
     }
@@ -170,7 +173,8 @@ static int16_t result_origin(TlyOpCode code, const Tile *const *in) {
 HANDLER(scalar) {
     const uint32_t *in = instr->in, last = instr->in_count - 1;
     Tile *slots = program->slots, *out = &slots[instr->out[0]];
-    out->base = instr->lanewise.scalar(&instr->lanewise, slots[in[0]].base, slots[in[last > 0]].base, slots[in[last]].base);
+    out->base =
+        instr->lanewise.scalar(&instr->lanewise, slots[in[0]].base, slots[in[last > 0]].base, slots[in[last]].base);
     out->origin = slots[in[0]].origin;
     return true;
 }
@@ -186,7 +190,8 @@ static bool apply_to_lanes(Program *program, const Instr *instr, const Tile **in
         }
         copy_tile(&dense[i], in[i]);
         in[i] = &dense[i];
-        if (!tly_densify(program, &dense[i], &instr->shape, dense[i].form == BOX ? TLY_I1 : lanewise->op.from)) return false;
+        if (!tly_densify(program, &dense[i], &instr->shape, dense[i].form == BOX ? TLY_I1 : lanewise->op.from))
+            return false;
         overwritable |= 1U << i;
     }
     return tly_apply(program, lanewise, in, overwritable, out);
@@ -200,7 +205,8 @@ HANDLER(lanewise) {
     if (code == TLY_OP_SELECT && is_uniform(in[0])) return set_result(program, instr, in[0]->base ? in[1] : in[2]);
     out->origin = result_origin(code, in);
     Outcome outcome = instr->may_be_symbolic ? tly_try_symbolic(program, instr, in, out) : NOT_SYMBOLIC;
-    if (outcome == SYMBOLIC || (outcome == NOT_SYMBOLIC && apply_to_lanes(program, instr, in, out))) return keep_result(out);
+    if (outcome == SYMBOLIC || (outcome == NOT_SYMBOLIC && apply_to_lanes(program, instr, in, out)))
+        return keep_result(out);
     out->buffer = NULL;
     return false;
 }

@@ -8,7 +8,8 @@ typedef struct {
 
 /* Until a use is found, a value dies at the first chance. */
 static void define(Walk *walk, TlyValue *const *values, uint32_t count, uint32_t depth, uint32_t op) {
-    for (uint32_t i = 0; i < count; i++) walk->lives[values[i]->id] = (Life){values[i], values[i], depth, op, .outlasts_operands = true};
+    for (uint32_t i = 0; i < count; i++)
+        walk->lives[values[i]->id] = (Life){values[i], values[i], depth, op, .outlasts_operands = true};
 }
 
 static void use(Walk *walk, const TlyValue *value, uint32_t depth) {

@@ -7,7 +7,7 @@
 typedef struct Life {
     const TlyValue *value; /* NULL if it is only another name for `root` */
     const TlyValue *root;
-    uint32_t depth;          /* of its block */
+    uint32_t depth; /* of its block */
     uint32_t last_op;
     bool is_used;
     bool outlasts_operands;  /* its last op needs it beyond reading its operands */

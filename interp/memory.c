@@ -40,10 +40,13 @@ static bool move_rows(Program *program, Access *access, char *lanes, size_t size
     bool is_ragged = live.varies & row_bits(access);
     if (is_ragged && !tly_spread(program, &live, live.varies | row_bits(access), 1)) return false;
     for (Row row = {0}; tly_next_row(access, &row);) {
-        Plane memory = {(char *)(uintptr_t)row.address, 0, row_stride(access)}, tile = {lanes + row.lane * size, 0, (int64_t)size};
+        Plane memory = {(char *)(uintptr_t)row.address, 0, row_stride(access)},
+              tile = {lanes + row.lane * size, 0, (int64_t)size};
         Plane to = access->writes ? memory : tile, from = access->writes ? tile : memory;
         if (is_ragged)
-            program->isa->copy_masked(to.data, from.data, (uint8_t *)live.buffer->data + extract_bits(row.lane, live.varies), row.length, size);
+            program->isa->copy_masked(to.data, from.data,
+                                      (uint8_t *)live.buffer->data + extract_bits(row.lane, live.varies), row.length,
+                                      size);
         else
             program->isa->copy(to, from, 1, row.length, size);
     }
@@ -63,7 +66,8 @@ static bool move(Program *program, Access *access, char *lanes) {
         return true;
     }
     if (tly_has_rows(access)) {
-        bool any_stride = !(access->mask.varies & row_bits(access)) && !(access->writes && magnitude(row_stride(access)) < size);
+        bool any_stride =
+            !(access->mask.varies & row_bits(access)) && !(access->writes && magnitude(row_stride(access)) < size);
         if (any_stride || row_stride(access) == (int64_t)size) return move_rows(program, access, lanes, size);
     }
     const uint64_t *addresses;
@@ -79,8 +83,8 @@ static bool move(Program *program, Access *access, char *lanes) {
 /* Bools need normalising. A 64-bit lane may be an address, which must not change between its check and its use. */
 static bool can_borrow(const Access *access, size_t size) {
     return access->is_whole && access->is_contiguous && access->elem != TLY_I1 && access->elem != TLY_I64 &&
-           access->elem != TLY_PTR && !access->op->attrs.memory.is_volatile && (access->pointer.base & (size - 1)) == 0 &&
-           shape_lanes(access->shape) * size >= BLOCK_BYTES;
+           access->elem != TLY_PTR && !access->op->attrs.memory.is_volatile &&
+           (access->pointer.base & (size - 1)) == 0 && shape_lanes(access->shape) * size >= BLOCK_BYTES;
 }
 
 static bool fill_with_other(Program *program, const Access *access, const Tile *other, char *lanes, size_t size) {
@@ -104,10 +108,12 @@ bool tly_load(Program *program, Access *access, const Tile *other, Tile *out) {
     size_t size = tly_elem_size(access->elem);
     Buffer *buffer = tly_check_access(program, access) ? new_buffer(program, shape_lanes(access->shape) * size) : NULL;
     if (!buffer || (!access->is_whole && !fill_with_other(program, access, other, buffer->data, size))) return false;
-    bool borrowed = can_borrow(access, size) && tly_borrow(program->worker, buffer, (char *)(uintptr_t)access->pointer.base);
+    bool borrowed =
+        can_borrow(access, size) && tly_borrow(program->worker, buffer, (char *)(uintptr_t)access->pointer.base);
     if (!borrowed && !move(program, access, buffer->data)) return false;
     set_plain(out, buffer, shape_bits(access->shape), size);
-    return access->elem != TLY_I1 || tly_apply_op(program, (TlyLaneOp){TLY_OP_CMPI, TLY_I8, TLY_I1, TLY_CMP_NE}, out, uniform(0));
+    return access->elem != TLY_I1 ||
+           tly_apply_op(program, (TlyLaneOp){TLY_OP_CMPI, TLY_I8, TLY_I1, TLY_CMP_NE}, out, uniform(0));
 }
 
 bool tly_store(Program *program, Access *access, const Tile *values) {
@@ -124,7 +130,8 @@ static void order_after_poll(Program *program) {
 }
 
 HANDLER(load) {
-    const Tile *pointer = operand(program, instr, 0), *mask = operand(program, instr, 1), *other = operand(program, instr, 2);
+    const Tile *pointer = operand(program, instr, 0), *mask = operand(program, instr, 1),
+               *other = operand(program, instr, 2);
     TlyElem elem = instr->op->results[0]->type.elem;
     Tile result;
     set_tile(&result, PLAIN, 0, NULL, 0);
@@ -145,11 +152,13 @@ HANDLER(load) {
 }
 
 HANDLER(store) {
-    const Tile *pointer = operand(program, instr, 0), *values = operand(program, instr, 1), *mask = operand(program, instr, 2);
+    const Tile *pointer = operand(program, instr, 0), *values = operand(program, instr, 1),
+               *mask = operand(program, instr, 2);
     TlyElem elem = instr->op->operands[1]->type.elem;
     if (instr->shape.axes) {
         Access access;
-        return !tly_access_init(&access, instr->op, &instr->shape, elem, pointer, mask) || tly_store(program, &access, values);
+        return !tly_access_init(&access, instr->op, &instr->shape, elem, pointer, mask) ||
+               tly_store(program, &access, values);
     }
     if (mask && !mask->base) return true;
     uint64_t address = pointer->base;

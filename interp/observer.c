@@ -39,14 +39,16 @@ int tly_program_origin(const TlyProgram *program, const TlyValue *value) {
 
 bool tly_same_call(const TlyLoc *a, const TlyLoc *b) {
     for (; a && b && a != b; a = a->caller, b = b->caller)
-        if (a->line != b->line || a->column != b->column || strcmp(a->file ? a->file : "", b->file ? b->file : "") != 0) return false;
+        if (a->line != b->line || a->column != b->column || strcmp(a->file ? a->file : "", b->file ? b->file : "") != 0)
+            return false;
     return a == b;
 }
 
 const TlyOp *tly_program_find_variable(const TlyProgram *program, const char *name, const TlyLoc *where) {
     const Plan *plan = program->worker->run->plan;
     for (uint32_t i = 0; i < plan->variable_count; i++)
-        if (strcmp(plan->variables[i].name, name) == 0 && tly_same_call(plan->variables[i].caller, where ? where->caller : NULL))
+        if (strcmp(plan->variables[i].name, name) == 0 &&
+            tly_same_call(plan->variables[i].caller, where ? where->caller : NULL))
             return program->bindings[i];
     return NULL;
 }
@@ -54,6 +56,7 @@ const TlyOp *tly_program_find_variable(const TlyProgram *program, const char *na
 bool tly_program_read_variable(TlyProgram *program, const TlyOp *bind, void *lanes) {
     const Plan *plan = program->worker->run->plan;
     for (uint32_t i = 0; i < plan->variable_count; i++)
-        if (program->bindings[i] == bind) return read_slot(program, plan->variables[i].slot, bind->operands[0]->type, lanes);
+        if (program->bindings[i] == bind)
+            return read_slot(program, plan->variables[i].slot, bind->operands[0]->type, lanes);
     return false;
 }

@@ -45,7 +45,9 @@ static Slots spare_slots(Planner *planner, uint32_t count) {
     return list;
 }
 
-static const TlyValue *root_of(const Planner *planner, const TlyValue *value) { return planner->liveness.lives[value->id].root; }
+static const TlyValue *root_of(const Planner *planner, const TlyValue *value) {
+    return planner->liveness.lives[value->id].root;
+}
 
 static uint32_t slot_of(Planner *planner, const TlyValue *value) {
     if (!value) return NO_SLOT;
@@ -80,7 +82,9 @@ static uint32_t emit(Planner *planner, Handler run, const TlyOp *op, Slots in, S
     return planner->body.count - 1;
 }
 
-static Instr *at(Planner *planner, uint32_t index) { return planner->error->kind ? &planner->discard : &planner->body.instrs[index]; }
+static Instr *at(Planner *planner, uint32_t index) {
+    return planner->error->kind ? &planner->discard : &planner->body.instrs[index];
+}
 static void jump_here(Planner *planner, uint32_t from) { at(planner, from)->jump.target = planner->body.count; }
 
 static void set_dead(Instr *instr, Slots dead) {
@@ -101,7 +105,8 @@ static bool dies(const Planner *planner, const Life *life, Moment moment, const 
 /* The arguments of `reassigned` have just been given new values, and so are spared. */
 static Slots dying(Planner *planner, uint32_t number, Moment moment, const TlyBlock *reassigned) {
     uint32_t count = 0;
-    for (const Life *life = planner->liveness.dying[number]; life; life = life->next_dying) count += dies(planner, life, moment, reassigned);
+    for (const Life *life = planner->liveness.dying[number]; life; life = life->next_dying)
+        count += dies(planner, life, moment, reassigned);
     Slots list = new_slots(planner, count);
     count = 0;
     for (const Life *life = planner->liveness.dying[number]; life && list.slots; life = life->next_dying)
@@ -123,7 +128,9 @@ static Slots operand_slots(Planner *planner, const TlyOp *op, uint32_t first) {
     return slots_of(planner, op->operands + first, op->operand_count - first);
 }
 
-static Slots result_slots(Planner *planner, const TlyOp *op) { return slots_of(planner, op->results, op->result_count); }
+static Slots result_slots(Planner *planner, const TlyOp *op) {
+    return slots_of(planner, op->results, op->result_count);
+}
 
 static Slots arg_slots(Planner *planner, const TlyBlock *block, uint32_t first) {
     return slots_of(planner, block->args + first, block->arg_count - first);
@@ -133,7 +140,8 @@ static void plan_op(Planner *planner, const TlyOp *op);
 
 /* Plans all but the terminator, and returns the terminator's number. */
 static uint32_t plan_ops(Planner *planner, const TlyBlock *block) {
-    for (const TlyOp *op = block->first; op != block->last && !planner->error->kind; op = op->next) plan_op(planner, op);
+    for (const TlyOp *op = block->first; op != block->last && !planner->error->kind; op = op->next)
+        plan_op(planner, op);
     emit_event(planner, block->last, TLY_BEFORE_OP);
     return planner->next_op++;
 }
@@ -162,7 +170,8 @@ static void plan_if_as_selects(Planner *planner, const TlyOp *op) {
     for (uint32_t i = 0; i < op->result_count; i++) {
         TlyValue *choice[] = {op->operands[0], op->regions[0]->last->operands[i], op->regions[1]->last->operands[i]};
         TlyElem elem = op->results[i]->type.elem;
-        uint32_t select = emit(planner, tly_run_lanewise, op, slots_of(planner, choice, 3), slots_of(planner, op->results + i, 1));
+        uint32_t select =
+            emit(planner, tly_run_lanewise, op, slots_of(planner, choice, 3), slots_of(planner, op->results + i, 1));
         at(planner, select)->lanewise = tly_lanewise(planner->plan->isa, (TlyLaneOp){TLY_OP_SELECT, elem, elem});
     }
     for (unsigned i = 0; i < 2; i++) emit_release(planner, dying(planner, ends[i], ALL_DYING, NULL));
@@ -186,7 +195,8 @@ static void close_loop(Planner *planner, uint32_t back_edge, uint32_t head, uint
 
 static void plan_for(Planner *planner, const TlyOp *op, uint32_t number) {
     const TlyBlock *body = op->regions[0];
-    Slots bounds = slots_of(planner, op->operands, 3), index = slots_of(planner, body->args, 1), carried = arg_slots(planner, body, 1);
+    Slots bounds = slots_of(planner, op->operands, 3), index = slots_of(planner, body->args, 1),
+          carried = arg_slots(planner, body, 1);
     uint64_t cost = planner->cost;
     emit_move(planner, operand_slots(planner, op, 3), carried, dying(planner, number, DYING_ON_ENTRY, NULL));
     uint32_t begin = emit(planner, tly_run_for_begin, op, bounds, index);
@@ -199,8 +209,9 @@ static void plan_for(Planner *planner, const TlyOp *op, uint32_t number) {
 /* True if the block reads memory in a way that expects other programs to change it. */
 static bool polls(const Planner *planner, const TlyBlock *block) {
     for (const TlyOp *op = block->first; op; op = op->next) {
-        bool is_shared = op->code == TLY_OP_ATOMIC_RMW || op->code == TLY_OP_ATOMIC_CAS || op->attrs.memory.is_volatile ||
-                         op->attrs.memory.cache == TLY_CACHE_CV || (op->code == TLY_OP_INLINE_ASM && !op->attrs.pure);
+        bool is_shared = op->code == TLY_OP_ATOMIC_RMW || op->code == TLY_OP_ATOMIC_CAS ||
+                         op->attrs.memory.is_volatile || op->attrs.memory.cache == TLY_CACHE_CV ||
+                         (op->code == TLY_OP_INLINE_ASM && !op->attrs.pure);
         if (is_shared && op->result_count && planner->liveness.lives[op->results[0]->id].is_used) return true;
         for (uint32_t i = 0; i < op->region_count; i++)
             if (polls(planner, op->regions[i])) return true;
@@ -234,8 +245,12 @@ static void plan_region(Planner *planner, uint32_t owner, const TlyBlock *block)
     Slots results = spare_slots(planner, block->last->operand_count);
     plan_block(planner, block, 0, results, false);
     emit(planner, tly_run_stop, NULL, (Slots){0}, (Slots){0});
-    Region region = {arg_slots(planner, block, 0).slots, results.slots, planner->body.count, planner->on_vectors, tly_single_op(block)};
-    at(planner, owner)->region = region;
+    Slots args = arg_slots(planner, block, 0);
+    Region *region = &at(planner, owner)->region;
+    region->args = args.slots;
+    region->results = results.slots;
+    region->end = planner->body.count;
+    region->takes_vectors = planner->on_vectors;
     planner->region_depth--;
     planner->on_vectors = was_on_vectors;
 }
@@ -244,7 +259,8 @@ static uint32_t variable_of(Planner *planner, const TlyOp *bind) {
     Plan *plan = planner->plan;
     const TlyLoc *caller = bind->loc ? bind->loc->caller : NULL;
     for (uint32_t i = plan->variable_count; i-- > 0;)
-        if (strcmp(plan->variables[i].name, bind->attrs.text) == 0 && tly_same_call(plan->variables[i].caller, caller)) return i;
+        if (strcmp(plan->variables[i].name, bind->attrs.text) == 0 && tly_same_call(plan->variables[i].caller, caller))
+            return i;
     plan->variables[plan->variable_count] = (Variable){bind->attrs.text, caller, plan->slot_count++};
     return plan->variable_count++;
 }
@@ -256,7 +272,8 @@ static bool belongs_in_setup(const Planner *planner, const Instr *instr) {
     for (uint32_t i = 0; i < op->operand_count; i++)
         if (op->operands[i] && !planner->is_fixed[root_of(planner, op->operands[i])->id]) return false;
     bool holds_no_lanes = !op->operand_count || !instr->shape.axes;
-    return holds_no_lanes || (instr->shape.log2_lanes <= MAX_LOG2_SETUP_LANES && planner->setup_lanes < MAX_SETUP_LANES);
+    return holds_no_lanes ||
+           (instr->shape.log2_lanes <= MAX_LOG2_SETUP_LANES && planner->setup_lanes < MAX_SETUP_LANES);
 }
 
 /* Returns the instruction's index in the body, or NO_SLOT if it put none there. */
@@ -279,7 +296,8 @@ static uint32_t plan_plain_op(Planner *planner, const TlyOp *op, uint32_t number
         const Life *life = op->operands[i] ? life_of(planner->liveness.lives, op->operands[i]) : NULL;
         if (life && life->last_op == number && dies(planner, life, DYING_ON_ENTRY, NULL)) instr.last_uses |= 1U << i;
     }
-    instr.result_is_unused = op->result_count && !planner->observed && !planner->liveness.lives[op->results[0]->id].is_used;
+    instr.result_is_unused =
+        op->result_count && !planner->observed && !planner->liveness.lives[op->results[0]->id].is_used;
     planner->cost += tly_instr_cost(&instr);
     uint32_t index = emit(planner, NULL, op, in, out);
     *at(planner, index) = instr;
@@ -297,7 +315,8 @@ static void plan_op(Planner *planner, const TlyOp *op) {
     default: index = plan_plain_op(planner, op, number);
     }
     emit_event(planner, op, TLY_AFTER_OP);
-    Slots dead = dying(planner, number, op->code == TLY_OP_FOR || op->code == TLY_OP_WHILE ? DYING_ON_EXIT : ALL_DYING, NULL);
+    Slots dead =
+        dying(planner, number, op->code == TLY_OP_FOR || op->code == TLY_OP_WHILE ? DYING_ON_EXIT : ALL_DYING, NULL);
     if (index == NO_SLOT || planner->observed)
         emit_release(planner, dead);
     else
@@ -308,11 +327,13 @@ static bool plan_function(Planner *planner) {
     Plan *plan = planner->plan;
     const TlyFunc *func = plan->func;
     if (func->body->arg_count > MAX_PARAMETERS)
-        return tly_fail(planner->error, TLY_ERROR_LIMIT, func->loc, "a kernel can have at most %d parameters", MAX_PARAMETERS);
+        return tly_fail(planner->error, TLY_ERROR_LIMIT, func->loc, "a kernel can have at most %d parameters",
+                        MAX_PARAMETERS);
     plan->slots = TLY_NEW(&plan->arena, uint32_t, func->value_count);
     plan->variables = TLY_NEW(&plan->arena, Variable, planner->observed ? func->op_count : 0);
     planner->is_fixed = TLY_NEW(&planner->scratch, bool, func->value_count);
-    if (!plan->slots || !plan->variables || !planner->is_fixed || !tly_find_liveness(func, &planner->scratch, &planner->liveness))
+    if (!plan->slots || !plan->variables || !planner->is_fixed ||
+        !tly_find_liveness(func, &planner->scratch, &planner->liveness))
         return tly_fail_memory(planner->error);
     memset(plan->slots, 0xff, func->value_count * sizeof *plan->slots);
     for (uint32_t i = 0; i < func->body->arg_count; i++) {

@@ -23,15 +23,19 @@ typedef struct {
 /* The region of a reduce, scan or map. Its instructions follow those of its op. */
 typedef struct {
     const uint32_t *args, *results;
-    uint32_t end;          /* the instruction after it */
-    bool takes_vectors;    /* it can run on whole tiles, and not just lane by lane */
-    TlyOpCode single_op;   /* where it is one commutative op on its two arguments; else TLY_OP_COUNT */
+    uint32_t end;       /* the instruction after it */
+    bool takes_vectors; /* it can run on whole tiles, and not just lane by lane */
+    /* Where it is one commutative op on its two arguments, that is the instruction's `lanewise`, and one of
+     * these may do whole rows. */
+    ReduceKernel reduce_rows;
+    ScanKernel scan_rows;
+    uint8_t first_bit, bit_count; /* of the axis */
 } Region;
 
 typedef struct {
     uint32_t target;
-    uint32_t cost;        /* of an iteration, in lanes */
-    bool reads, polls;    /* a `while` that reads memory; one that expects others to change it */
+    uint32_t cost;     /* of an iteration, in lanes */
+    bool reads, polls; /* a `while` that reads memory; one that expects others to change it */
 } Jump;
 
 struct Instr {
@@ -39,8 +43,8 @@ struct Instr {
     uint32_t *in, *out;
     uint32_t *dead; /* slots to release afterwards */
     uint32_t in_count, out_count, dead_count;
-    uint8_t last_uses;  /* bit i: operand i is dead afterwards, so its buffer may be overwritten */
-    bool keeps_queue;   /* it may run while lanewise ops are still queued */
+    uint8_t last_uses; /* bit i: operand i is dead afterwards, so its buffer may be overwritten */
+    bool keeps_queue;  /* it may run while lanewise ops are still queued */
     bool result_is_unused;
     bool may_be_symbolic;
     Shape shape;        /* of the first result, or else of the main operand */
@@ -69,14 +73,14 @@ typedef struct {
     TlyArena arena;
     const TlyFunc *func;
     const Isa *isa;
-    Instr *instrs;    /* the body, and then the setup: what does not depend on the program id */
+    Instr *instrs; /* the body, and then the setup: what does not depend on the program id */
     uint32_t setup;
     uint32_t slot_count;
-    uint32_t *slots;  /* by value id */
+    uint32_t *slots; /* by value id */
     Variable *variables;
     uint32_t variable_count;
-    uint64_t cost;    /* of a program, in lanes, guessing at loop counts */
-    bool may_wait;    /* on other programs */
+    uint64_t cost; /* of a program, in lanes, guessing at loop counts */
+    bool may_wait; /* on other programs */
 } Plan;
 
 Plan *tly_plan_create(const TlyFunc *func, const Isa *isa, bool observed, TlyError *error);

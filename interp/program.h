@@ -40,8 +40,8 @@ typedef struct {
 typedef struct {
     Run *run;
     Pool *pool;
-    uint32_t index; /* 0 is the launching thread */
-    int64_t budget;    /* lanes of work until it next looks up */
+    uint32_t index;     /* 0 is the launching thread */
+    int64_t budget;     /* lanes of work until it next looks up */
     uint64_t next_poll; /* nanoseconds */
     Buffer *temporaries;
     uint32_t borrowed_count, known_count;
@@ -160,7 +160,8 @@ static inline void set_plain(Tile *tile, Buffer *buffer, uint32_t varies, size_t
     tile->origin = ANY_ORIGIN;
 }
 
-static inline bool set_plain_result(Program *program, const Instr *instr, Buffer *buffer, uint32_t varies, size_t size) {
+static inline bool set_plain_result(Program *program, const Instr *instr, Buffer *buffer, uint32_t varies,
+                                    size_t size) {
     Tile result;
     set_plain(&result, buffer, varies, size);
     return set_result(program, instr, &result);

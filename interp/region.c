@@ -34,16 +34,19 @@ static bool run_lane_by_lane(Program *program, const Instr *instr, uint32_t vari
         args[i].buffer = copy;
     }
     for (uint32_t i = 0; i < result_count; i++)
-        if (!(results[i].buffer = new_buffer(program, lanes_in(varies) * size_of(block->last->operands[i])))) return false;
+        if (!(results[i].buffer = new_buffer(program, lanes_in(varies) * size_of(block->last->operands[i]))))
+            return false;
     for (size_t lane = 0; lane < lanes_in(varies); lane++) {
         for (uint32_t i = 0; i < arg_count; i++) {
             Tile one = {read_lane(args[i].buffer->data, lane, size_of(block->args[i])), .origin = args[i].origin};
             set_slot(program, region->args[i], &one);
         }
         if (!enter_region(program, instr)) return false;
-        if (!spend(program->worker, BLOCK)) return tly_program_fail(program, TLY_ERROR_INTERRUPTED, instr->op, "interrupted");
+        if (!spend(program->worker, BLOCK))
+            return tly_program_fail(program, TLY_ERROR_INTERRUPTED, instr->op, "interrupted");
         for (uint32_t i = 0; i < result_count; i++)
-            write_lane(results[i].buffer->data, lane, size_of(block->last->operands[i]), slot(program, region->results[i])->base);
+            write_lane(results[i].buffer->data, lane, size_of(block->last->operands[i]),
+                       slot(program, region->results[i])->base);
     }
     for (uint32_t i = 0; i < result_count; i++) {
         Tile result;
@@ -71,12 +74,7 @@ typedef struct {
     unsigned first, count; /* lane bits */
 } Axis;
 
-static Axis axis_of(const TlyOp *op) {
-    TlyType type = op->operands[0]->type;
-    Axis axis = {0, type.log2_shape[op->attrs.axis]};
-    for (unsigned later = op->attrs.axis + 1; later < type.rank; later++) axis.first += type.log2_shape[later];
-    return axis;
-}
+static Axis axis_of(const Instr *instr) { return (Axis){instr->region.first_bit, instr->region.bit_count}; }
 
 /* The results' slots hold the work in progress. */
 static bool start_from_operands(Program *program, const Instr *instr) {
@@ -89,23 +87,20 @@ static bool start_from_operands(Program *program, const Instr *instr) {
 }
 
 /* Puts the two sides of a lane bit into the region's arguments: the side where it is `left_value`, first. */
-static bool split_into_args(Program *program, const Instr *instr, uint32_t bit, uint32_t left_bits, uint32_t left_value) {
+static bool split_into_args(Program *program, const Instr *instr, uint32_t bit, uint32_t left_bits,
+                            uint32_t left_value) {
     for (uint32_t i = 0; i < instr->in_count; i++) {
         Tile left, right;
         copy_tile(&left, slot(program, instr->out[i]));
         copy_tile(&right, &left);
         size_t size = size_of(instr->op->operands[i]);
-        if (!tly_select_lanes(program, &left, left_bits, left_value, size) || !tly_select_lanes(program, &right, bit, ~left_value, size))
+        if (!tly_select_lanes(program, &left, left_bits, left_value, size) ||
+            !tly_select_lanes(program, &right, bit, ~left_value, size))
             return false;
         set_slot(program, instr->region.args[i], &left);
         set_slot(program, instr->region.args[instr->in_count + i], &right);
     }
     return true;
-}
-
-static Lanewise single_op(const Program *program, const Instr *instr) {
-    TlyElem elem = instr->op->operands[0]->type.elem;
-    return tly_lanewise(program->isa, (TlyLaneOp){instr->region.single_op, elem, elem});
 }
 
 static bool reduce_rows(Program *program, const Instr *instr, ReduceKernel kernel, Axis axis) {
@@ -116,7 +111,8 @@ static bool reduce_rows(Program *program, const Instr *instr, ReduceKernel kerne
         !tly_spread(program, &tile, tile.varies | bit_run(0, axis.count), size))
         return false;
     uint32_t varies = tile.varies >> axis.count;
-    Buffer *scratch = new_buffer(program, length / 4 * size), *out = scratch ? new_buffer(program, lanes_in(varies) * size) : NULL;
+    Buffer *scratch = new_buffer(program, length / 4 * size),
+           *out = scratch ? new_buffer(program, lanes_in(varies) * size) : NULL;
     if (!out) return false;
     flush(program);
     kernel(out->data, tile.buffer->data, lanes_in(varies), length, scratch->data);
@@ -126,24 +122,24 @@ static bool reduce_rows(Program *program, const Instr *instr, ReduceKernel kerne
 /* One op along an outer axis: whole blocks of rows meet, with no copy to separate them. */
 static bool halve_columns(Program *program, const Instr *instr, Axis axis, unsigned *bit) {
     Tile *tile = slot(program, instr->out[0]);
-    if (instr->region.single_op == TLY_OP_COUNT || tile->varies != shape_bits(&instr->source_shape)) return true;
-    Lanewise lanewise = single_op(program, instr);
-    for (size_t size = lanewise.out_size; *bit > axis.first && *bit > LOG2_BLOCK; --*bit) {
+    if (!instr->lanewise.kernel || tile->varies != shape_bits(&instr->source_shape)) return true;
+    for (size_t size = instr->lanewise.out_size; *bit > axis.first && *bit > LOG2_BLOCK; --*bit) {
         uint32_t varies = tile->varies & ~(1U << (*bit - 1));
         size_t half = size << (*bit - 1), bytes = lanes_in(varies) * size;
         Buffer *out = new_buffer(program, bytes);
         if (!out) return false;
         flush(program);
         for (size_t at = 0; at < bytes; at += half)
-            tly_apply_exactly(&lanewise, out->data + at, tile->buffer->data + 2 * at, tile->buffer->data + 2 * at + half, half / size);
+            tly_apply_exactly(&instr->lanewise, out->data + at, tile->buffer->data + 2 * at,
+                              tile->buffer->data + 2 * at + half, half / size);
         set_slot(program, instr->out[0], &(Tile){.buffer = out, .varies = varies});
     }
     return true;
 }
 
 HANDLER(reduce) {
-    Axis axis = axis_of(instr->op);
-    ReduceKernel kernel = axis.first == 0 && axis.count >= 4 ? program->isa->reduce(instr->region.single_op, instr->op->operands[0]->type.elem) : NULL;
+    Axis axis = axis_of(instr);
+    ReduceKernel kernel = instr->region.reduce_rows;
     if (kernel) return reduce_rows(program, instr, kernel, axis) && finish(program, instr);
     const Buffer *mark = program->worker->temporaries;
     unsigned bit = axis.first + axis.count;
@@ -153,18 +149,21 @@ HANDLER(reduce) {
         if (!split_into_args(program, instr, 1U << bit, 1U << bit, 0) ||
             !run_region(program, instr, shape_bits(&instr->source_shape) & ~gone, mark))
             return false;
-        for (uint32_t i = 0; i < instr->out_count; i++) set_slot(program, instr->out[i], slot(program, instr->region.results[i]));
+        for (uint32_t i = 0; i < instr->out_count; i++)
+            set_slot(program, instr->out[i], slot(program, instr->region.results[i]));
     }
     for (uint32_t i = 0; i < instr->out_count; i++) {
         Tile *result = slot(program, instr->out[i]);
-        result->varies = extract_bits(result->varies, shape_bits(&instr->source_shape) & ~bit_run(axis.first, axis.count));
+        result->varies =
+            extract_bits(result->varies, shape_bits(&instr->source_shape) & ~bit_run(axis.first, axis.count));
     }
     return finish(program, instr);
 }
 
 static void reverse_rows(const Isa *isa, char *to, const char *from, size_t rows, size_t length, size_t size) {
     int64_t pitch = (int64_t)(length * size);
-    isa->copy((Plane){to, pitch, (int64_t)size}, (Plane){(char *)from + pitch - size, pitch, -(int64_t)size}, rows, length, size);
+    isa->copy((Plane){to, pitch, (int64_t)size}, (Plane){(char *)from + pitch - size, pitch, -(int64_t)size}, rows,
+              length, size);
 }
 
 /* One op: along rows by the instruction set's kernel, or else a row at a time down the columns. */
@@ -183,30 +182,32 @@ static bool scan_single_op(Program *program, const Instr *instr, ScanKernel kern
     } else if (kernel) {
         kernel(out->data, in, lanes / length, length);
     } else {
-        Lanewise lanewise = single_op(program, instr);
         size_t row = size << axis.first, flip = reverse ? length - 1 : 0;
         for (size_t step = 0; step < lanes >> axis.first; step++) {
             size_t at = (step ^ flip) * row;
             if (step % length == 0)
                 memcpy(out->data + at, in + at, row);
             else
-                tly_apply_exactly(&lanewise, out->data + at, out->data + ((step - 1) ^ flip) * row, in + at, row / size);
+                tly_apply_exactly(&instr->lanewise, out->data + at, out->data + ((step - 1) ^ flip) * row, in + at,
+                                  row / size);
         }
     }
     return set_plain_result(program, instr, out, shape_bits(&instr->shape), size);
 }
 
 HANDLER(scan) {
-    Axis axis = axis_of(instr->op);
-    ScanKernel kernel = axis.first == 0 && axis.count >= 3 ? program->isa->scan(instr->region.single_op, instr->op->operands[0]->type.elem) : NULL;
-    if (kernel || (instr->region.single_op != TLY_OP_COUNT && axis.first >= 4))
+    Axis axis = axis_of(instr);
+    ScanKernel kernel = instr->region.scan_rows;
+    if (kernel || (instr->lanewise.kernel && axis.first >= 4))
         return scan_single_op(program, instr, kernel, axis) && finish(program, instr);
     const Buffer *mark = program->worker->temporaries;
     bool reverse = instr->op->attrs.reverse;
     if (!start_from_operands(program, instr)) return false;
     for (unsigned bit = axis.first; bit < axis.first + axis.count; bit++) {
-        uint32_t side = 1U << bit, block = bit_run(axis.first, bit + 1 - axis.first), last_done = reverse ? side : ~side;
-        if (!split_into_args(program, instr, side, block, last_done) || !run_region(program, instr, shape_bits(&instr->shape) & ~side, mark))
+        uint32_t side = 1U << bit, block = bit_run(axis.first, bit + 1 - axis.first),
+                 last_done = reverse ? side : ~side;
+        if (!split_into_args(program, instr, side, block, last_done) ||
+            !run_region(program, instr, shape_bits(&instr->shape) & ~side, mark))
             return false;
         for (uint32_t i = 0; i < instr->out_count; i++) {
             size_t size = size_of(instr->op->operands[i]);
@@ -239,7 +240,8 @@ HANDLER(map) {
         for (uint32_t half = pack / 2; half; half /= 2) {
             for (uint32_t member = 0; member < half; member++) {
                 Tile zipped = *slot(program, members[member]);
-                if (!tly_zip(program, &zipped, *slot(program, members[member + half]), __builtin_ctz(half), size_of(instr->op->results[i])))
+                if (!tly_zip(program, &zipped, *slot(program, members[member + half]), __builtin_ctz(half),
+                             size_of(instr->op->results[i])))
                     return false;
                 set_slot(program, members[member], &zipped);
             }

@@ -14,13 +14,16 @@ static LaneText coordinates(TlyType type, size_t lane, const char *brackets, boo
     for (unsigned axis = 0; axis < type.rank; axis++) {
         uint32_t last = tly_extent(type, axis) - 1;
         below -= type.log2_shape[axis];
-        used += snprintf(out.text + used, sizeof out.text - used, "%s%*zu", axis ? ", " : "", aligned ? digits(last) : 0, lane >> below & last);
+        used += snprintf(out.text + used, sizeof out.text - used, "%s%*zu", axis ? ", " : "",
+                         aligned ? digits(last) : 0, lane >> below & last);
     }
     out.text[used] = brackets[1];
     return out;
 }
 
-LaneText tly_lane_text(TlyType type, size_t lane) { return type.rank ? coordinates(type, lane, "[]", false) : (LaneText){{0}}; }
+LaneText tly_lane_text(TlyType type, size_t lane) {
+    return type.rank ? coordinates(type, lane, "[]", false) : (LaneText){{0}};
+}
 
 static void print_lane(FILE *stream, const TlyOp *op, uint32_t index, uint64_t bits) {
     TlyElem elem = op->operands[index]->type.elem;
@@ -84,6 +87,7 @@ HANDLER(assert) {
     if (!first_false) return lanes;
     const char *message = instr->op->attrs.text ? instr->op->attrs.text : "";
     LaneText at = tly_lane_text(instr->op->operands[0]->type, (size_t)(first_false - lanes));
-    return tly_program_fail(program, TLY_ERROR_ASSERT, instr->op, "device-side assert failed in program (%u, %u, %u)%s%s%s%s",
-                            program->id[0], program->id[1], program->id[2], *at.text ? ", lane " : "", at.text, *message ? ": " : "", message);
+    return tly_program_fail(program, TLY_ERROR_ASSERT, instr->op,
+                            "device-side assert failed in program (%u, %u, %u)%s%s%s%s", program->id[0], program->id[1],
+                            program->id[2], *at.text ? ", lane " : "", at.text, *message ? ": " : "", message);
 }

@@ -2,24 +2,28 @@
 #include "interp/isa/expressions.h"
 #include "interp/program.h"
 
-#define SCALAR_KERNEL(name, lanes, value) \
-    static uint64_t name(__attribute__((unused)) const Lanewise *lanewise, uint64_t x, uint64_t y, __attribute__((unused)) uint64_t z) { \
-        lanes; \
-        return value; \
+#define SCALAR_KERNEL(name, lanes, value)                                                          \
+    static uint64_t name(__attribute__((unused)) const Lanewise *lanewise, uint64_t x, uint64_t y, \
+                         __attribute__((unused)) uint64_t z) {                                     \
+        lanes;                                                                                     \
+        return value;                                                                              \
     }
-#define INT_KERNELS(id, lane) \
+#define INT_KERNELS(id, lane)                                         \
     SCALAR_KERNEL(id##_32, INT_LANES(32, 32, x, y), (uint32_t)(lane)) \
     SCALAR_KERNEL(id##_64, INT_LANES(64, 64, x, y), (uint64_t)(lane))
 
 #define INT_OP(id, text, form, traits, lane, ...) INT_KERNELS(id, lane)
-#define FLOAT_OP(id, text, form, traits, accuracy, lane, meaning) \
-    SCALAR_KERNEL(id##_32, REAL_LANES(float, tly_from_bitsf(x), tly_from_bitsf(y), tly_from_bitsf(z)), tly_canonicalf(lane))
+#define FLOAT_OP(id, text, form, traits, accuracy, lane, meaning)                                      \
+    SCALAR_KERNEL(id##_32, REAL_LANES(float, tly_from_bitsf(x), tly_from_bitsf(y), tly_from_bitsf(z)), \
+                  tly_canonicalf(lane))
 #include "compiler/ir/ops.def"
 
 #define INT_PREDICATE(id, text, lane) INT_KERNELS(id, lane)
 #include "compiler/ir/predicates.def"
 
-static uint64_t evaluate(const Lanewise *lanewise, uint64_t a, uint64_t b, uint64_t c) { return tly_lane_eval(&lanewise->op, a, b, c); }
+static uint64_t evaluate(const Lanewise *lanewise, uint64_t a, uint64_t b, uint64_t c) {
+    return tly_lane_eval(&lanewise->op, a, b, c);
+}
 
 static uint64_t by_vector(const Lanewise *lanewise, uint64_t a, uint64_t b, uint64_t c) {
     (void)b;

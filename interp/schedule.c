@@ -13,8 +13,8 @@
 
 enum {
     MAX_THREADS = 256,
-    MAX_WAITING = 1 << 16,       /* programs set aside on one thread */
-    WORK_PER_THREAD = 1 << 16,   /* lanes; less does not repay waking a thread */
+    MAX_WAITING = 1 << 16,     /* programs set aside on one thread */
+    WORK_PER_THREAD = 1 << 16, /* lanes; less does not repay waking a thread */
     WORK_PER_CLAIM = 1 << 14,
     YIELDS_BEFORE_SLEEPING = 2000,
 };
@@ -57,10 +57,12 @@ static bool pass_arguments(Program *program) {
     /* Parameters have the first slots. A descriptor needs those after it, hence backwards. */
     for (uint32_t i = body->arg_count; i-- > 0;) {
         TlyType type = body->args[i]->type;
-        Tile tile = {type.is_descriptor ? args[i].bits : tly_low_bits(args[i].bits, tly_elem_bits(type.elem)), .origin = (int16_t)i};
+        Tile tile = {type.is_descriptor ? args[i].bits : tly_low_bits(args[i].bits, tly_elem_bits(type.elem)),
+                     .origin = (int16_t)i};
         uint32_t fields[2 * AXES];
         for (uint32_t field = 0; field < 2U * type.rank; field++) fields[field] = i + 1 + field;
-        if (type.is_descriptor && !tly_make_descriptor(program, fields, type.rank, args[i].pad_with_nan, &tile)) return false;
+        if (type.is_descriptor && !tly_make_descriptor(program, fields, type.rank, args[i].pad_with_nan, &tile))
+            return false;
         if (type.is_descriptor) ((Descriptor *)tile.buffer->data)->round_to_tf32 = args[i].round_to_tf32;
         set_slot(program, i, &tile);
     }
@@ -77,7 +79,8 @@ static void fail_for_memory(Run *run) {
 /* A program's state with the setup done, ready for any number of program ids. */
 static Program *create_program(Worker *worker) {
     const Plan *plan = worker->run->plan;
-    Program *program = calloc(1, sizeof *program + plan->slot_count * sizeof(Tile) + plan->variable_count * sizeof(TlyOp *));
+    Program *program =
+        calloc(1, sizeof *program + plan->slot_count * sizeof(Tile) + plan->variable_count * sizeof(TlyOp *));
     if (!program) {
         fail_for_memory(worker->run);
         return NULL;
@@ -124,7 +127,8 @@ static bool resume(Thread *thread, Program *program) {
 static bool start_next(Thread *thread) {
     Run *run = thread->worker.run;
     uint64_t index;
-    if (atomic_load_explicit(&run->stopping, memory_order_relaxed) || !spend(&thread->worker, run->plan->cost) || !claim(thread, &index))
+    if (atomic_load_explicit(&run->stopping, memory_order_relaxed) || !spend(&thread->worker, run->plan->cost) ||
+        !claim(thread, &index))
         return false;
     Program *program = thread->spare ? thread->spare : create_program(&thread->worker);
     if (!program) return false;
@@ -179,7 +183,8 @@ static void outwait(Thread *thread) {
         /* Doubling keeps the retries linear where a barrier needs the whole grid to be running. */
         size_t wanted = TLY_MIN(2 * thread->waiting_count, MAX_WAITING);
         bool all_stuck = atomic_load(&schedule->stuck) >= atomic_load(&schedule->busy), started = false;
-        while (all_stuck && thread->waiting_count < wanted && finished == atomic_load(&schedule->finished) && start_next(thread))
+        while (all_stuck && thread->waiting_count < wanted && finished == atomic_load(&schedule->finished) &&
+               start_next(thread))
             started = true;
         if (!started) tly_yield_processor();
     }

@@ -54,10 +54,45 @@ static Remap remap_of(const TlyOp *op) {
     Remap remap = {.keeps_axes = long_axes(result, result.rank) <= AXES};
     for (unsigned to = 0; to < result.rank; to++) {
         unsigned from = op->code == TLY_OP_TRANS ? op->attrs.order[to] : to;
-        for (unsigned bit = 0; bit < source.log2_shape[from]; bit++) remap.bit[bits_below(source, from) + bit] = bits_below(result, to) + bit;
+        for (unsigned bit = 0; bit < source.log2_shape[from]; bit++)
+            remap.bit[bits_below(source, from) + bit] = bits_below(result, to) + bit;
         if (remap.keeps_axes && source.log2_shape[from]) remap.axis[long_axes(source, from)] = long_axes(result, to);
     }
     return remap;
+}
+
+static bool is_number(const TlyValue *value) { return !value->type.rank && value->type.elem != TLY_PTR; }
+
+bool tly_takes_vectors(const TlyBlock *region) {
+    for (const TlyOp *op = region->first; op; op = op->next) {
+        bool fits = tly_op_has(op, TLY_LANEWISE | TLY_TERMINATOR) || op->code == TLY_OP_CONSTANT ||
+                    op->code == TLY_OP_POISON || op->code == TLY_OP_BIND || op->code == TLY_OP_IF ||
+                    tly_ops[op->code].form == TLY_FORM_GRID;
+        for (uint32_t i = 0; i < op->result_count; i++) fits &= is_number(op->results[i]);
+        for (uint32_t i = 0; i < op->region_count; i++) fits = fits && tly_takes_vectors(op->regions[i]);
+        if (!fits) return false;
+    }
+    return true;
+}
+
+/* The region's op, if it is one commutative op on its two arguments. */
+static const TlyOp *single_op(const TlyBlock *region) {
+    const TlyOp *only = region->arg_count == 2 ? region->last->operands[0]->op : NULL;
+    if (!only || !tly_op_has(only, TLY_COMMUTES) || !tly_takes_vectors(region)) return NULL;
+    const TlyValue *a = only->operands[0], *b = only->operands[1];
+    return a->block == region && b->block == region && a != b ? only : NULL;
+}
+
+static void select_combiner(const Isa *isa, Instr *instr) {
+    const TlyOp *op = instr->op, *only = single_op(op->regions[0]);
+    TlyType type = op->operands[0]->type;
+    Region *region = &instr->region;
+    region->first_bit = bits_below(type, op->attrs.axis);
+    region->bit_count = type.log2_shape[op->attrs.axis];
+    if (!only) return;
+    instr->lanewise = tly_lanewise(isa, tly_lane_op(only));
+    if (region->first_bit == 0 && region->bit_count >= 4) region->reduce_rows = isa->reduce(only->code, type.elem);
+    if (region->first_bit == 0 && region->bit_count >= 3) region->scan_rows = isa->scan(only->code, type.elem);
 }
 
 static const TlyValue *main_value(const TlyOp *op) {
@@ -74,44 +109,31 @@ bool tly_select_instr(Plan *plan, Instr *instr, bool on_vectors, TlyError *error
     if (!run && tly_op_has(op, TLY_LANEWISE)) {
         instr->lanewise = tly_lanewise(plan->isa, tly_lane_op(op));
         /* A select may pick a descriptor, and a cast to a pointer changes its origin. */
-        bool is_scalar = !instr->shape.axes && !on_vectors && op->code != TLY_OP_SELECT && op->code != TLY_OP_INT_TO_PTR;
+        bool is_scalar =
+            !instr->shape.axes && !on_vectors && op->code != TLY_OP_SELECT && op->code != TLY_OP_INT_TO_PTR;
         run = instr->run = is_scalar ? tly_run_scalar : tly_run_lanewise;
         instr->may_be_symbolic = op->code == TLY_OP_BITCAST || !tly_elem_is_float(instr->lanewise.op.from);
     }
-    instr->keeps_queue = run == tly_run_lanewise || run == tly_run_scalar || run == tly_run_reshape || run == tly_run_remap ||
-                         run == tly_run_constant || run == tly_run_grid || run == tly_run_make_range;
+    instr->keeps_queue = run == tly_run_lanewise || run == tly_run_scalar || run == tly_run_reshape ||
+                         run == tly_run_remap || run == tly_run_constant || run == tly_run_grid ||
+                         run == tly_run_make_range;
+    if (run == tly_run_atomic || op->code == TLY_OP_DESCRIPTOR_REDUCE)
+        instr->lanewise = tly_atomic_update(plan->isa, op);
+    if (run == tly_run_reduce || run == tly_run_scan) select_combiner(plan->isa, instr);
     if (run == tly_run_remap) instr->remap = remap_of(op);
     if (run == tly_run_extern) return (instr->extern_fn = tly_libdevice_find(op, plan->isa->name, error));
     if (run == tly_run_inline_asm) return (instr->ptx = tly_ptx_parse(op, &plan->arena, error));
-    return op->code != TLY_OP_CALL || tly_fail(error, TLY_ERROR_PROGRAM, op->loc, "calls must be inlined before a kernel runs");
+    return op->code != TLY_OP_CALL ||
+           tly_fail(error, TLY_ERROR_PROGRAM, op->loc, "calls must be inlined before a kernel runs");
 }
 
 uint64_t tly_instr_cost(const Instr *instr) {
     enum { DISPATCH = 64, MULTIPLIES_PER_LANE = 2 };
     const TlyOp *op = instr->op;
-    uint64_t lanes = shape_lanes(instr->shape.log2_lanes > instr->source_shape.log2_lanes ? &instr->shape : &instr->source_shape);
+    uint64_t lanes =
+        shape_lanes(instr->shape.log2_lanes > instr->source_shape.log2_lanes ? &instr->shape : &instr->source_shape);
     if (instr->run == tly_run_dot || instr->run == tly_run_dot_scaled)
-        lanes = (shape_lanes(&instr->shape) << op->operands[0]->type.log2_shape[op->operands[0]->type.rank - 1]) / MULTIPLIES_PER_LANE;
+        lanes = (shape_lanes(&instr->shape) << op->operands[0]->type.log2_shape[op->operands[0]->type.rank - 1]) /
+                MULTIPLIES_PER_LANE;
     return DISPATCH + lanes;
-}
-
-static bool is_number(const TlyValue *value) { return !value->type.rank && value->type.elem != TLY_PTR; }
-
-bool tly_takes_vectors(const TlyBlock *region) {
-    for (const TlyOp *op = region->first; op; op = op->next) {
-        bool fits = tly_op_has(op, TLY_LANEWISE | TLY_TERMINATOR) || op->code == TLY_OP_CONSTANT || op->code == TLY_OP_POISON ||
-                    op->code == TLY_OP_BIND || op->code == TLY_OP_IF || tly_ops[op->code].form == TLY_FORM_GRID;
-        for (uint32_t i = 0; i < op->result_count; i++) fits &= is_number(op->results[i]);
-        for (uint32_t i = 0; i < op->region_count; i++) fits = fits && tly_takes_vectors(op->regions[i]);
-        if (!fits) return false;
-    }
-    return true;
-}
-
-TlyOpCode tly_single_op(const TlyBlock *region) {
-    if (region->arg_count != 2 || region->last->operand_count != 1) return TLY_OP_COUNT;
-    const TlyOp *only = region->last->operands[0]->op;
-    if (!only || !tly_op_has(only, TLY_COMMUTES) || !tly_takes_vectors(region)) return TLY_OP_COUNT;
-    const TlyValue *a = only->operands[0], *b = only->operands[1];
-    return a->block == region && b->block == region && a != b ? only->code : TLY_OP_COUNT;
 }

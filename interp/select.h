@@ -11,4 +11,3 @@ uint64_t tly_instr_cost(const Instr *instr);
 
 /* True if a region's scalar code can run on whole tiles, with its branches turned into selects. */
 bool tly_takes_vectors(const TlyBlock *region);
-TlyOpCode tly_single_op(const TlyBlock *region);

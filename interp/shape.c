@@ -23,11 +23,13 @@ HANDLER(make_range) {
 static bool restride(Tile *tile, const Shape *from, const Shape *to, unsigned width) {
     uint64_t by_bit[TLY_MAX_LOG2_LANES] = {0};
     for (unsigned axis = 0; axis < from->axes; axis++)
-        for (unsigned bit = 0; bit < from->log2[axis]; bit++) by_bit[from->shift[axis] + bit] = (uint64_t)tile->stride[axis] << bit;
+        for (unsigned bit = 0; bit < from->log2[axis]; bit++)
+            by_bit[from->shift[axis] + bit] = (uint64_t)tile->stride[axis] << bit;
     for (unsigned axis = 0; axis < to->axes; axis++)
         for (unsigned bit = 1; bit < to->log2[axis]; bit++)
             if (by_bit[to->shift[axis] + bit] != by_bit[to->shift[axis]] << bit) return false;
-    for (unsigned axis = 0; axis < to->axes; axis++) tile->stride[axis] = tly_sign_extend(by_bit[to->shift[axis]], width);
+    for (unsigned axis = 0; axis < to->axes; axis++)
+        tile->stride[axis] = tly_sign_extend(by_bit[to->shift[axis]], width);
     return true;
 }
 
@@ -72,7 +74,8 @@ HANDLER(remap) {
     if (!remap->keeps_axes && !tly_densify(program, &tile, &instr->source_shape, source_elem(instr))) return false;
     if (tile.form == AFFINE) {
         for (unsigned axis = 0; axis < AXES; axis++) tile.stride[axis] = 0;
-        for (unsigned axis = 0; axis < instr->source_shape.axes; axis++) tile.stride[remap->axis[axis]] = source->stride[axis];
+        for (unsigned axis = 0; axis < instr->source_shape.axes; axis++)
+            tile.stride[remap->axis[axis]] = source->stride[axis];
     } else if (tile.form == BOX) {
         tile.form = PLAIN;
         set_box(&tile, &tile, &instr->shape);
@@ -89,7 +92,8 @@ HANDLER(remap) {
 HANDLER(zip) {
     Tile low = *operand(program, instr, 0), high = *operand(program, instr, 1);
     TlyElem elem = source_elem(instr);
-    if (!tly_densify(program, &low, &instr->source_shape, elem) || !tly_densify(program, &high, &instr->source_shape, elem))
+    if (!tly_densify(program, &low, &instr->source_shape, elem) ||
+        !tly_densify(program, &high, &instr->source_shape, elem))
         return false;
     bool is_join = instr->op->code == TLY_OP_JOIN;
     low.varies <<= is_join;
@@ -133,7 +137,8 @@ HANDLER(gather) {
 }
 
 HANDLER(histogram) {
-    Tile source = *operand(program, instr, 0), mask = instr->in[1] == NO_SLOT ? uniform(1) : *operand(program, instr, 1);
+    Tile source = *operand(program, instr, 0),
+         mask = instr->in[1] == NO_SLOT ? uniform(1) : *operand(program, instr, 1);
     size_t bins = shape_lanes(&instr->shape), size = tly_elem_size(source_elem(instr));
     const char *values = tly_all_lanes(program, &source, &instr->source_shape, source_elem(instr));
     const char *live = values ? tly_all_lanes(program, &mask, &instr->source_shape, TLY_I1) : NULL;

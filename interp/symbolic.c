@@ -27,7 +27,8 @@ static Outcome same_as(Tile *out, const Tile *tile) {
 }
 
 /* out = a + factor * b, wrapped to `bits`, with the table that `out` already has. */
-static inline Outcome combine(const Context *context, unsigned bits, const Tile *a, const Tile *b, uint64_t factor, Tile *out) {
+static inline Outcome combine(const Context *context, unsigned bits, const Tile *a, const Tile *b, uint64_t factor,
+                              Tile *out) {
     uint64_t base = (a ? base_of(a) : 0) + factor * (uint64_t)tly_sign_extend(base_of(b), context->bits);
     int64_t slopes = 0;
     for (unsigned axis = 0; axis < context->shape->axes; axis++) {
@@ -47,7 +48,8 @@ static inline bool signed_range(const Context *context, const Tile *tile, Range 
     *range = (Range){0, 0};
     if (tile->buffer) {
         flush(context->program);
-        context->program->isa->range(tile->buffer->data, NULL, lanes_in(tile->varies), context->bits / 8, &range->low, &range->high);
+        context->program->isa->range(tile->buffer->data, NULL, lanes_in(tile->varies), context->bits / 8, &range->low,
+                                     &range->high);
     }
     if (base < -huge || base > huge || range->low < -huge || range->high > huge) return false;
     range->low += base;
@@ -91,7 +93,8 @@ static Outcome scale(const Context *context, const Tile *a, uint64_t factor, Til
     return combine(context, context->bits, NULL, a, factor, out);
 }
 
-static Outcome add_to_pointer(const Context *context, const TlyLaneOp *op, const Tile *pointer, const Tile *steps, Tile *out) {
+static Outcome add_to_pointer(const Context *context, const TlyLaneOp *op, const Tile *pointer, const Tile *steps,
+                              Tile *out) {
     Tile dense;
     Range range;
     if (steps->form != PLAIN && context->bits < 64 && (steps->form == BOX || !signed_range(context, steps, &range))) {
@@ -109,11 +112,13 @@ static Outcome add_to_pointer(const Context *context, const TlyLaneOp *op, const
 static Outcome resize(const Context *context, const TlyLaneOp *op, const Tile *a, Tile *out) {
     Range range;
     bool widens = op->code != TLY_OP_TRUNCI;
-    if (op->to == TLY_I1 || (widens && (!signed_range(context, a, &range) || (op->code == TLY_OP_EXTUI && range.low < 0))))
+    if (op->to == TLY_I1 ||
+        (widens && (!signed_range(context, a, &range) || (op->code == TLY_OP_EXTUI && range.low < 0))))
         return NOT_SYMBOLIC;
     if (!a->buffer)
         take_table(out, a);
-    else if (!compute_table(context, (TlyLaneOp){widens ? TLY_OP_EXTSI : TLY_OP_TRUNCI, op->from, op->to}, a, uniform(0), out))
+    else if (!compute_table(context, (TlyLaneOp){widens ? TLY_OP_EXTSI : TLY_OP_TRUNCI, op->from, op->to}, a,
+                            uniform(0), out))
         return SYMBOLIC_FAILED;
     return combine(context, tly_elem_bits(op->to), NULL, a, 1, out);
 }
@@ -134,7 +139,8 @@ static Outcome divide(const Context *context, bool wants_remainder, const Tile *
 
 static Outcome extreme(const Context *context, bool wants_least, const Tile *a, const Tile *b, Tile *out) {
     Range left, right;
-    if (!is_pure(a) || !is_pure(b) || !signed_range(context, a, &left) || !signed_range(context, b, &right)) return NOT_SYMBOLIC;
+    if (!is_pure(a) || !is_pure(b) || !signed_range(context, a, &left) || !signed_range(context, b, &right))
+        return NOT_SYMBOLIC;
     if (left.high > right.low && right.high > left.low) return NOT_SYMBOLIC;
     return same_as(out, (left.high <= right.low) == wants_least ? a : b);
 }
@@ -177,7 +183,8 @@ static Outcome less(const Context *context, const Tile *a, const Tile *b, int64_
 
 static Outcome compare(const Context *context, TlyPredicate predicate, const Tile *a, const Tile *b, Tile *out) {
     Range left, right;
-    if (!is_pure(a) || !is_pure(b) || !signed_range(context, a, &left) || !signed_range(context, b, &right)) return NOT_SYMBOLIC;
+    if (!is_pure(a) || !is_pure(b) || !signed_range(context, a, &left) || !signed_range(context, b, &right))
+        return NOT_SYMBOLIC;
     if (predicate >= TLY_CMP_ULT) {
         if (left.low < 0 || right.low < 0) return NOT_SYMBOLIC;
         predicate -= TLY_CMP_ULT - TLY_CMP_SLT;
@@ -187,7 +194,8 @@ static Outcome compare(const Context *context, TlyPredicate predicate, const Til
     case TLY_CMP_SLE: return less(context, a, b, 1, out);
     case TLY_CMP_SGT: return less(context, b, a, 0, out);
     case TLY_CMP_SGE: return less(context, b, a, 1, out);
-    default: return left.high < right.low || right.high < left.low ? uniformly(out, predicate == TLY_CMP_NE) : NOT_SYMBOLIC;
+    default:
+        return left.high < right.low || right.high < left.low ? uniformly(out, predicate == TLY_CMP_NE) : NOT_SYMBOLIC;
     }
 }
 
@@ -204,7 +212,8 @@ static Outcome combine_masks(const Context *context, TlyOpCode code, const Tile 
         out->low[axis] = TLY_MAX(out->low[axis], other.low[axis]);
         out->high[axis] = TLY_MIN(out->high[axis], other.high[axis]);
     }
-    bool done = !other.buffer || compute_table(context, (TlyLaneOp){code, TLY_I1, TLY_I1}, out, table_of(&other, 1), out);
+    bool done =
+        !other.buffer || compute_table(context, (TlyLaneOp){code, TLY_I1, TLY_I1}, out, table_of(&other, 1), out);
     tly_simplify_box(out, context->shape);
     return symbolic_if(done);
 }
@@ -216,7 +225,8 @@ static Outcome on_affine(const Context *context, const TlyLaneOp *op, const Tile
     case TLY_OP_MULI:
         if (is_uniform(a)) return scale(context, b, a->base, out);
         return is_uniform(b) ? scale(context, a, b->base, out) : NOT_SYMBOLIC;
-    case TLY_OP_SHLI: return is_uniform(b) && b->base < context->bits ? scale(context, a, 1ULL << b->base, out) : NOT_SYMBOLIC;
+    case TLY_OP_SHLI:
+        return is_uniform(b) && b->base < context->bits ? scale(context, a, 1ULL << b->base, out) : NOT_SYMBOLIC;
     case TLY_OP_EXTSI:
     case TLY_OP_EXTUI:
     case TLY_OP_TRUNCI: return resize(context, op, a, out);
@@ -243,6 +253,8 @@ Outcome tly_try_symbolic(Program *program, const Instr *instr, const Tile *const
         return symbolic_if(!tly_elem_is_float(op->to) || tly_densify(program, out, &instr->shape, op->from));
     case TLY_OP_ANDI:
     case TLY_OP_ORI: return op->from == TLY_I1 ? combine_masks(&context, op->code, in[0], in[1], out) : NOT_SYMBOLIC;
-    default: return in[0]->form == AFFINE || in[1]->form == AFFINE ? on_affine(&context, op, in[0], in[1], out) : NOT_SYMBOLIC;
+    default:
+        return in[0]->form == AFFINE || in[1]->form == AFFINE ? on_affine(&context, op, in[0], in[1], out)
+                                                              : NOT_SYMBOLIC;
     }
 }

@@ -18,7 +18,9 @@ static inline uint32_t bit_run(unsigned first, unsigned count) { return ((1U << 
 static inline size_t shape_lanes(const Shape *shape) { return (size_t)1 << shape->log2_lanes; }
 static inline uint32_t shape_bits(const Shape *shape) { return bit_run(0, shape->log2_lanes); }
 static inline int32_t axis_extent(const Shape *shape, unsigned axis) { return 1 << shape->log2[axis]; }
-static inline uint32_t axis_bits(const Shape *shape, unsigned axis) { return bit_run(shape->shift[axis], shape->log2[axis]); }
+static inline uint32_t axis_bits(const Shape *shape, unsigned axis) {
+    return bit_run(shape->shift[axis], shape->log2[axis]);
+}
 Shape tly_shape_of(TlyType type);
 
 static inline unsigned count_bits(uint32_t bits) {
@@ -101,7 +103,9 @@ static inline void copy_tile(Tile *to, const Tile *from) {
 }
 
 /* Any integer or pointer tile, read as an affine one. */
-static inline int64_t stride_of(const Tile *tile, unsigned axis) { return tile->form == AFFINE ? tile->stride[axis] : 0; }
+static inline int64_t stride_of(const Tile *tile, unsigned axis) {
+    return tile->form == AFFINE ? tile->stride[axis] : 0;
+}
 static inline uint64_t base_of(const Tile *tile) { return tile->form == PLAIN && tile->buffer ? 0 : tile->base; }
 
 static inline bool is_uniform(const Tile *tile) { return !tile->buffer && tile->form == PLAIN; }

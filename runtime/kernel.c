@@ -1,6 +1,5 @@
 #include "runtime/kernel.h"
 
-
 #include <stdlib.h>
 
 #include "compiler/ir/builder.h"

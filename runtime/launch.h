@@ -12,11 +12,11 @@ typedef struct {
 
 /* One for each parameter of the kernel's IR. A descriptor's argument is its base pointer. */
 typedef struct {
-    uint64_t bits;      /* an address, or a scalar's bits, zero-extended */
-    TlyStorage storage; /* for pointers and descriptors */
+    uint64_t bits;        /* an address, or a scalar's bits, zero-extended */
+    TlyStorage storage;   /* for pointers and descriptors */
     bool unknown_storage; /* a bare address: it is resolved like a pointer made from an integer */
-    bool pad_with_nan;  /* for descriptors */
-    bool round_to_tf32; /* for descriptors of f32: loads round to nearest even */
+    bool pad_with_nan;    /* for descriptors */
+    bool round_to_tf32;   /* for descriptors of f32: loads round to nearest even */
 } TlyArg;
 
 /* How a running launch reaches its host. Any callback may be NULL. Only `should_stop` is sure

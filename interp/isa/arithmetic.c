@@ -1,7 +1,7 @@
 /* A kernel for each arithmetic row of the op table and each predicate, at each width. */
 #include "interp/isa/kernels.h"
 
-#define INT_KERNEL(id, Out, width, wide, lane)                                                  \
+#define INT_KERNEL(id, Out, width, wide, lane)                                                                  \
     BLOCK_KERNEL(id##_##width, Out, uint##width##_t, uint##width##_t, char, INT_LANES(width, wide, x[i], y[i]); \
                  out[i] = (Out)(lane))
 #define INT_OP(id, text, form, traits, lane, ...) \
@@ -27,11 +27,11 @@
     REAL_KERNEL(id##_64, uint8_t, double, lane)
 #include "compiler/ir/predicates.def"
 
-#define BIT_KERNELS(width, Bits)                                                                              \
+#define BIT_KERNELS(width, Bits)                                                                                  \
     BLOCK_KERNEL(SELECT_##width, Bits, uint8_t, Bits, Bits, Bits yes = y[i], no = z[i]; out[i] = x[i] ? yes : no) \
-    BLOCK_KERNEL(ABSF_##width, Bits, Bits, char, char, out[i] = x[i] & (Bits)-1 >> 1)                         \
-    BLOCK_KERNEL(ADDPTR_##width, uint64_t, uint64_t, int##width##_t, char,                                    \
-                 out[i] = x[i] + ((uint64_t)y[i] << __builtin_ctz(lanewise->op.pointee_size)))
+    BLOCK_KERNEL(ABSF_##width, Bits, Bits, char, char, out[i] = x[i] & (Bits)-1 >> 1)                             \
+    BLOCK_KERNEL(ADDPTR_##width, uint64_t, uint64_t, int##width##_t, char,                                        \
+                 out[i] = x[i] + ((uint64_t)y[i] << __builtin_ctz(op.pointee_size)))
 BIT_KERNELS(8, uint8_t)
 BIT_KERNELS(16, uint16_t)
 BIT_KERNELS(32, uint32_t)
@@ -41,24 +41,25 @@ LANE_KERNEL(CLAMPF_32) {
     bool nan_wins = lanewise->op.propagate_nan;
     for (size_t block = begin; block < end; block += BLOCK, result = (float *)result + BLOCK) {
         float raised[BLOCK];
-        (nan_wins ? MAXIMUMF_32 : MAXNUMF_32)(raised, in, block, block + BLOCK, NULL);
+        (nan_wins ? MAXIMUMF_32 : MAXNUMF_32)(raised, in, block, block + BLOCK, lanewise);
         Operand rest[3] = {{(char *)raised}, in[2], in[2]};
-        (nan_wins ? MINIMUMF_32 : MINNUMF_32)(result, rest, block, block + BLOCK, NULL);
+        (nan_wins ? MINIMUMF_32 : MINNUMF_32)(result, rest, block, block + BLOCK, lanewise);
     }
 }
 
 /* No machine divides integer vectors, but a double holds a quotient of 32-bit operands closely enough. */
-#define DIVISION_KERNEL(name, value)                                                                   \
-    BLOCK_KERNEL(name, uint32_t, int32_t, int32_t, char, int32_t a = x[i], b = y[i];                   \
-                 double exact = (double)a / (b ? b : 1);                                               \
-                 uint32_t quotient = (uint32_t)(int32_t)(exact > INT32_MAX ? INT32_MIN : exact);       \
-                 out[i] = b ? (value) : ~0U)
+#define DIVISION_KERNEL(name, value)                                                                                \
+    BLOCK_KERNEL(                                                                                                   \
+        name, uint32_t, int32_t, int32_t, char, int32_t a = x[i], b = y[i]; double exact = (double)a / (b ? b : 1); \
+        uint32_t quotient = (uint32_t)(int32_t)(exact > INT32_MAX ? INT32_MIN : exact); out[i] = b ? (value) : ~0U)
 DIVISION_KERNEL(quotient_32, quotient)
 DIVISION_KERNEL(remainder_32, (uint32_t)a - quotient * (uint32_t)b)
 
-#define BY_WIDTH(id, first) {[first##8] = id##_8, [first##16] = id##_16, [first##32] = id##_32, [first##64] = id##_64}
+#define BY_WIDTH(id, first) \
+    { [first##8] = id##_8, [first##16] = id##_16, [first##32] = id##_32, [first##64] = id##_64 }
 #define INTS(id) BY_WIDTH(id, TLY_I)
-#define REALS(id) {[TLY_F32] = id##_32, [TLY_F64] = id##_64}
+#define REALS(id) \
+    { [TLY_F32] = id##_32, [TLY_F64] = id##_64 }
 
 static const LaneKernel by_op[TLY_OP_COUNT][TLY_ELEM_COUNT] = {
 #define INT_OP(id, ...) [TLY_OP_##id] = INTS(id),

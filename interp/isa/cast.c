@@ -3,12 +3,12 @@
 
 #define CAST(name, Out, In, value) BLOCK_KERNEL(name, Out, In, char, char, In a = x[i]; out[i] = (Out)(value))
 
-#define FROM_INT(name, In)                 \
-    CAST(name##_to_8, uint8_t, In, a)      \
-    CAST(name##_to_16, uint16_t, In, a)    \
-    CAST(name##_to_32, uint32_t, In, a)    \
-    CAST(name##_to_64, uint64_t, In, a)    \
-    CAST(name##_to_f32, float, In, a)      \
+#define FROM_INT(name, In)              \
+    CAST(name##_to_8, uint8_t, In, a)   \
+    CAST(name##_to_16, uint16_t, In, a) \
+    CAST(name##_to_32, uint32_t, In, a) \
+    CAST(name##_to_64, uint64_t, In, a) \
+    CAST(name##_to_f32, float, In, a)   \
     CAST(name##_to_f64, double, In, a)
 #define FROM_WIDTH(width) FROM_INT(s##width, int##width##_t) FROM_INT(u##width, uint##width##_t)
 FROM_WIDTH(8)
@@ -16,10 +16,10 @@ FROM_WIDTH(16)
 FROM_WIDTH(32)
 FROM_WIDTH(64)
 
-#define FROM_INT_ROW(name)                                                                                \
-    {                                                                                                     \
+#define FROM_INT_ROW(name)                                                                                    \
+    {                                                                                                         \
         [TLY_I8] = name##_to_8, [TLY_I16] = name##_to_16, [TLY_I32] = name##_to_32, [TLY_I64] = name##_to_64, \
-        [TLY_F32] = name##_to_f32, [TLY_F64] = name##_to_f64                                              \
+        [TLY_F32] = name##_to_f32, [TLY_F64] = name##_to_f64                                                  \
     }
 
 static const LaneKernel from_signed[TLY_I64 + 1][TLY_ELEM_COUNT] = {
@@ -28,8 +28,12 @@ static const LaneKernel from_unsigned[TLY_I64 + 1][TLY_ELEM_COUNT] = {
     FROM_INT_ROW(u8), FROM_INT_ROW(u8), FROM_INT_ROW(u16), FROM_INT_ROW(u32), FROM_INT_ROW(u64)};
 
 /* `limit` is the first value too large. The inner selects keep the C conversion in range. */
-#define SATURATING(name, Int, low, high, limit) \
-    CAST(name, Int, float, a >= (limit) ? (high) : (Int)(a > (float)(low) && a < (limit) ? a : a < 0 ? (float)(low) : 0))
+#define SATURATING(name, Int, low, high, limit)                              \
+    CAST(name, Int, float,                                                   \
+         a >= (limit) ? (high)                                               \
+                      : (Int)(a > (float)(low) && a < (limit) ? a            \
+                              : a < 0                         ? (float)(low) \
+                                                              : 0))
 SATURATING(f32_to_s8, int8_t, INT8_MIN, INT8_MAX, 0x1p7F)
 SATURATING(f32_to_s16, int16_t, INT16_MIN, INT16_MAX, 0x1p15F)
 SATURATING(f32_to_s32, int32_t, INT32_MIN, INT32_MAX, 0x1p31F)
@@ -68,7 +72,7 @@ ALWAYS_INLINE uint32_t narrow(TlyElem elem, uint32_t bits) {
     return magnitude > INFINITE ? format.nan : code | sign;
 }
 
-#define SMALL_FLOAT(id, Bits)                            \
+#define SMALL_FLOAT(id, Bits)                             \
     CAST(to_f32_##id, uint32_t, Bits, widen(TLY_##id, a)) \
     CAST(from_f32_##id, Bits, uint32_t, narrow(TLY_##id, a))
 SMALL_FLOAT(F8E4NV, uint8_t)
@@ -99,19 +103,19 @@ static Singles canonical(Singles x) {
 #endif
 
 #if defined(SIMD)
-#define HARDWARE_CAST(name, Out, OutVector, In, InVector, value)                                \
-    LANE_KERNEL(name) {                                                                         \
-        const Operand source = in[0];                                                           \
-        Out *out = result;                                                                      \
-        for (size_t block = begin; block < end; block += BLOCK, out += BLOCK) {                 \
-            const In *x = operand_block(source, block, sizeof(In));                             \
-            for (int i = 0; i < BLOCK; i += VECTOR_BYTES / sizeof(float)) {                     \
-                InVector a;                                                                     \
-                memcpy(&a, x + i, sizeof a);                                                    \
-                OutVector converted = value;                                                    \
-                memcpy(out + i, &converted, sizeof converted);                                  \
-            }                                                                                   \
-        }                                                                                       \
+#define HARDWARE_CAST(name, Out, OutVector, In, InVector, value)                \
+    LANE_KERNEL(name) {                                                         \
+        const Operand source = in[0];                                           \
+        Out *out = result;                                                      \
+        for (size_t block = begin; block < end; block += BLOCK, out += BLOCK) { \
+            const In *x = operand_block(source, block, sizeof(In));             \
+            for (int i = 0; i < BLOCK; i += VECTOR_BYTES / sizeof(float)) {     \
+                InVector a;                                                     \
+                memcpy(&a, x + i, sizeof a);                                    \
+                OutVector converted = value;                                    \
+                memcpy(out + i, &converted, sizeof converted);                  \
+            }                                                                   \
+        }                                                                       \
     }
 HARDWARE_CAST(to_f32_F16, float, Singles, uint16_t, Halves, canonical(SIMD(cvtph_ps)(a)))
 HARDWARE_CAST(from_f32_F16, uint16_t, Halves, float, Singles, SIMD(cvtps_ph)(canonical(a), _MM_FROUND_TO_NEAREST_INT))
@@ -119,10 +123,10 @@ HARDWARE_CAST(from_f32_F16, uint16_t, Halves, float, Singles, SIMD(cvtps_ph)(can
 SMALL_FLOAT(F16, uint16_t)
 #endif
 
-#define FLOAT_ROW(prefix)                                                                                   \
-    {                                                                                                       \
+#define FLOAT_ROW(prefix)                                                                                           \
+    {                                                                                                               \
         [TLY_F8E4NV] = prefix##F8E4NV, prefix##F8E5, prefix##F8E4B8, prefix##F8E5B16, prefix##F8E4B15, prefix##F16, \
-        prefix##BF16, [TLY_F64] = prefix##F64                                                               \
+        prefix##BF16, [TLY_F64] = prefix##F64                                                                       \
     }
 static const LaneKernel to_f32[TLY_ELEM_COUNT] = FLOAT_ROW(to_f32_), from_f32[TLY_ELEM_COUNT] = FLOAT_ROW(from_f32_);
 

@@ -73,7 +73,8 @@ static void NAME(narrow_dot)(const Product *p) {
     for (size_t k_start = 0; k_start < p->k; k_start += depth) {
         const T *acc = k_start ? p->c : p->acc;
         memset(panel, 0, depth * sizeof *panel);
-        for (size_t step = 0; step < depth; step++) memcpy(panel + step, (const T *)p->b + (k_start + step) * p->n, row_bytes);
+        for (size_t step = 0; step < depth; step++)
+            memcpy(panel + step, (const T *)p->b + (k_start + step) * p->n, row_bytes);
         for (size_t row = 0; row < p->m; row += rows) {
             Vector sums[ROWS] = {0};
             for (size_t i = 0; acc && i < rows; i++) memcpy(sums + i, acc + (row + i) * p->n, row_bytes);

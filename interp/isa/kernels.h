@@ -26,20 +26,22 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 
 /* Opens the definition of a LaneKernel. */
-#define LANE_KERNEL(name) \
-    static void name(void *result, const Operand *in, size_t begin, size_t end, __attribute__((unused)) const Lanewise *lanewise)
+#define LANE_KERNEL(name)                                                       \
+    static void name(void *result, const Operand *in, size_t begin, size_t end, \
+                     __attribute__((unused)) const Lanewise *lanewise)
 
 /* A kernel whose `lane` statements set out[i] from x[i], y[i] and z[i]. Unused operands are never read. */
-#define BLOCK_KERNEL(name, Out, X, Y, Z, ...)                                         \
-    LANE_KERNEL(name) {                                                               \
-        const Operand first = in[0], second = in[1], third = in[2];                   \
-        Out *out = result;                                                            \
-        for (size_t block = begin; block < end; block += BLOCK, out += BLOCK) {       \
-            const X *x = operand_block(first, block, sizeof(X));                      \
+#define BLOCK_KERNEL(name, Out, X, Y, Z, ...)                                             \
+    LANE_KERNEL(name) {                                                                   \
+        const Operand first = in[0], second = in[1], third = in[2];                       \
+        __attribute__((unused)) const TlyLaneOp op = lanewise->op;                        \
+        Out *out = result;                                                                \
+        for (size_t block = begin; block < end; block += BLOCK, out += BLOCK) {           \
+            const X *x = operand_block(first, block, sizeof(X));                          \
             __attribute__((unused)) const Y *y = operand_block(second, block, sizeof(Y)); \
-            __attribute__((unused)) const Z *z = operand_block(third, block, sizeof(Z)); \
-            INDEPENDENT for (int i = 0; i < BLOCK; i++) { __VA_ARGS__; }              \
-        }                                                                             \
+            __attribute__((unused)) const Z *z = operand_block(third, block, sizeof(Z));  \
+            INDEPENDENT for (int i = 0; i < BLOCK; i++) { __VA_ARGS__; }                  \
+        }                                                                                 \
     }
 
 LaneKernel PER_ISA(arithmetic)(const TlyLaneOp *op);

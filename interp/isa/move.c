@@ -2,18 +2,22 @@
 #include "interp/isa/kernels.h"
 
 /* Runs the statement with T as the unsigned type of `size` bytes, and S as the signed one. */
-#define WITH_WIDTH(width, ...)                                     \
-    {                                                              \
-        typedef uint##width##_t __attribute__((aligned(1))) T;     \
-        typedef int##width##_t __attribute__((unused)) S;          \
-        __VA_ARGS__;                                               \
+#define WITH_WIDTH(width, ...)                                 \
+    {                                                          \
+        typedef uint##width##_t __attribute__((aligned(1))) T; \
+        typedef int##width##_t __attribute__((unused)) S;      \
+        __VA_ARGS__;                                           \
     }
-#define BY_SIZE(size, ...)                                \
-    do {                                                  \
-        if ((size) == 4) WITH_WIDTH(32, __VA_ARGS__)      \
-        else if ((size) == 2) WITH_WIDTH(16, __VA_ARGS__) \
-        else if ((size) == 8) WITH_WIDTH(64, __VA_ARGS__) \
-        else WITH_WIDTH(8, __VA_ARGS__)                   \
+#define BY_SIZE(size, ...)              \
+    do {                                \
+        if ((size) == 4)                \
+            WITH_WIDTH(32, __VA_ARGS__) \
+        else if ((size) == 2)           \
+            WITH_WIDTH(16, __VA_ARGS__) \
+        else if ((size) == 8)           \
+            WITH_WIDTH(64, __VA_ARGS__) \
+        else                            \
+            WITH_WIDTH(8, __VA_ARGS__)  \
     } while (0)
 #define EACH(i, count) for (size_t i = 0; i < (count); i++)
 
@@ -76,19 +80,19 @@ void PER_ISA(scatter)(const uint64_t *addresses, const void *in, const uint8_t *
 #define ZIP16(i, n) ZIP8(i, n), ZIP8((i) + 4, n)
 
 /* log2(n) perfect shuffles of n vectors transpose them. */
-#define TRANSPOSE(name, Type, n)                                                                      \
-    static void name(char *to, int64_t to_pitch, const char *from, int64_t from_pitch) {              \
-        typedef VECTOR(Type, n) Row;                                                                  \
-        Row rows[n], next[n];                                                                         \
-        UNROLLED for (int i = 0; i < (n); i++) rows[i] = *(const Row *)(from + i * from_pitch);       \
-        UNROLLED for (int round = 1; round < (n); round *= 2) {                                       \
-            UNROLLED for (int i = 0; i < (n) / 2; i++) {                                              \
-                next[2 * i] = __builtin_shufflevector(rows[i], rows[i + (n) / 2], ZIP##n(0, n));      \
+#define TRANSPOSE(name, Type, n)                                                                           \
+    static void name(char *to, int64_t to_pitch, const char *from, int64_t from_pitch) {                   \
+        typedef VECTOR(Type, n) Row;                                                                       \
+        Row rows[n], next[n];                                                                              \
+        UNROLLED for (int i = 0; i < (n); i++) rows[i] = *(const Row *)(from + i * from_pitch);            \
+        UNROLLED for (int round = 1; round < (n); round *= 2) {                                            \
+            UNROLLED for (int i = 0; i < (n) / 2; i++) {                                                   \
+                next[2 * i] = __builtin_shufflevector(rows[i], rows[i + (n) / 2], ZIP##n(0, n));           \
                 next[2 * i + 1] = __builtin_shufflevector(rows[i], rows[i + (n) / 2], ZIP##n((n) / 2, n)); \
-            }                                                                                         \
-            UNROLLED for (int i = 0; i < (n); i++) rows[i] = next[i];                                 \
-        }                                                                                             \
-        UNROLLED for (int i = 0; i < (n); i++) *(Row *)(to + i * to_pitch) = rows[i];                 \
+            }                                                                                              \
+            UNROLLED for (int i = 0; i < (n); i++) rows[i] = next[i];                                      \
+        }                                                                                                  \
+        UNROLLED for (int i = 0; i < (n); i++) * (Row *)(to + i * to_pitch) = rows[i];                     \
     }
 
 TRANSPOSE(transpose_bytes, uint8_t, 16)
@@ -118,27 +122,33 @@ static void copy_elements(Plane to, Plane from, size_t rows, size_t columns, siz
         else if (to.column == size && from.column == 2 * size)
             BY_SIZE(size, INDEPENDENT EACH(i, columns)((T *)out)[i] = ((const T *)in)[2 * i]);
         else
-            BY_SIZE(size, EACH(i, columns) * (T *)(out + (int64_t)i * to.column) = *(const T *)(in + (int64_t)i * from.column));
+            BY_SIZE(size, EACH(i, columns) * (T *)(out + (int64_t)i * to.column) =
+                              *(const T *)(in + (int64_t)i * from.column));
     }
 }
 
 /* `to` is contiguous along its rows, and `from` along its columns. */
 static void copy_transposed(Plane to, Plane from, size_t rows, size_t columns, size_t size) {
     size_t side = size == 4 ? WORDS_SIDE : size == 2 ? HALVES_SIDE : 16;
-    void (*transpose)(char *, int64_t, const char *, int64_t) =
-        size == 4 ? transpose_words : size == 2 ? transpose_halves : transpose_bytes;
+    void (*transpose)(char *, int64_t, const char *, int64_t) = size == 4   ? transpose_words
+                                                                : size == 2 ? transpose_halves
+                                                                            : transpose_bytes;
     size_t whole_rows = rows / side * side, whole_columns = columns / side * side;
     for (size_t row = 0; row < whole_rows; row += side)
         for (size_t column = 0; column < whole_columns; column += side)
             transpose(at(to, row, column).data, to.row, at(from, row, column).data, from.column);
     if (whole_columns < columns)
         copy_elements(at(to, 0, whole_columns), at(from, 0, whole_columns), whole_rows, columns - whole_columns, size);
-    if (whole_rows < rows) copy_elements(at(to, whole_rows, 0), at(from, whole_rows, 0), rows - whole_rows, columns, size);
+    if (whole_rows < rows)
+        copy_elements(at(to, whole_rows, 0), at(from, whole_rows, 0), rows - whole_rows, columns, size);
 }
 
 ALWAYS_INLINE void copy_chunks(Plane to, Plane from, size_t rows, size_t bytes, size_t chunk) {
+    enum { ROWS_AHEAD = 4 };
     EACH(row, rows) {
         for (size_t done = 0; done < bytes; done += chunk) {
+            /* Short rows far apart defeat the hardware's prefetcher. */
+            __builtin_prefetch((const void *)((uintptr_t)at(from, row, 0).data + done + ROWS_AHEAD * from.row));
             memcpy(at(to, row, 0).data + done, at(from, row, 0).data + done, chunk);
             __asm__ volatile("" ::: "memory"); /* or the compiler makes this a call to memcpy again */
         }
@@ -146,7 +156,7 @@ ALWAYS_INLINE void copy_chunks(Plane to, Plane from, size_t rows, size_t bytes, 
 }
 
 static void copy_rows(Plane to, Plane from, size_t rows, size_t bytes) {
-    if (bytes % 64 == 0)
+    if (bytes % 64 == 0 && rows > 1)
         copy_chunks(to, from, rows, bytes, 64);
     else if (bytes % 16 == 0 && bytes < 256)
         copy_chunks(to, from, rows, bytes, 16);

@@ -29,18 +29,19 @@ static TlyError run(const char *text, Memory *memory, uint32_t n, TlyLaunch laun
 }
 
 /* Stores 0, 1, 2, 3 doubled n times, at p[n...]. */
-static const char doubling[] = KERNEL("%zero = arith.constant 0 : i32\n"
-                                      "%one = arith.constant 1 : i32\n"
-                                      "%lanes = tt.make_range {end = 4 : i32, start = 0 : i32} : tensor<4xi32>\n"
-                                      "%last = scf.for %i = %zero to %n step %one iter_args(%x = %lanes) -> (tensor<4xi32>) : i32 {\n"
-                                      "  %twice = arith.addi %x, %x : tensor<4xi32>\n"
-                                      "  tly.bind %twice, \"x\" : tensor<4xi32>\n"
-                                      "  scf.yield %twice : tensor<4xi32>\n"
-                                      "}\n"
-                                      "%start = tt.addptr %p, %n : !tt.ptr<i32>, i32\n"
-                                      "%starts = tt.splat %start : !tt.ptr<i32> -> tensor<4x!tt.ptr<i32>>\n"
-                                      "%at = tt.addptr %starts, %lanes : tensor<4x!tt.ptr<i32>>, tensor<4xi32>\n"
-                                      "tt.store %at, %last : tensor<4x!tt.ptr<i32>>");
+static const char doubling[] =
+    KERNEL("%zero = arith.constant 0 : i32\n"
+           "%one = arith.constant 1 : i32\n"
+           "%lanes = tt.make_range {end = 4 : i32, start = 0 : i32} : tensor<4xi32>\n"
+           "%last = scf.for %i = %zero to %n step %one iter_args(%x = %lanes) -> (tensor<4xi32>) : i32 {\n"
+           "  %twice = arith.addi %x, %x : tensor<4xi32>\n"
+           "  tly.bind %twice, \"x\" : tensor<4xi32>\n"
+           "  scf.yield %twice : tensor<4xi32>\n"
+           "}\n"
+           "%start = tt.addptr %p, %n : !tt.ptr<i32>, i32\n"
+           "%starts = tt.splat %start : !tt.ptr<i32> -> tensor<4x!tt.ptr<i32>>\n"
+           "%at = tt.addptr %starts, %lanes : tensor<4x!tt.ptr<i32>>, tensor<4xi32>\n"
+           "tt.store %at, %last : tensor<4x!tt.ptr<i32>>");
 
 typedef struct {
     unsigned events[TLY_PROGRAM_ENDS + 1], sums;
@@ -84,7 +85,8 @@ Test(interp, an_observer_sees_ops_values_and_variables) {
 Test(interp, an_observer_can_stop_the_launch) {
     Memory memory = {0};
     Seen seen = {.stop_at_store = true};
-    cr_expect_eq(run(doubling, &memory, 1, (TlyLaunch){.observer = &(TlyObserver){&seen, watch}}).kind, TLY_ERROR_INTERRUPTED);
+    cr_expect_eq(run(doubling, &memory, 1, (TlyLaunch){.observer = &(TlyObserver){&seen, watch}}).kind,
+                 TLY_ERROR_INTERRUPTED);
     cr_expect_eq(memory.words[2], 0);
 }
 
@@ -98,18 +100,19 @@ Test(interp, a_store_that_overruns_writes_nothing) {
 }
 
 /* Each program counts itself in, and waits until n have. */
-static const char barrier[] = KERNEL("%zero = arith.constant 0 : i32\n"
-                                     "%one = arith.constant 1 : i32\n"
-                                     "%ticket = tt.atomic_rmw add, acq_rel, gpu, %p, %one : (!tt.ptr<i32>, i32) -> i32\n"
-                                     "scf.while : () -> () {\n"
-                                     "  %count = tt.atomic_rmw add, acq_rel, gpu, %p, %zero : (!tt.ptr<i32>, i32) -> i32\n"
-                                     "  %waits = arith.cmpi slt, %count, %n : i32\n"
-                                     "  scf.condition(%waits)\n"
-                                     "} do {\n"
-                                     "  scf.yield\n"
-                                     "}\n"
-                                     "%passed = tt.addptr %p, %one : !tt.ptr<i32>, i32\n"
-                                     "%place = tt.atomic_rmw add, acq_rel, gpu, %passed, %one : (!tt.ptr<i32>, i32) -> i32");
+static const char barrier[] =
+    KERNEL("%zero = arith.constant 0 : i32\n"
+           "%one = arith.constant 1 : i32\n"
+           "%ticket = tt.atomic_rmw add, acq_rel, gpu, %p, %one : (!tt.ptr<i32>, i32) -> i32\n"
+           "scf.while : () -> () {\n"
+           "  %count = tt.atomic_rmw add, acq_rel, gpu, %p, %zero : (!tt.ptr<i32>, i32) -> i32\n"
+           "  %waits = arith.cmpi slt, %count, %n : i32\n"
+           "  scf.condition(%waits)\n"
+           "} do {\n"
+           "  scf.yield\n"
+           "}\n"
+           "%passed = tt.addptr %p, %one : !tt.ptr<i32>, i32\n"
+           "%place = tt.atomic_rmw add, acq_rel, gpu, %passed, %one : (!tt.ptr<i32>, i32) -> i32");
 
 Test(interp, programs_yield_so_that_a_grid_barrier_ends) {
     for (uint32_t threads = 1; threads <= 5; threads += 2) {

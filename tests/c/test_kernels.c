@@ -1,5 +1,6 @@
 /* Every vector kernel, on every instruction set, against the lane arithmetic that the folder uses. */
 #include <criterion/criterion.h>
+#include <stdlib.h>
 
 #include "interp/platform.h"
 #include "interp/program.h"
@@ -13,7 +14,7 @@ static uint64_t next_random(uint64_t *state) {
 
 /* Edge values, values near where narrower formats round, and plain noise. */
 static uint64_t draw(uint64_t *state, TlyElem elem) {
-    static const double reals[] = {0,    -0.0,  1,      -1,      0.5,     2.5,      448,      464,       57344, 65520,
+    static const double reals[] = {0,    -0.0,  1,      -1,      0.5,    2.5,     448,      464,       57344, 65520,
                                    1e-8, 1e-40, 0x1p31, -0x1p31, 0x1p63, 0x1p-25, INFINITY, -INFINITY, NAN};
     uint64_t noise = next_random(state), pick = next_random(state) >> 8;
     unsigned bits = tly_elem_bits(elem);
@@ -40,13 +41,15 @@ static void check(TlyLaneOp op) {
     const Isa *isa;
     for (unsigned index = 0; (isa = tly_runnable_isa(index)); index++) {
         Lanewise lanewise = tly_lanewise(isa, op);
-        lanewise.kernel(got, (Operand[]){dense_operand(in[0]), dense_operand(in[1]), dense_operand(in[2])}, 0, LANES, &lanewise);
+        lanewise.kernel(got, (Operand[]){dense_operand(in[0]), dense_operand(in[1]), dense_operand(in[2])}, 0, LANES,
+                        &lanewise);
         size_t lane = 0;
         while (lane < LANES && read_lane(got, lane, lanewise.out_size) == want[lane]) lane++;
         if (lane == LANES) continue;
-        cr_expect_fail("%s %s to %s on %s: %#lx, %#lx gives %#lx, not %#lx", tly_ops[op.code].name, tly_elem_name(op.from),
-                       tly_elem_name(op.to), isa->name, read_lane(in[0], lane, lanewise.in_size[0]),
-                       read_lane(in[1], lane, lanewise.in_size[1]), read_lane(got, lane, lanewise.out_size), want[lane]);
+        cr_expect_fail("%s %s to %s on %s: %#lx, %#lx gives %#lx, not %#lx", tly_ops[op.code].name,
+                       tly_elem_name(op.from), tly_elem_name(op.to), isa->name,
+                       read_lane(in[0], lane, lanewise.in_size[0]), read_lane(in[1], lane, lanewise.in_size[1]),
+                       read_lane(got, lane, lanewise.out_size), want[lane]);
     }
 }
 
@@ -60,7 +63,8 @@ Test(kernels, arithmetic_matches_the_lanes) {
             if (form == TLY_FORM_CLAMP) check((TlyLaneOp){code, elem, elem, .propagate_nan = true});
         }
     }
-    for (TlyElem elem = TLY_I1; elem <= TLY_I64; elem++) check((TlyLaneOp){TLY_OP_ADDPTR, elem, TLY_PTR, .pointee_size = 4});
+    for (TlyElem elem = TLY_I1; elem <= TLY_I64; elem++)
+        check((TlyLaneOp){TLY_OP_ADDPTR, elem, TLY_PTR, .pointee_size = 4});
 }
 
 Test(kernels, comparisons_match_the_lanes) {
@@ -116,16 +120,75 @@ Test(kernels, copies_follow_any_strides) {
     uint64_t state = 1;
     for (size_t i = 0; i < BYTES; i++) from[i] = (char)next_random(&state);
     for (unsigned round = 0; round < 2000; round++) {
-        int64_t size = 1 << round % 4, rows = 1 + (int64_t)(next_random(&state) % SIDE), columns = 1 + (int64_t)(next_random(&state) % SIDE);
-        int64_t layouts[][2] = {{SIDE * size, size}, {size, SIDE * size}, {2 * SIDE * size, 2 * size}, {size, 0}, {0, size}};
+        int64_t size = 1 << round % 4, rows = 1 + (int64_t)(next_random(&state) % SIDE),
+                columns = 1 + (int64_t)(next_random(&state) % SIDE);
+        int64_t layouts[][2] = {
+            {SIDE * size, size}, {size, SIDE * size}, {2 * SIDE * size, 2 * size}, {size, 0}, {0, size}};
         const int64_t *to = layouts[next_random(&state) % 3], *source = layouts[next_random(&state) % 5];
         memset(want, 0, BYTES);
         for (int64_t i = 0; i < rows * columns; i++)
-            memcpy(want + i / columns * to[0] + i % columns * to[1], from + i / columns * source[0] + i % columns * source[1], size);
+            memcpy(want + i / columns * to[0] + i % columns * to[1],
+                   from + i / columns * source[0] + i % columns * source[1], size);
         const Isa *isa;
         for (unsigned index = 0; (isa = tly_runnable_isa(index)); index++) {
-            isa->copy((Plane){memset(got, 0, BYTES), to[0], to[1]}, (Plane){from, source[0], source[1]}, rows, columns, size);
+            isa->copy((Plane){memset(got, 0, BYTES), to[0], to[1]}, (Plane){from, source[0], source[1]}, rows, columns,
+                      size);
             cr_assert(memcmp(got, want, BYTES) == 0, "round %u on %s", round, isa->name);
         }
+    }
+}
+
+Test(kernels, row_extremes_match_the_lanes) {
+    enum { ROWS = 64, LENGTH = 16 };
+    static const uint32_t few[] = {0, 0x80000000, 0x7fc00000, 0xffffffff, 0xff800000, 0x7f800000};
+    uint32_t in[ROWS * LENGTH], got[ROWS], scratch[LENGTH];
+    uint64_t state = 1;
+    for (size_t i = 0; i < TLY_COUNT(in); i++) {
+        size_t row = i / LENGTH;
+        in[i] = row < TLY_COUNT(few) - 1 ? few[row + next_random(&state) % 2] : (uint32_t)draw(&state, TLY_F32);
+    }
+    const Isa *isa;
+    for (unsigned index = 0; (isa = tly_runnable_isa(index)); index++) {
+        for (TlyOpCode code = TLY_OP_MINNUMF; code <= TLY_OP_MAXIMUMF; code++) {
+            isa->reduce(code, TLY_F32)(got, in, ROWS, LENGTH, scratch);
+            for (size_t row = 0; row < ROWS; row++) {
+                uint64_t want = in[row * LENGTH];
+                for (size_t i = 1; i < LENGTH; i++)
+                    want = tly_lane_eval(&(TlyLaneOp){code, TLY_F32, TLY_F32}, want, in[row * LENGTH + i], 0);
+                cr_assert_eq(got[row], want, "%s of row %zu on %s", tly_ops[code].name, row, isa->name);
+            }
+        }
+    }
+}
+
+static double ulps_apart(float got, double want) {
+    if (isnan(want) || isinf((float)want)) return tly_to_bitsf(got) == tly_canonicalf((float)want) ? 0 : INFINITY;
+    if (!signbit(got) != !signbit(want)) return INFINITY;
+    return ldexp(fabs(got - want), 23 - ilogb(fmax(fabs(want), 0x1p-126)));
+}
+
+/* TILERY_TEST_STRIDE=1 tries every f32. */
+Test(kernels, math_is_within_one_ulp) {
+    static const struct {
+        TlyOpCode code;
+        double (*exact)(double);
+    } functions[] = {{TLY_OP_EXP, exp}, {TLY_OP_EXP2, exp2}, {TLY_OP_ERF, erf}};
+    const char *setting = getenv("TILERY_TEST_STRIDE");
+    uint64_t stride = setting ? strtoul(setting, NULL, 10) : 4096;
+    for (size_t f = 0; f < TLY_COUNT(functions); f++) {
+        Lanewise lanewise = tly_lanewise(tly_runnable_isa(0), (TlyLaneOp){functions[f].code, TLY_F32, TLY_F32});
+        double worst = 0;
+        for (uint64_t bits = 0; bits >> 32 == 0;) {
+            float in[BLOCK], out[BLOCK];
+            for (size_t i = 0; i < BLOCK; i++, bits += stride) in[i] = tly_from_bitsf((uint32_t)bits);
+            lanewise.kernel(out, (Operand[]){dense_operand(in), dense_operand(in), dense_operand(in)}, 0, BLOCK,
+                            &lanewise);
+            for (size_t i = 0; i < BLOCK; i++) {
+                double error = ulps_apart(out[i], functions[f].exact(in[i]));
+                worst = error <= worst ? worst : isnan(error) ? INFINITY : error;
+            }
+        }
+        cr_log_info("%s: %.3f ulp", tly_ops[functions[f].code].name, worst);
+        cr_expect_lt(worst, 1, "%s is %g ulp off", tly_ops[functions[f].code].name, worst);
     }
 }

@@ -127,6 +127,8 @@ Test(text, malformed_text_gets_line_and_column) {
         {KERNEL("scf.if %c { %x = ub.poison : i1 }\nllvm.intr.assume %x : i1"), "k.ttir:3:18:", "not defined"},
         {KERNEL("cf.br ^b\n^a:"), "k.ttir:2:7:", "label is not defined"},
         {KERNEL("cf.br ^a\n^a: cf.cond_br %c, ^a, ^b\n^b:"), "k.ttir:2:1:", "form a loop"},
+        {KERNEL("cf.cond_br %c, ^a, ^b\n^a: %x = ub.poison : i1 cf.br ^b\n^b: llvm.intr.assume %x : i1"),
+         "k.ttir:4:5:", "some path"},
         {KERNEL("cf.br ^a(%n : i32)\n^a(%x: f32):"), "k.ttir:2:1:", "arguments that its target takes"},
         {KERNEL("%x = ub.poison : !tt.ptr<tensor<4xf32>>"), "k.ttir:2:25:", "block pointers"},
         {"#l = #ttg.blocked<{order = [0]}>\n" KERNEL(""), "k.ttir:1:6:", "TTGIR"},

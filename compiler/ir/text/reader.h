@@ -160,6 +160,8 @@ struct TlyCfgBlock {
     uint32_t edges_in, edges_done;
     TlyValue *guard;
     TlyValueList incoming;
+    const TlyCfgBlock *dominator, *leap; /* its parent in the dominator tree, and an ancestor further up */
+    uint32_t depth;                      /* in that tree, from 1; 0 until it is laid out */
 };
 
 /* Turns the blocks that `entry` reaches into ifs within its block. Their values' ids start at `first_id`. */

@@ -8,6 +8,7 @@
 typedef struct {
     bool escapes; /* it is used outside its block */
     TlyValue *replacement;
+    const TlyCfgBlock *definer;
 } Fact;
 
 typedef struct {
@@ -26,8 +27,36 @@ static Fact *fact_of(const Layout *layout, const TlyValue *value) {
     return is_local ? &layout->facts[value->id - layout->first_id] : NULL;
 }
 
-static TlyValue *current(const Layout *layout, TlyValue *value) {
+/* Leaps are skew-binary in length, so any ancestor is a logarithmic number of steps away. */
+static void enter_dominator_tree(TlyCfgBlock *node) {
+    const TlyCfgBlock *parent = node->dominator, *leap = parent->leap;
+    node->depth = parent->depth + 1;
+    node->leap = parent->depth - leap->depth == leap->depth - leap->leap->depth ? leap->leap : parent;
+}
+
+static const TlyCfgBlock *ancestor_at(const TlyCfgBlock *node, uint32_t depth) {
+    while (node->depth > depth) node = node->leap->depth >= depth ? node->leap : node->dominator;
+    return node;
+}
+
+static const TlyCfgBlock *common_dominator(const TlyCfgBlock *a, const TlyCfgBlock *b) {
+    a = ancestor_at(a, b->depth);
+    b = ancestor_at(b, a->depth);
+    while (a != b) {
+        bool can_leap = a->leap != b->leap;
+        a = can_leap ? a->leap : a->dominator;
+        b = can_leap ? b->leap : b->dominator;
+    }
+    return a;
+}
+
+/* What stands for a value that the block `user` uses at `loc`. */
+static TlyValue *current(const Layout *layout, TlyValue *value, const TlyCfgBlock *user, const TlyLoc *loc) {
     const Fact *fact = fact_of(layout, value);
+    const TlyCfgBlock *definer = fact ? fact->definer : NULL;
+    if (definer && (!definer->depth || ancestor_at(user, definer->depth) != definer))
+        tly_fail(layout->builder->error, TLY_ERROR_PROGRAM, loc,
+                 "this uses a value that some path to it does not define");
     return fact && fact->replacement ? fact->replacement : value;
 }
 
@@ -35,6 +64,13 @@ static void note_uses(const Layout *layout, TlyValue *const *values, uint32_t co
     for (uint32_t i = 0; i < count; i++) {
         Fact *fact = fact_of(layout, values[i]);
         if (fact && values[i]->op && values[i]->op->parent != user) fact->escapes = true;
+    }
+}
+
+static void note_definitions(const Layout *layout, const TlyCfgBlock *node, TlyValue *const *values, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        Fact *fact = fact_of(layout, values[i]);
+        if (fact) fact->definer = node;
     }
 }
 
@@ -79,6 +115,9 @@ static void survey(Layout *layout, TlyCfgBlock *entry, TlyOpCode terminator) {
         if (!node->branch) turn_terminator_into_edge(layout, node, terminator);
         for (const TlyOp *op = node->block->first; op; op = tly_op_walk_next(op))
             note_uses(layout, op->operands, op->operand_count, node->block);
+        note_definitions(layout, node, node->block->args, node->block->arg_count);
+        for (const TlyOp *op = node->block->first; op; op = op->next)
+            note_definitions(layout, node, op->results, op->result_count);
         note_uses(layout, &node->condition, 1, NULL);
         for (uint32_t i = 0; i < node->edge_count && tly_reader_ok(reader); i++) {
             TlyCfgEdge *edge = &node->edges[i];
@@ -120,11 +159,13 @@ static void guard_block(Layout *layout, const TlyCfgBlock *node) {
 
 static void lay_out_block(Layout *layout, TlyCfgBlock *node) {
     TlyBlock *block = node->block;
+    enter_dominator_tree(node);
     for (uint32_t i = 0; i < block->arg_count; i++)
         fact_of(layout, block->args[i])->replacement = node->incoming.items[i];
     block->arg_count = 0;
     for (TlyOp *op = block->first; op; op = tly_op_walk_next(op))
-        for (uint32_t i = 0; i < op->operand_count; i++) op->operands[i] = current(layout, op->operands[i]);
+        for (uint32_t i = 0; i < op->operand_count; i++)
+            op->operands[i] = current(layout, op->operands[i], node, op->loc);
 
     if (layout->open_edges == node->edges_in) node->guard = NULL; /* there is no way round it */
     layout->open_edges -= node->edges_in;
@@ -145,7 +186,7 @@ static TlyValue *build_edge_guard(const Layout *layout, const TlyCfgBlock *from,
     if (!from->condition) return from->guard;
     TlyBuilder *builder = layout->builder;
     TlyType bit = tly_scalar(TLY_I1);
-    TlyValue *taken = current(layout, from->condition);
+    TlyValue *taken = current(layout, from->condition, from, builder->loc);
     if (index)
         taken = tly_build(builder, TLY_OP_XORI, bit, NULL, TLY_OPERANDS(taken, tly_build_constant(builder, bit, 1)));
     /* A select, since the condition of a block that was skipped is poison. */
@@ -158,7 +199,7 @@ static void lay_out_edge(Layout *layout, const TlyCfgBlock *from, uint32_t index
     bool is_first = target->edges_done++ == 0;
     TlyValue *taken = build_edge_guard(layout, from, index);
     for (uint32_t i = 0; i < edge->args.count && tly_reader_ok(layout->reader); i++) {
-        TlyValue *value = current(layout, edge->args.items[i]);
+        TlyValue *value = current(layout, edge->args.items[i], from, layout->builder->loc);
         if (is_first)
             (void)TLY_PUSH(layout->reader, target->incoming, value);
         else
@@ -167,6 +208,7 @@ static void lay_out_edge(Layout *layout, const TlyCfgBlock *from, uint32_t index
     if (!is_first && target != &layout->exit)
         taken = tly_build(layout->builder, TLY_OP_ORI, tly_scalar(TLY_I1), NULL, TLY_OPERANDS(target->guard, taken));
     target->guard = taken;
+    target->dominator = is_first ? from : common_dominator(target->dominator, from);
     layout->open_edges++;
     if (target->edges_done == target->edges_in && target != &layout->exit)
         (void)TLY_PUSH(layout->reader, layout->ready, target);
@@ -178,6 +220,8 @@ void tly_structure(TlyReader *reader, TlyCfgBlock *entry, uint32_t first_id, Tly
     layout.facts = tly_reader_check(reader, TLY_NEW(&reader->scratch, Fact, layout.end_id - first_id));
     survey(&layout, entry, terminator);
     builder->block = layout.home;
+    entry->dominator = entry->leap = entry;
+    entry->depth = 1;
     if (!entry->edges_in) (void)TLY_PUSH(reader, layout.ready, entry);
     while (layout.ready.count && tly_reader_ok(reader)) {
         TlyCfgBlock *node = layout.ready.items[--layout.ready.count];

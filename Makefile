@@ -8,7 +8,7 @@ export PATH := $(BIN):$(PATH)
 BUILD_PACKAGES := gcc libc6-dev pkg-config libsleef-dev python3-dev python3-venv
 TEST_PACKAGES := libcriterion-dev
 LINT_PACKAGES := clang-format clang-tidy libomp-dev
-C_FILES = $(shell find compiler interp runtime python tests -name '*.[ch]')
+C_FILES = $(shell find compiler interp runtime python tests tools -name '*.[ch]')
 
 .PHONY: build demo test sanitize lint format bench clean
 
@@ -19,9 +19,10 @@ demo: build
 	$(BIN)/python examples/fused_attention.py
 
 test: SETUP_ARGS := -Csetup-args=-Dtests=true
-test: packages-TEST $(VENV)/group-test build
+test: packages-TEST $(VENV)/group-test $(VENV)/group-libraries build
 	meson test -C $(BUILD)
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto tests/python
+	$(BIN)/pytest -n auto tests/libraries
 
 # A leak fails a Criterion test only if it aborts.
 sanitize: packages-TEST $(VENV)/group-build
@@ -57,8 +58,10 @@ $(VENV)/pyvenv.cfg: | packages-BUILD
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet 'pip>=25.1'
 
+# These libraries ask for upstream Triton, which they do not need here.
+$(VENV)/group-libraries: PIP_FLAGS := --no-deps
 $(VENV)/group-%: pyproject.toml $(VENV)/pyvenv.cfg
-	$(BIN)/pip install --quiet --group $*
+	$(BIN)/pip install --quiet $(PIP_FLAGS) --group $*
 	@touch $@
 
 .SECONDARY:

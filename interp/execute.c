@@ -3,7 +3,6 @@
 #include "interp/platform.h"
 
 enum {
-    POLL_BUDGET = 1 << 22, /* lanes: a millisecond or so */
     POLL_INTERVAL_NS = 50 * 1000 * 1000,
     IDLE_SPINS = 8,    /* iterations that change nothing, before a `while` is taken to be waiting */
     BUSY_SPINS = 4096, /* the same for one that polls, but keeps a count or the like */
@@ -52,6 +51,11 @@ bool tly_worker_poll(Worker *worker) {
     return !atomic_load(&run->stopping);
 }
 
+HANDLER(poll) {
+    return tly_worker_poll(program->worker) ||
+           tly_program_fail(program, TLY_ERROR_INTERRUPTED, instr->op, "interrupted");
+}
+
 HANDLER(stop) {
     (void)instr;
     program->state = FINISHED;
@@ -72,8 +76,7 @@ HANDLER(jump_unless) { return operand(program, instr, 0)->base || tly_run_jump(p
 
 static bool loop_again(Program *program, const Instr *instr) {
     tly_run_jump(program, instr);
-    return spend(program->worker, instr->jump.cost) ||
-           tly_program_fail(program, TLY_ERROR_INTERRUPTED, instr->op, "interrupted");
+    return spend(program->worker, instr->jump.cost) || tly_run_poll(program, instr);
 }
 
 static int64_t loop_value(const Program *program, const Instr *instr, uint32_t slot) {

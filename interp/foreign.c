@@ -2,6 +2,8 @@
 #include "interp/access.h"
 #include "interp/handlers.h"
 
+enum { EXTERN_STRIP = 1024 };
+
 /* The operands' lanes over `varies`, with room for the results' addresses after them. */
 static void **spread_operands(Program *program, const Instr *instr, uint32_t *varies) {
     size_t count = instr->in_count;
@@ -28,7 +30,13 @@ HANDLER(extern) {
     void **operands = spread_operands(program, instr, &varies);
     Buffer *out = operands ? new_buffer(program, lanes_in(varies) * size) : NULL;
     if (!out) return false;
-    instr->extern_fn(out->data, (const void *const *)operands, lanes_in(varies));
+    /* Some functions take a long time for each lane, so the host gets its turn between strips. */
+    for (size_t done = 0, lanes = TLY_MIN(lanes_in(varies), EXTERN_STRIP); done < lanes_in(varies); done += lanes) {
+        if (done && !tly_run_poll(program, instr)) return false;
+        instr->extern_fn(out->data + done * size, (const void *const *)operands, lanes);
+        for (uint32_t i = 0; i < instr->in_count; i++)
+            operands[i] = (char *)operands[i] + lanes * tly_elem_size(instr->op->operands[i]->type.elem);
+    }
     return set_plain_result(program, instr, out, varies, size);
 }
 

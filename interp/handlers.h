@@ -6,6 +6,7 @@
 #define HANDLER(name) bool tly_run_##name(Program *program, const Instr *instr)
 
 /* execute.c */
+HANDLER(poll);
 HANDLER(stop);
 HANDLER(move);
 HANDLER(jump);

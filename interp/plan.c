@@ -24,7 +24,7 @@ typedef struct {
     Instr discard; /* stands in for new instructions once memory has run out */
     uint32_t next_op, region_depth;
     size_t setup_lanes;
-    uint64_t cost;
+    uint64_t cost, cost_at_poll;
     bool observed, on_vectors;
 } Planner;
 
@@ -321,6 +321,10 @@ static void plan_op(Planner *planner, const TlyOp *op) {
         emit_release(planner, dead);
     else
         set_dead(at(planner, index), dead);
+    /* Loops poll by themselves, but a long unrolled stretch must be stoppable too. */
+    if (planner->cost - planner->cost_at_poll < (uint64_t)POLL_BUDGET * GUESSED_ITERATIONS) return;
+    emit(planner, tly_run_poll, op, (Slots){0}, (Slots){0});
+    planner->cost_at_poll = planner->cost;
 }
 
 static bool plan_function(Planner *planner) {

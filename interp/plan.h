@@ -12,6 +12,8 @@ typedef struct Instr Instr;
 /* False stops the program, whose state then says why. */
 typedef bool (*Handler)(Program *program, const Instr *instr);
 
+enum { POLL_BUDGET = 1 << 22 }; /* lanes of work between looks at the clock: a millisecond or so */
+
 #define NO_SLOT UINT32_MAX
 
 /* Where the axes and lane bits of an operand go in a broadcast or transposed result. */

@@ -42,8 +42,7 @@ static bool run_lane_by_lane(Program *program, const Instr *instr, uint32_t vari
             set_slot(program, region->args[i], &one);
         }
         if (!enter_region(program, instr)) return false;
-        if (!spend(program->worker, BLOCK))
-            return tly_program_fail(program, TLY_ERROR_INTERRUPTED, instr->op, "interrupted");
+        if (!spend(program->worker, BLOCK)) return tly_run_poll(program, instr);
         for (uint32_t i = 0; i < result_count; i++)
             write_lane(results[i].buffer->data, lane, size_of(block->last->operands[i]),
                        slot(program, region->results[i])->base);

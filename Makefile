@@ -52,7 +52,7 @@ clean:
 	rm -rf build $(VENV)
 
 packages-%:
-	@scripts/install-packages $($*_PACKAGES)
+	@tools/install-packages $($*_PACKAGES)
 
 $(VENV)/pyvenv.cfg: | packages-BUILD
 	$(PYTHON) -m venv $(VENV)

@@ -111,6 +111,7 @@ def test_unsupported_python_comes_with_advice(body):
         ("if n == 0:\n    pass\n" + "elif n == 1:\n    pass\n" * 200, "nest more than 199"),
         ("for i in tl.static_range(512):\n    for j in tl.static_range(512):\n        pass", "cannot unroll"),
         ("10**10**10", "exponent"),
+        ("2**31 * 'text'", "repeat count"),
         ("for i in tl.static_range(9000):\n    tl.cdiv(i, 2)", "8192 versions"),
         ("forever(n)", "recursion is not supported"),
         ("deeper(0)", "calls nest more than 64"),

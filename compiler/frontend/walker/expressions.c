@@ -29,12 +29,18 @@ static const struct {
     [NODE_GtE] = {true, TLY_GREATER_EQUAL, NULL, Py_GE},
 };
 
+/* True if Python would need gigabytes or hours for a power, a shift or a repeated sequence. */
+static bool is_huge(NodeKind kind, PyObject *base, PyObject *count) {
+    if (!PyLong_Check(count)) return false;
+    int overflow = 0;
+    bool is_sequence = PyUnicode_Check(base) || PyBytes_Check(base) || PyTuple_Check(base) || PyList_Check(base);
+    bool grows = kind == NODE_Mult ? is_sequence : (kind == NODE_Pow || kind == NODE_LShift) && PyLong_Check(base);
+    return grows && (PyLong_AsLongAndOverflow(count, &overflow) > MAX_EXPONENT || overflow > 0);
+}
+
 static PyObject *operate_on_constants(Walker *w, NodeKind kind, PyObject *left, PyObject *right) {
-    if ((kind == NODE_Pow || kind == NODE_LShift) && PyLong_Check(left) && PyLong_Check(right)) {
-        int overflow = 0;
-        if (PyLong_AsLongAndOverflow(right, &overflow) > MAX_EXPONENT || overflow > 0)
-            return fault("a constant exponent or shift can be at most %d", MAX_EXPONENT);
-    }
+    if (is_huge(kind, left, right) || (kind == NODE_Mult && is_huge(kind, right, left)))
+        return fault("a constant exponent, shift or repeat count can be at most %d", MAX_EXPONENT);
     if (operators[kind].on_constants) return keep(w, operators[kind].on_constants(left, right));
     return keep(w, PyObject_RichCompare(left, right, operators[kind].comparison));
 }

@@ -198,6 +198,8 @@ class tuple(composite):
         raise AttributeError(f"the tuple has no field {name!r}")
 
     def __getitem__(self, idx: Any) -> Any:
+        if not isinstance(idx, slice) and not -len(self) <= operator.index(idx) < len(self):
+            raise IndexError(f"index {operator.index(idx)} is out of range for a tuple of {len(self)} items")
         item = self._items[idx]
         return tuple(item) if isinstance(idx, slice) else item
 

@@ -35,6 +35,8 @@ ROW = "row = tl.arange(0, 4)\n"
         ("for i in range(0, n, 0):\n    pass", "step cannot be zero"),
         ("for i in range(0.5):\n    pass", "integer scalars"),
         (ROW + "if row > 0:\n    pass", "tl.where"),
+        ("(n, n) + tl.sum", "not iterable"),
+        ("tl.maximum(*tl.sum)", "not iterable"),
         ("a, b, c = n, n", "not enough values"),
         ("n.to(tl.int8) + 128", "128 is out of range for int8"),
         ("n.to(tl.uint32) + -1", "negative constant"),

@@ -71,7 +71,7 @@ square = tl.zeros((32, 32), tl.float16)
     ],
 )
 def test_result_types(expression, expected, capsys):
-    build(f"{VALUES}tl.static_print({expression})")
+    build(f"{VALUES}tl.static_print(show({expression}))", show=tilery.constexpr_function(lambda x: repr(x)))
     assert capsys.readouterr().out == f"{expected}\n"
 
 

@@ -177,7 +177,7 @@ PyObject *index_tensor(Walker *w, PyObject *tensor, PyObject *index) {
         if (item == Py_None)
             x = tly_expand_dim(&w->rules, x, (unsigned)TLY_MIN(axis, x.type.ir.rank));
         else if (!is_whole_slice(item))
-            return fault("unsupported tensor index: %S\nOnly `:` and `None` index a tensor. "
+            return fault("unsupported tensor index: %R\nOnly `:` and `None` index a tensor. "
                          "Select lanes with tl.where, tl.gather or tl.split.",
                          item);
     }

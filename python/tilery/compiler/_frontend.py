@@ -140,7 +140,7 @@ class _Compiler(_core.Walker):
         arguments = {name: _as_value(value) for name, value in bound.arguments.items()}
         for name, value in arguments.items() if fn.noinline else ():
             if isinstance(value, core.tensor) and value.numel != 1:
-                raise _Unsupported(f"{fn.__name__} is marked noinline, so it takes scalars, but {name} is {value}")
+                raise _Unsupported(f"{fn.__name__} is marked noinline, so it takes scalars, but {name} is {value!r}")
         return arguments
 
     def _assigned_names(self, loop: Any) -> frozenset[str]:
@@ -214,7 +214,7 @@ class _Compiler(_core.Walker):
         if isinstance(value, core.tuple):
             return f"({', '.join(map(self._describe, value))})"
         if isinstance(value, base_value):
-            return str(value)
+            return repr(value)
         return "None" if value is None else f"the constant {value!r}"
 
     def _warn(self, message: str, fn: Any, node: Any) -> None:

@@ -16,6 +16,7 @@ class aggregate_value(composite):
 
     __triton_builtin__ = True
     __triton_aggregate__ = True
+    __iter__ = None  # or Python would iterate for ever, through a __getitem__
     _finds_semantic = True
     _fields: ClassVar[dict[str, Any]] = {}
     _initializer: ClassVar[Any] = None
@@ -68,7 +69,7 @@ class aggregate_value(composite):
         return {f"{name}.{field}": getattr(self, field) for field in self._fields}
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)}' for name in self._fields)})"
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self._fields)})"
 
     def __getattr__(self, name: str) -> Any:
         if name != "type" or name in self._fields:

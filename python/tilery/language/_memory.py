@@ -80,7 +80,7 @@ def make_block_ptr(
 def advance(base: Any, offsets: Any, _semantic: Any = None) -> block_pointer:
     """The block pointer moved by `offsets` elements."""
     if not isinstance(base, block_pointer):
-        raise TypeError(f"advance takes a block pointer, not {base}: move plain pointers with `+`")
+        raise TypeError(f"advance takes a block pointer, not {base!r}: move plain pointers with `+`")
     return base._with_parts([*_semantic.advance(base._window, offsets), base._window[-1]])
 
 

@@ -254,7 +254,7 @@ float8e4b8 = _SCALARS["fp8e4b8"]
 float8e4b15 = _SCALARS["fp8e4b15"]
 float16 = _SCALARS["fp16"]
 bfloat16 = _SCALARS["bf16"]
-float32 = _SCALARS["fp32"]
+float32: dtype = _SCALARS["fp32"]
 float64 = _SCALARS["fp64"]
 pi32_t = from_spec("int32", 1, False)
 

@@ -63,18 +63,20 @@ class tensor(_core.Tensor, base_value):
     def __index__(self) -> int:
         if not isinstance(self._constant, int):
             raise TypeError(
-                f"expected a compile-time integer, but got a run-time value of type {self}\n"
+                f"expected a compile-time integer, but got a run-time value of type {self!r}\n"
                 "Annotate the parameter or the variable that it comes from with tl.constexpr."
             )
         return int(self._constant)
 
     def __iter__(self) -> Any:
-        raise TypeError(f"cannot iterate over a tensor ({self}); a tuple or tl.static_range can be unrolled")
+        raise TypeError(f"cannot iterate over a tensor ({self!r}); a tuple or tl.static_range can be unrolled")
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return f"{self.dtype}{list(self._extents) or ''}"
 
-    __repr__ = __str__
+    def __str__(self) -> str:
+        """As Triton's static_print shows it."""
+        return f"{self.dtype}{list(self.shape)}"
 
 
 def _operator(name: str, symbol: str, reflected: bool = False) -> Callable[..., Any]:

@@ -78,6 +78,8 @@ def mangle_type(arg: Any, specialize: bool = False) -> Any:
 class KernelInterface(Generic[T]):
     """Anything that launches as `kernel[grid](...)`."""
 
+    __iter__ = None  # or Python would iterate for ever, through __getitem__
+
     def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define run")
 

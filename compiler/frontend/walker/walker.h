@@ -20,35 +20,23 @@ enum {
     MAX_EXPONENT = 1 << 16, /* of `**` and `<<` on constant integers, and of `*` on a string or list */
 };
 
+/* clang-format off */
 /* The ast classes that the walker knows. */
-#define NODE_KINDS(X)                                                                                                \
-    X(Constant)                                                                                                      \
-    X(Name)                                                                                                          \
-    X(Attribute)                                                                                                     \
-    X(Subscript)                                                                                                     \
-    X(Slice)                                                                                                         \
-    X(Tuple)                                                                                                         \
-    X(List)                                                                                                          \
-    X(ListComp)                                                                                                      \
-    X(Starred) X(BinOp) X(UnaryOp) X(BoolOp) X(Compare) X(IfExp) X(NamedExpr) X(Call) X(JoinedStr) X(FormattedValue) \
-        X(Expr) X(Pass) X(Assign) X(AugAssign) X(AnnAssign) X(Assert) X(With) X(If) X(For) X(While) X(Return) X(Add) \
-            X(Sub) X(Mult) X(Div) X(FloorDiv) X(Mod) X(Pow) X(LShift) X(RShift) X(BitAnd) X(BitOr) X(BitXor) X(Eq)   \
-                X(NotEq) X(Lt) X(LtE) X(Gt) X(GtE) X(Is) X(IsNot) X(And) X(Or) X(Not) X(Invert) X(UAdd) X(USub)
+#define NODE_KINDS(X) \
+    X(Constant) X(Name) X(Attribute) X(Subscript) X(Slice) X(Tuple) X(List) X(ListComp) X(Starred) X(BinOp) \
+    X(UnaryOp) X(BoolOp) X(Compare) X(IfExp) X(NamedExpr) X(Call) X(JoinedStr) X(FormattedValue) X(Expr) X(Pass) \
+    X(Assign) X(AugAssign) X(AnnAssign) X(Assert) X(With) X(If) X(For) X(While) X(Return) X(Add) X(Sub) X(Mult) \
+    X(Div) X(FloorDiv) X(Mod) X(Pow) X(LShift) X(RShift) X(BitAnd) X(BitOr) X(BitXor) X(Eq) X(NotEq) X(Lt) X(LtE) \
+    X(Gt) X(GtE) X(Is) X(IsNot) X(And) X(Or) X(Not) X(Invert) X(UAdd) X(USub)
 
 /* The attributes that it reads, of nodes and of the language's classes. */
-#define FIELDS(X)                                                                                                      \
-    X(annotation)                                                                                                      \
-    X(arg)                                                                                                             \
-    X(args)                                                                                                            \
-    X(attr)                                                                                                            \
-    X(body)                                                                                                            \
-    X(col_offset)                                                                                                      \
-    X(comparators)                                                                                                     \
-    X(context_expr)                                                                                                    \
-    X(conversion) X(elt) X(elts) X(format_spec) X(func) X(generators) X(id) X(ifs) X(items) X(iter) X(keywords)        \
-        X(left) X(lineno) X(lower) X(msg) X(op) X(operand) X(ops) X(optional_vars) X(orelse) X(right) X(slice) X(step) \
-            X(target) X(targets) X(test) X(upper) X(value) X(values) X(start) X(end) X(condition) X(disable_licm)      \
-                X(_hints) X(_spec) X(_parts) X(_with_parts) X(_layout) X(_must_use_result)
+#define FIELDS(X) \
+    X(annotation) X(arg) X(args) X(attr) X(body) X(col_offset) X(comparators) X(context_expr) X(conversion) X(elt) \
+    X(elts) X(format_spec) X(func) X(generators) X(id) X(ifs) X(items) X(iter) X(keywords) X(left) X(lineno) \
+    X(lower) X(msg) X(op) X(operand) X(ops) X(optional_vars) X(orelse) X(right) X(slice) X(step) X(target) \
+    X(targets) X(test) X(upper) X(value) X(values) X(start) X(end) X(condition) X(disable_licm) X(_hints) X(_spec) \
+    X(_parts) X(_with_parts) X(_layout) X(_must_use_result)
+/* clang-format on */
 
 #define NODE_ENUM(name) NODE_##name,
 #define FIELD_ENUM(name) FIELD_##name,

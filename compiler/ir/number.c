@@ -45,7 +45,7 @@ uint64_t tly_float_encode(TlyElem elem, double value, TlyRounding rounding) {
     if (isnan(value)) return format->nan;
     uint64_t code = round_magnitude(format, fabs(value), rounding);
     if (code > format->largest) {
-        bool overflows = !tly_elem_is_fp8(elem) && (isinf(value) || rounding == TLY_ROUND_NEAREST_EVEN);
+        bool overflows = rounding == TLY_ROUND_NEAREST_EVEN ? !tly_elem_is_fp8(elem) : isinf(value) && format->infinity;
         code = overflows ? format->infinity : format->largest;
     }
     bool negative = signbit(value) && (code || !format->nan_is_negative_zero);

@@ -9,7 +9,7 @@
 /* Exact for every format. */
 double tly_float_decode(TlyElem elem, uint64_t bits);
 
-/* Rounds once. fp8 saturates, infinities too; a NaN becomes the format's canonical one. */
+/* Rounds once. To nearest, fp8 saturates, infinities too; a NaN becomes the format's canonical one. */
 uint64_t tly_float_encode(TlyElem elem, double value, TlyRounding rounding);
 
 /* Every NaN that arithmetic makes has all bits but the sign set, as NVIDIA's fp32 does. */

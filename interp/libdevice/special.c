@@ -108,5 +108,13 @@ double tly_large_sinh(double x) { return copysign(tly_large_cosh(x), x); }
 double tly_large_acosh(double x) { return LOG(x) + LN_2; }
 double tly_large_asinh(double x) { return copysign(tly_large_acosh(fabs(x)), x); }
 double tly_large_log1p(double x) { return LOG(x); }
-double tly_large_sinpi(double x) { return TLY_SLEEF_SCALAR_F64(sinpi, u05)(fmod(x, 2)); }
-double tly_large_cospi(double x) { return TLY_SLEEF_SCALAR_F64(cospi, u05)(fmod(x, 2)); }
+
+/* SLEEF's zeros have other signs than IEEE 754 and libdevice give them. */
+double tly_sinpi(double x) {
+    return isfinite(x) && x == rint(x) ? copysign(0, x) : TLY_SLEEF_SCALAR_F64(sinpi, u05)(fmod(x, 2));
+}
+double tly_cospi(double x) { return TLY_SLEEF_SCALAR_F64(cospi, u05)(fmod(x, 2)) + 0.0; }
+
+double tly_negative_tgamma(double x) {
+    return copysign(TLY_SLEEF_SCALAR_F64(tgamma, u10)(x), fmod(floor(x), 2) ? -1 : 1);
+}

@@ -30,5 +30,6 @@ double tly_large_cosh(double x);
 double tly_large_asinh(double x);
 double tly_large_acosh(double x);
 double tly_large_log1p(double x);
-double tly_large_sinpi(double x);
-double tly_large_cospi(double x);
+double tly_sinpi(double x);
+double tly_cospi(double x);
+double tly_negative_tgamma(double x);

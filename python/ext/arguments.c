@@ -176,7 +176,7 @@ static bool pack_descriptor(TlyPyLeaf *leaf, TlyArg *arg) {
     PyObject *padding = base ? PyObject_GetAttr(leaf->value, tly_py.names.padding) : NULL;
     bool packed = padding && pack_array(base, leaf, arg);
     arg->pad_with_nan = packed && PyUnicode_Check(padding) && PyUnicode_CompareWithASCIIString(padding, "nan") == 0;
-    PyObject *rounds = packed ? PyObject_GetAttrString(leaf->value, "round_f32_to_tf32") : NULL;
+    PyObject *rounds = packed ? PyObject_GetAttr(leaf->value, tly_py.names.round_f32_to_tf32) : NULL;
     arg->round_to_tf32 = rounds == Py_True;
     packed = rounds != NULL;
     Py_XDECREF(rounds);

@@ -6,13 +6,11 @@
 #include "runtime/kernel.h"
 
 /* Attribute names, interned once. */
-#define TLY_PY_NAMES(X)                                                                                              \
-    X(base)                                                                                                          \
-    X(data_ptr)                                                                                                      \
-    X(device_caches)                                                                                                 \
-    X(dtype)                                                                                                         \
-    X(function) X(is_cpu) X(nbytes) X(padding) X(untyped_storage) X(_init_handles) X(_launch_with_hooks) X(_recover) \
-        X(_revalidate) X(_specialize)
+/* clang-format off */
+#define TLY_PY_NAMES(X) \
+    X(base) X(data_ptr) X(device_caches) X(dtype) X(function) X(is_cpu) X(nbytes) X(padding) X(round_f32_to_tf32) \
+    X(untyped_storage) X(_init_handles) X(_launch_with_hooks) X(_recover) X(_revalidate) X(_specialize)
+/* clang-format on */
 
 /* What the launch path calls in tilery.runtime._arguments, for the cases that need not be fast. */
 #define TLY_PY_HELPERS(X) \

@@ -28,7 +28,7 @@ Test(number, narrowing_rounds_and_saturates) {
         {TLY_F16, 0x1.01p-25, 0x1p-24, 0},
         {TLY_F8E4NV, 1000, 448, 448},
         {TLY_F8E4NV, -INFINITY, -448, -448},
-        {TLY_F8E5, INFINITY, 57344, 57344},
+        {TLY_F8E5, INFINITY, 57344, INFINITY},
         {TLY_F8E4B8, 1e9, 240, 240},
         {TLY_F32, 1e300, INFINITY, 0x1.fffffep127},
         {TLY_F32, 1 + 0x1.8p-24, 1 + 0x1p-23, 1},

@@ -201,6 +201,16 @@ def test_descriptors(convert):
     np.testing.assert_array_equal(out, [[20, 21, 22, 23] + [np.nan] * 4, [np.nan] * 8])
 
 
+def test_a_descriptor_can_round_to_tf32():
+    @tilery.jit
+    def kernel(source, out):
+        tl.store(out + tl.arange(0, 4), source.load([0]))
+
+    source, out = np.array([2049, 2051, 2049.5, np.inf], np.float32), np.zeros(4, np.float32)
+    kernel[(1,)](TensorDescriptor.from_tensor(source, [4], round_f32_to_tf32=True), out)
+    assert out.tolist() == [2048, 2052, 2050, np.inf]
+
+
 @pytest.mark.parametrize(
     "tensor, block_shape, padding, message",
     [

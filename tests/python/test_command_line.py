@@ -31,10 +31,11 @@ def python(tmp_path):
 def test_the_alias_yields_the_same_modules(python):
     script = """
         import importlib, importlib.metadata, importlib.util, sys
+        before = set(sys.modules)
         import tilery
         tilery.alias_triton()
         import triton.language, triton.runtime.driver
-        assert not {"numpy", "torch", "inspect"} & set(sys.modules)
+        assert not {"numpy", "torch", "inspect"} & (set(sys.modules) - before)
         assert triton is tilery and triton.__version__ == importlib.metadata.version("triton") == "3.7.1"
         from triton.runtime.driver import driver
         assert triton.runtime.driver is driver

@@ -41,6 +41,7 @@ square = tl.zeros((32, 32), tl.float16)
         ("f16 % 2", "fp32"),
         ("f32 + f64", "fp64"),
         ("e4 + e4", "fp8e4nv"),
+        ("e4 % e5", "fp16"),
         ("e4 + e5", "fp16"),
         ("tl.maximum(bf16, bf16)", "fp32"),
         ("tl.maximum(f16, 0)", "fp16"),

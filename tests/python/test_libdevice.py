@@ -215,6 +215,20 @@ def test_exact_values(name, types, args, expected):
     np.testing.assert_array_equal(call(name, types, *args), expected)
 
 
+@pytest.mark.parametrize("types", ["f>f", "d>d"])
+@pytest.mark.parametrize(
+    "name, arguments, negative",
+    [
+        ("sinpi", [1, 2, -1, -3], [False, False, True, True]),
+        ("cospi", [0.5, 1.5, 2.5, -0.5], [False] * 4),
+        ("tgamma", [-310.5, -311.5], [True, False]),
+    ],
+)
+def test_zeros_have_the_signs_that_a_gpu_gives(name, arguments, negative, types):
+    zeros = call(name, types, arguments)
+    assert not zeros.any() and np.signbit(zeros).tolist() == negative
+
+
 def test_nans_are_canonical_unless_only_bits_move():
     assert call("log", "f>f", [-1, -NAN]).view(np.uint32).tolist() == [0x7FFFFFFF] * 2
     assert call("uint_as_float", "I>f", [0xFFC01234]).view(np.uint32).tolist() == [0xFFC01234]

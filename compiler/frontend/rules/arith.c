@@ -103,7 +103,8 @@ static TlyLangType computation_type(TlyRules *rules, TlyTerm x, TlyTerm y, bool 
                    "Cannot use /, // or %% on %s and %s because they have different signedness\n"
                    "Cast both to a signed type, or both to an unsigned one.",
                    tly_lang_name(x.type), tly_lang_name(y.type));
-    return type.ir.elem == TLY_F16 || type.ir.elem == TLY_BF16 ? tly_lang_scalar(TLY_F32) : type;
+    bool has_half = tly_elem_bits(x.type.ir.elem) == 16 || tly_elem_bits(y.type.ir.elem) == 16;
+    return has_half && (type.ir.elem == TLY_F16 || type.ir.elem == TLY_BF16) ? tly_lang_scalar(TLY_F32) : type;
 }
 
 static uint64_t largest(TlyLangType type) {

@@ -121,7 +121,13 @@ static bool bind(const Launcher *self, Call *call, PyObject *args, PyObject *kwa
     for (Py_ssize_t i = 0; i < self->count; i++) {
         if (PyTuple_GetItem(call->bound, i)) continue;
         if (!self->params[i].fallback) {
-            PyErr_Format(PyExc_TypeError, "%S() is missing the required argument %R", self->name, self->params[i].name);
+            PyObject *keywords = kwargs ? PyDict_Keys(kwargs) : NULL;
+            PyErr_Format(PyExc_TypeError,
+                         keywords && PyList_Size(keywords)
+                             ? "%S() is missing the required argument %R; the keywords given are %R"
+                             : "%S() is missing the required argument %R",
+                         self->name, self->params[i].name, keywords);
+            Py_XDECREF(keywords);
             return false;
         }
         PyTuple_SetItem(call->bound, i, Py_NewRef(self->params[i].fallback));

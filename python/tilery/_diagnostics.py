@@ -64,6 +64,17 @@ def hide_frames(error: BaseException | None) -> None:
         error = error.__cause__ or error.__context__
 
 
+def _advice_on_bounds(message: str) -> str:
+    if not message.startswith("out-of-bounds") or "whose storage" not in message:
+        return ""
+    advice = "\nMask the lanes past the end, and check the grid, sizes and strides that the launch passes."
+    if message.endswith("offsets 0 to 0"):
+        advice += "\nAn expanded tensor, such as the gradient of sum(), stores one element: call .contiguous() on it."
+    if message.startswith("out-of-bounds load"):
+        advice += "\nIf the values are never used, TILERY_BOUNDS=warn lets the kernel go on."
+    return advice
+
+
 # The extension module calls the rest with the fields of a TlyError.
 
 
@@ -84,7 +95,8 @@ def raise_launch_error(kind: str, message: str, chain: list[Frame]) -> NoReturn:
         "interrupted": KeyboardInterrupt,
         "memory": MemoryError,
     }
-    raise classes.get(kind, errors.InterpreterError)(_describe(message, chain))
+    advice = _advice_on_bounds(message) if kind == "bounds" else ""
+    raise classes.get(kind, errors.InterpreterError)(_describe(message, chain) + advice)
 
 
 def warn(kind: str, message: str, chain: list[Frame]) -> None:

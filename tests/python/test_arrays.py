@@ -6,6 +6,7 @@ import sys
 import ml_dtypes
 import numpy as np
 import pytest
+from snippets import kernel
 
 import tilery
 import tilery.language as tl
@@ -237,3 +238,19 @@ def test_ragged_descriptors_clip_to_the_batch():
     source, out = torch.arange(8.0).repeat_interleave(4).reshape(8, 4), torch.full((8, 4), 9.0)
     kernel[(1,)](create_ragged_descriptor(source, [4, 4]), create_ragged_descriptor(out, [4, 4]))
     assert out[:, 3].tolist() == [10, 9, 9, 1, 2, 0, 9, 9]
+
+
+def test_a_bare_pointer_may_pose_as_its_own_storage():
+    array = np.zeros(2, np.int32)
+
+    class Second:
+        dtype = tl.int32
+
+        def data_ptr(self):
+            return array.ctypes.data + 4
+
+        def untyped_storage(self):
+            return self
+
+    kernel("tl.store(out, n)")[(1,)](Second(), 7)
+    assert array.tolist() == [0, 7]

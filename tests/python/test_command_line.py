@@ -161,6 +161,38 @@ def test_fake_cuda(python):
         end.record()
         torch.cuda.synchronize()
         assert start.elapsed_time(end) > 0
+
+        half = torch.ones(4, dtype=torch.half)
+        class Widen(torch.autograd.Function):
+            @staticmethod
+            @torch.amp.custom_fwd(device_type="cuda", cast_inputs=torch.float)
+            def forward(ctx, x):
+                return x + x
+        with torch.autocast("cuda"):
+            assert torch.is_autocast_enabled() and torch.get_autocast_dtype("cuda") == torch.half
+            assert half.softmax(0).dtype == half.exp().dtype == Widen.apply(half).dtype == torch.float
+        assert not torch.is_autocast_enabled() and half.softmax(0).dtype == torch.half
+
+        @torch.library.custom_op("demo::twice", mutates_args=(), device_types="cuda")
+        def operator(x: torch.Tensor) -> torch.Tensor:
+            return launch(x)
+        operator.register_kernel("cpu")(lambda x: -x)
+        assert operator(torch.ones(4)).tolist() == [2] * 4
+
+        philox = torch.cuda.default_generators[torch.cuda.current_device()]
+        philox.set_state(torch.tensor([3, 8]).view(torch.uint8))
+        with torch.random.fork_rng(devices=[0]):
+            torch.manual_seed(5)
+            assert philox.get_state().view(torch.int64).tolist() == [5, 0]
+            assert torch.rand(1, generator=philox) == torch.rand(1, generator=torch.Generator().manual_seed(5))
+        assert (philox.initial_seed(), philox.get_offset()) == (3, 8)
+
+        torch.save(half, "saved.pt")
+        assert torch.load("saved.pt", map_location="cuda:0").type(torch.cuda.FloatTensor).dtype == torch.float
+        assert torch.accelerator.is_available() and torch.get_device_module("cuda") is torch.cuda
+        with torch.cuda._DeviceGuard(half.device.index):
+            assert torch._C._dynamo.guards._empty_strided_cuda((2, 3), (1, 2), torch.half).stride() == (1, 2)
+
         torch.set_default_device("cuda")
         assert launch(torch.ones(4)).sum() == 8
     """

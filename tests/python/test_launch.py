@@ -274,7 +274,7 @@ def copy_one(out, source, offset):
 def test_a_fault_shows_its_line_and_its_callers():
     with pytest.raises(OutOfBoundsError) as caught:
         copy_one[(1,)](np.zeros(1), np.zeros(4), 4)
-    lines = str(caught.value).splitlines()
+    lines = str(caught.value).partition("\nMask the lanes")[0].splitlines()
     assert f"{__file__}:{read_at.starting_line_number + 2}" in lines[-6]
     assert lines[-5].index("tl.load") == lines[-4].index("^")
     assert f"called from {__file__}:{copy_one.starting_line_number + 2}" in lines[-3]

@@ -169,6 +169,10 @@ static TlyTerm move_pointer(TlyRules *rules, const BinaryRule *rule, TlyTerm x, 
     bool subtracts = rule->on_float == TLY_OP_SUBF && !(rule->flags & COMPARES);
     bool swaps = adds && !tly_is_pointer(x);
     TlyTerm pair[] = {swaps ? y : x, tly_materialize(rules, swaps ? x : y)};
+    if ((adds || subtracts) && tly_is_float(pair[1]))
+        return refuse_operands(
+            rules, rule->name, x.type, y.type,
+            "Offsets are integers: divide with `//`, not `/`. To compute with the values, tl.load them.");
     if (!(adds || subtracts) || !tly_is_int(pair[1]))
         return refuse_operands(rules, rule->name, x.type, y.type,
                                "A pointer can only have an integer added or subtracted. "

@@ -29,6 +29,9 @@ TlyType tly_make_shape(TlyRules *rules, const TlyInts *extents) {
     for (unsigned axis = 0; axis < extents->count; axis++) {
         if (is_power_of_two(extents->at[axis]))
             shape.log2_shape[axis] = log2_of(extents->at[axis]);
+        else if (extents->at[axis] < 0)
+            tly_refuse(rules, "Shape element %u must be a power of 2\nNo extent is inferred from -1: write it out.",
+                       axis);
         else
             tly_refuse(rules,
                        "Shape element %u must be a power of 2\n"

@@ -176,6 +176,9 @@ PyObject *index_tensor(Walker *w, PyObject *tensor, PyObject *index) {
         /* Surplus colons are ignored, so x[:, None] works on a scalar. */
         if (item == Py_None)
             x = tly_expand_dim(&w->rules, x, (unsigned)TLY_MIN(axis, x.type.ir.rank));
+        else if (!is_whole_slice(item) && tly_is_pointer(x) && !x.type.ir.rank)
+            return fault("unsupported tensor index: %R\nAdd offsets to a pointer, as in tl.load(pointer + offsets).",
+                         item);
         else if (!is_whole_slice(item))
             return fault("unsupported tensor index: %R\nOnly `:` and `None` index a tensor. "
                          "Select lanes with tl.where, tl.gather or tl.split.",

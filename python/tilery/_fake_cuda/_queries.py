@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 import sys
 from contextlib import nullcontext
-from types import FrameType, ModuleType, SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
 
 from ..backends.cpu.driver import Event
 from ..runtime.driver import driver
+from ._patching import is_torch
+from ._random import default_generator
 
-
-def is_torch(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).partition(".")[0] in ("torch", "functorch")
+_TENSOR_TYPES = [f"{kind}Tensor" for kind in "Double Float Half BFloat16 Long Int Short Char Byte Bool".split()]
 
 
 def _capability(device: Any = None) -> tuple[int, int]:
@@ -89,7 +89,7 @@ def _stand_ins() -> dict[str, Any]:
         None: "init synchronize set_device set_stream empty_cache ipc_collect reset_peak_memory_stats "
         "reset_max_memory_allocated reset_accumulated_memory_stats",
         _Stream(): "current_stream default_stream stream",
-        nullcontext(): "device device_of",
+        nullcontext(): "device device_of _DeviceGuard",
     }
     counts = "current_device memory_allocated max_memory_allocated memory_reserved max_memory_reserved"
     return {
@@ -104,6 +104,11 @@ def _stand_ins() -> dict[str, Any]:
         "manual_seed_all": torch.manual_seed,
         "get_rng_state": lambda device=None: torch.get_rng_state(),
         "set_rng_state": lambda new_state, device=None: torch.set_rng_state(new_state),
+        "get_arch_list": lambda: ["sm_{}{}".format(*_capability())],
+        "memory_summary": _always(""),
+        **{name: getattr(torch, name) for name in _TENSOR_TYPES},
+        "initial_seed": torch.initial_seed,
+        "default_generators": (default_generator,),
         "Event": Event,
         "Stream": _Stream,
         "nvtx": SimpleNamespace(
@@ -112,11 +117,10 @@ def _stand_ins() -> dict[str, Any]:
     }
 
 
-def install() -> None:
-    defaults = _stand_ins()
+def _answer_for(module: ModuleType, defaults: dict[str, Any]) -> None:
     stand_ins = dict(defaults)
 
-    class Cuda(ModuleType):
+    class Answering(ModuleType):
         def __getattribute__(self, name: str) -> Any:
             if name in stand_ins and not is_torch(sys._getframe(1)):
                 return stand_ins[name]
@@ -129,4 +133,18 @@ def install() -> None:
             else:
                 super().__setattr__(name, value)
 
-    torch.cuda.__class__ = Cuda
+    module.__class__ = Answering
+
+
+def install() -> None:
+    cuda = _stand_ins()
+    _answer_for(torch.cuda, cuda)
+    if accelerator := getattr(torch, "accelerator", None):
+        shared = {name: answer for name, answer in cuda.items() if name in accelerator.__all__}
+        own = {
+            "current_accelerator": _always(torch.device("cuda")),
+            "current_device_index": _always(0),
+            "set_device_index": _always(None),
+            "device_index": _always(nullcontext()),
+        }
+        _answer_for(accelerator, shared | own)

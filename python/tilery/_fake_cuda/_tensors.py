@@ -10,13 +10,11 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from . import _queries
+from . import _operators, _precision, _queries, _random
+from ._patching import is_torch, patch
 
 _CPU = torch.device("cpu")
 _Generator = torch.Generator
-
-# On the CPU these sum the gradients of 16-bit weights in 16 bits, and so are a poor reference. CUDA's use 32.
-_SUMMED_IN_FP32 = (torch.layer_norm, torch.group_norm, torch.nn.functional.layer_norm, torch.nn.functional.group_norm)
 
 
 def _on_host(device: Any) -> Any:
@@ -27,15 +25,13 @@ def _on_host(device: Any) -> Any:
     return _CPU if type(device) is int else device
 
 
-def _widened(value: Any) -> Any:
-    return value.float() if isinstance(value, torch.Tensor) and value.dtype in (torch.half, torch.bfloat16) else value
-
-
 class _Mode(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
         if "device" in kwargs:
             kwargs["device"] = _on_host(kwargs["device"])
+        if kwargs.get("generator") is _random.default_generator:
+            kwargs["generator"] = None
         if "pin_memory" in kwargs:
             kwargs["pin_memory"] = False
         if func is torch.Tensor.to and len(args) > 1:
@@ -44,13 +40,11 @@ class _Mode(TorchFunctionMode):
             return args[0]
         elif func is torch.Tensor.record_stream:
             return None
-        elif func in _SUMMED_IN_FP32 and args:
-            return func(*map(_widened, args), **{key: _widened(arg) for key, arg in kwargs.items()}).to(args[0].dtype)
         elif func is torch.device:
             # Scripts compare "cuda:0" with a tensor's device, but ask plain "cuda" for its type.
             device = func(*args, **kwargs)
-            return _on_host(device) if device.index is not None or _queries.is_torch(sys._getframe(1)) else device
-        return func(*args, **kwargs)
+            return _on_host(device) if device.index is not None or is_torch(sys._getframe(1)) else device
+        return _precision.call(func, args, kwargs)
 
 
 class _GeneratorMeta(type(_Generator)):  # type: ignore[misc]
@@ -72,33 +66,34 @@ def _in_mode(function: Any) -> Any:
     return call
 
 
-def _patch(owner: Any, name: str) -> Any:
-    """Replaces a method with the decorated function, which is given the original first."""
-    original = getattr(owner, name)
-
-    def decorator(replacement: Any) -> None:
-        setattr(owner, name, wraps(original)(lambda *args, **kwargs: replacement(original, *args, **kwargs)))
-
-    return decorator
-
-
 @cache
 def install() -> None:
+    _random.install()
     _queries.install()
+    _precision.install()
+    _operators.install(_in_mode)
     torch.Generator = _HostGenerator  # type: ignore[misc]
-    torch.Tensor.is_cuda = property(lambda self: self.is_cpu and not _queries.is_torch(sys._getframe(1)))  # type: ignore
+    torch.Tensor.is_cuda = property(lambda self: self.is_cpu and not is_torch(sys._getframe(1)))  # type: ignore
 
-    @_patch(torch.autocast, "__init__")
-    def autocast(original: Any, self: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
-        if device_type == "cuda":
-            device_type, dtype = "cpu", dtype or torch.get_autocast_dtype("cuda")
-        original(self, device_type, dtype, *args, **kwargs)
+    @patch(torch.serialization, "default_restore_location")
+    def restore(original: Any, storage: Any, location: str) -> Any:
+        return original(storage, str(_on_host(location)))
+
+    @patch(torch, "get_device_module")
+    def device_module(original: Any, device: Any = None) -> Any:
+        is_cuda = device is None or _on_host(device) is not device
+        return torch.cuda if is_cuda and not is_torch(sys._getframe(2)) else original(device)
 
     # A mode belongs to its thread, and is off while it handles a call, as it does `backward`.
-    @_patch(threading.Thread, "start")
+    @patch(threading.Thread, "start")
     def start(original: Any, self: Any) -> None:
         self.run = _in_mode(self.run)
         original(self)
+
+    # Kernels copied from Inductor's output come with these.
+    guards: Any = torch._C._dynamo.guards
+    guards._empty_strided_cuda = guards._empty_strided_cpu
+    torch._C._cuda_getCurrentRawStream = lambda device: 0
 
     torch.autograd._engine_run_backward = _in_mode(torch.autograd._engine_run_backward)
     _Mode().__enter__()

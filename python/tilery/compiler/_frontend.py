@@ -15,6 +15,7 @@ from ..language import _builtin, core
 from ..language._constants import base_value, constexpr, known_constant
 from ..language._types import str_to_ty, tensor_descriptor_type
 from ..runtime.jit import ConstexprFunction, JITFunction
+from . import _advice
 from .errors import CompilationError, _Fault, _Place, _Unsupported
 
 Path = tuple[int, ...]
@@ -53,13 +54,6 @@ def _as_value(value: Any) -> Any:
     if isinstance(value, tuple):
         return core.tuple._of([_as_value(item) for item in value], getattr(value, "_fields", None))
     return value if isinstance(value, base_value) else constexpr(value)
-
-
-def _suggestion(name: str, candidates: Any) -> str:
-    import difflib
-
-    matches = difflib.get_close_matches(name, [known for known in candidates if isinstance(known, str)], n=1)
-    return f"\nDid you mean {matches[0]}?" if matches else ""
 
 
 class _Function:
@@ -177,7 +171,7 @@ class _Compiler(_core.Walker):
         if value is _ABSENT:
             names = {node.id for node in ast.walk(function.definition) if isinstance(node, ast.Name)} - {name}
             parameters = [parameter.arg for parameter in function.definition.args.args]
-            raise _Fault(f"{name} is not defined{_suggestion(name, [*names, *parameters, *function.scope])}")
+            raise _Fault(f"{name} is not defined{_advice.suggestion(name, [*names, *parameters, *function.scope])}")
         advice = (
             "Decorate it with @jit, or with @constexpr_function if it runs on constants."
             if inspect.isfunction(value)
@@ -191,7 +185,12 @@ class _Compiler(_core.Walker):
         if isinstance(function, JITFunction):
             return self.call_jit(function, [owner, *args], kwargs)
         if getattr(function, "_finds_semantic", False):
-            result = callee(*args, **kwargs)
+            try:
+                result = callee(*args, **kwargs)
+            except TypeError as error:
+                if advice := _advice.on_arguments(callee, args, kwargs):
+                    raise TypeError(f"{error}{advice}") from None
+                raise
         elif isinstance(function, ConstexprFunction):
             result = callee(*map(known_constant, args), **{key: known_constant(arg) for key, arg in kwargs.items()})
             return result if isinstance(result, core.tensor) else constexpr(result)
@@ -201,7 +200,13 @@ class _Compiler(_core.Walker):
             result = callee(*args, **kwargs)
         else:
             unwrap = core._unwrap_if_constexpr
-            result = callee(*map(unwrap, args), **{key: unwrap(arg) for key, arg in kwargs.items()})
+            try:
+                result = callee(*map(unwrap, args), **{key: unwrap(arg) for key, arg in kwargs.items()})
+            except TypeError:
+                tensors = [arg for arg in args if isinstance(arg, core.tensor)]
+                if tensors and (callee in (int, float) or getattr(callee, "__module__", None) == "math"):
+                    raise TypeError(_advice.on_host_function(callee.__name__, tensors[0])) from None
+                raise
         return _as_value(result)
 
     def _refuse_unused(self, callee: Any, call: Any) -> None:
@@ -237,7 +242,7 @@ class _Compiler(_core.Walker):
             is_plain = isinstance(error, _Fault | ValueError | TypeError) and str(error)
             message = str(error) if is_plain else f"{type(error).__name__}: {error}"
             if isinstance(error, AttributeError) and error.name:
-                message += _suggestion(error.name, dir(error.obj))
+                message += _advice.on_attribute(error.obj, error.name)
             located = getattr(error, "reported_as", CompilationError)(fn.src, node, message)
             located._places = [place]
             if isinstance(error, _Fault):

@@ -173,7 +173,8 @@ def resolve(value: Any) -> Memory:
     if is_numpy_array(value):
         return _resolve_numpy(value)
     if hasattr(value, "data_ptr") and hasattr(value, "dtype"):
-        if hasattr(value, "untyped_storage"):
+        # A wrapper may lend the storage of its tensor, or only have the method.
+        if hasattr(value, "untyped_storage") and hasattr(value.untyped_storage(), "nbytes"):
             return _resolve_torch(value)
         return Memory(value.dtype, value.data_ptr(), 0, -1, False, value)
     if hasattr(value, "__dlpack__"):

@@ -190,6 +190,7 @@ def test_fake_cuda(python):
         torch.save(half, "saved.pt")
         assert torch.load("saved.pt", map_location="cuda:0").type(torch.cuda.FloatTensor).dtype == torch.float
         assert torch.accelerator.is_available() and torch.get_device_module("cuda") is torch.cuda
+        assert torch.cuda.device(0).idx == 0
         with torch.cuda._DeviceGuard(half.device.index):
             assert torch._C._dynamo.guards._empty_strided_cuda((2, 3), (1, 2), torch.half).stride() == (1, 2)
 

@@ -55,6 +55,13 @@ def _properties(device: Any = None) -> SimpleNamespace:
     )
 
 
+class _DeviceScope(nullcontext[None]):
+    idx = prev_idx = 0
+
+    def __init__(self, device: Any) -> None:
+        super().__init__()
+
+
 class _Stream(nullcontext[Any]):
     """Work on the host is done by the time that it has been issued, so there is never anything to wait for."""
 
@@ -89,7 +96,6 @@ def _stand_ins() -> dict[str, Any]:
         None: "init synchronize set_device set_stream empty_cache ipc_collect reset_peak_memory_stats "
         "reset_max_memory_allocated reset_accumulated_memory_stats",
         _Stream(): "current_stream default_stream stream",
-        nullcontext(): "device device_of _DeviceGuard",
     }
     counts = "current_device memory_allocated max_memory_allocated memory_reserved max_memory_reserved"
     return {
@@ -109,6 +115,7 @@ def _stand_ins() -> dict[str, Any]:
         **{name: getattr(torch, name) for name in _TENSOR_TYPES},
         "initial_seed": torch.initial_seed,
         "default_generators": (default_generator,),
+        **dict.fromkeys(["device", "device_of", "_DeviceGuard"], _DeviceScope),
         "Event": Event,
         "Stream": _Stream,
         "nvtx": SimpleNamespace(
@@ -145,6 +152,6 @@ def install() -> None:
             "current_accelerator": _always(torch.device("cuda")),
             "current_device_index": _always(0),
             "set_device_index": _always(None),
-            "device_index": _always(nullcontext()),
+            "device_index": _DeviceScope,
         }
         _answer_for(accelerator, shared | own)

@@ -190,6 +190,8 @@ def test_fake_cuda(python):
         torch.save(half, "saved.pt")
         assert torch.load("saved.pt", map_location="cuda:0").type(torch.cuda.FloatTensor).dtype == torch.float
         assert torch.accelerator.is_available() and torch.get_device_module("cuda") is torch.cuda
+        for compiled in torch.compile(launch), torch.compile(fullgraph=True)(launch):
+            assert compiled(torch.ones(4)).tolist() == [2] * 4
         assert torch.cuda.device(0).idx == 0
         with torch.cuda._DeviceGuard(half.device.index):
             assert torch._C._dynamo.guards._empty_strided_cuda((2, 3), (1, 2), torch.half).stride() == (1, 2)

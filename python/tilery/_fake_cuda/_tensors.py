@@ -84,6 +84,11 @@ def install() -> None:
         is_cuda = device is None or _on_host(device) is not device
         return torch.cuda if is_cuda and not is_torch(sys._getframe(2)) else original(device)
 
+    # Dynamo is PyTorch's own code, so it would trace the script as if there were no card.
+    @patch(torch, "compile")
+    def compile(original: Any, *args: Any, **kwargs: Any) -> Any:
+        return original(*args, **(kwargs if is_torch(sys._getframe(2)) else kwargs | {"disable": True}))
+
     # A mode belongs to its thread, and is off while it handles a call, as it does `backward`.
     @patch(threading.Thread, "start")
     def start(original: Any, self: Any) -> None:

@@ -57,18 +57,13 @@ static const TlyStorage *storage_holding(Program *program, int origin, uint64_t 
     return storage && contains(storage, address, size) ? storage : NULL;
 }
 
-static TlyType access_type(const TlyOp *op) {
-    if (op->result_count) return op->results[0]->type;
-    return op->operands[op->code == TLY_OP_DESCRIPTOR_SCATTER ? 3 : 1]->type;
-}
-
 static int64_t floor_divide(int64_t value, int64_t by) { return value / by - (value % by < 0); }
 
 static void describe_fault(const Program *program, const TlyOp *op, int origin, uint64_t address, size_t size,
                            size_t lane, const char *fault, TlyError *error) {
     const char *verb = !tly_op_has(op, TLY_WRITES) ? "load" : tly_op_has(op, TLY_READS) ? "atomic" : "store";
     if (op->code == TLY_OP_INLINE_ASM) verb = "access";
-    LaneText at = tly_lane_text(access_type(op), lane);
+    LaneText at = tly_lane_text(tly_main_type(op), lane);
     char where[TLY_MESSAGE_SIZE / 2];
     const TlyStorage *storage = own_storage(program, origin);
     if (storage) {
@@ -120,7 +115,7 @@ static bool box_is_inside(Program *program, Access *access) {
     const Tile *pointer = &access->pointer;
     int64_t low = 0, high = 0, base = (int64_t)pointer->base;
     if (pointer->buffer) program->isa->range(pointer->buffer->data, NULL, lanes_in(pointer->varies), 8, &low, &high);
-    bool overflows = __builtin_add_overflow(low, base, &low) | __builtin_add_overflow(high, base, &high);
+    bool overflows = __builtin_add_overflow(low, base, &low) || __builtin_add_overflow(high, base, &high);
     for (unsigned axis = 0; axis < access->shape->axes; axis++) {
         int64_t first, last;
         overflows |= __builtin_mul_overflow(pointer->stride[axis], access->mask.low[axis], &first);
@@ -136,7 +131,7 @@ bool tly_access_lanes(Program *program, Access *access, const uint64_t **address
     copy_tile(&pointer, &access->pointer);
     set_box(&mask, &access->mask, access->shape);
     bool slopes = pointer.base != 0;
-    for (unsigned axis = 0; axis < access->shape->axes; axis++) slopes |= pointer.stride[axis] != 0;
+    for (unsigned axis = 0; axis < access->shape->axes; axis++) slopes |= access->pointer.stride[axis] != 0;
     if (!slopes) pointer.form = PLAIN;
     tly_simplify_box(&mask, access->shape);
     *addresses = (const uint64_t *)tly_all_lanes(program, &pointer, access->shape, TLY_PTR);

@@ -141,7 +141,7 @@ bool tly_atomic(Program *program, Access *access, const Lanewise *op, const Tile
 
 HANDLER(atomic) {
     bool compares = instr->op->code == TLY_OP_ATOMIC_CAS;
-    const Tile *mask = compares ? NULL : operand(program, instr, 2),
+    const Tile *mask = compares ? NULL : optional_operand(program, instr, 2),
                *expected = compares ? operand(program, instr, 1) : NULL;
     Access access;
     Tile old = uniform(0);

@@ -120,12 +120,10 @@ static Buffer *broadcast_operand(Program *program, const Tile *source, uint32_t 
 }
 
 bool tly_apply(Program *program, const Lanewise *lanewise, const Tile *const *in, unsigned overwritable, Tile *out) {
-    unsigned arity = lanewise->arity;
-    uint32_t varies = 0;
-    for (unsigned i = 0; i < arity; i++) varies |= in[i]->varies;
+    unsigned arity = TLY_MIN(lanewise->arity, 3);
+    uint32_t varies = in[0]->varies | in[1]->varies | in[2]->varies;
     if (!varies) {
-        set_tile(out, PLAIN, lanewise->scalar(lanewise, in[0]->base, in[arity > 1]->base, in[arity - 1]->base), NULL,
-                 0);
+        set_tile(out, PLAIN, lanewise->scalar(lanewise, in[0]->base, in[1]->base, in[2]->base), NULL, 0);
         return true;
     }
     Queue *queue = &program->worker->queue;
@@ -179,8 +177,9 @@ HANDLER(scalar) {
     return true;
 }
 
-static bool apply_to_lanes(Program *program, const Instr *instr, const Tile **in, Tile *out) {
+static bool apply_to_lanes(Program *program, const Instr *instr, const Tile *const *operands, Tile *out) {
     const Lanewise *lanewise = &instr->lanewise;
+    const Tile *in[3] = {operands[0], operands[1], operands[2]};
     Tile dense[3];
     unsigned overwritable = 0;
     for (unsigned i = 0; i < instr->in_count; i++) {
@@ -194,6 +193,7 @@ static bool apply_to_lanes(Program *program, const Instr *instr, const Tile **in
             return false;
         overwritable |= 1U << i;
     }
+    for (unsigned i = instr->in_count; i < 3; i++) in[i] = in[0];
     return tly_apply(program, lanewise, in, overwritable, out);
 }
 

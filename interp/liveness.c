@@ -26,7 +26,7 @@ static void visit(Walk *walk, const TlyBlock *block, uint32_t depth) {
         for (uint32_t i = 0; i < op->operand_count; i++)
             if (op->operands[i]) use(walk, op->operands[i], depth);
         for (uint32_t i = 0; i < op->region_count; i++) visit(walk, op->regions[i], depth + 1);
-        if (is_alias(op))
+        if (is_alias(op) && op->operands[0])
             walk->lives[op->results[0]->id].root = life_of(walk->lives, op->operands[0])->value;
         else
             define(walk, op->results, op->result_count, depth, walk->enclosing[depth]);

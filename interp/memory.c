@@ -130,8 +130,8 @@ static void order_after_poll(Program *program) {
 }
 
 HANDLER(load) {
-    const Tile *pointer = operand(program, instr, 0), *mask = operand(program, instr, 1),
-               *other = operand(program, instr, 2);
+    const Tile *pointer = operand(program, instr, 0), *mask = optional_operand(program, instr, 1),
+               *other = optional_operand(program, instr, 2);
     TlyElem elem = instr->op->results[0]->type.elem;
     Tile result;
     set_tile(&result, PLAIN, 0, NULL, 0);
@@ -153,7 +153,7 @@ HANDLER(load) {
 
 HANDLER(store) {
     const Tile *pointer = operand(program, instr, 0), *values = operand(program, instr, 1),
-               *mask = operand(program, instr, 2);
+               *mask = optional_operand(program, instr, 2);
     TlyElem elem = instr->op->operands[1]->type.elem;
     if (instr->shape.axes) {
         Access access;

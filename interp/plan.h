@@ -88,5 +88,8 @@ typedef struct {
 Plan *tly_plan_create(const TlyFunc *func, const Isa *isa, bool observed, TlyError *error);
 void tly_plan_destroy(Plan *plan);
 
+/* The type of its first result, or else of what it stores or looks at. */
+TlyType tly_main_type(const TlyOp *op);
+
 /* True if two chains of calls are the same. */
 bool tly_same_call(const TlyLoc *a, const TlyLoc *b);

@@ -123,7 +123,11 @@ static inline void release_temporaries(Worker *worker, const Buffer *mark) {
 }
 
 static inline const Tile *operand(const Program *program, const Instr *instr, unsigned index) {
-    return instr->in[index] == NO_SLOT ? NULL : &program->slots[instr->in[index]];
+    return &program->slots[instr->in[index]];
+}
+
+static inline const Tile *optional_operand(const Program *program, const Instr *instr, unsigned index) {
+    return instr->in[index] == NO_SLOT ? NULL : operand(program, instr, index);
 }
 
 static inline void clear_slot(Program *program, uint32_t slot) {
@@ -210,7 +214,8 @@ ScalarKernel tly_scalar_kernel(const TlyLaneOp *op);
 /* lanewise.c */
 
 Lanewise tly_lanewise(const Isa *isa, TlyLaneOp op);
-/* Applies an op to plain tiles, perhaps later: see flush. Bit i of `overwritable` offers operand i's buffer. */
+/* Applies an op to plain tiles, perhaps later: see flush. `in` has three, repeating one if the op takes fewer.
+ * Bit i of `overwritable` offers operand i's buffer. */
 bool tly_apply(Program *program, const Lanewise *lanewise, const Tile *const *in, unsigned overwritable, Tile *out);
 /* *tile = op(*tile, other), for ops that a plan does not hold. A unary op ignores `other`. */
 bool tly_apply_op(Program *program, TlyLaneOp op, Tile *tile, Tile other);

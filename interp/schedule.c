@@ -134,9 +134,9 @@ static bool start_next(Thread *thread) {
     if (!program) return false;
     thread->spare = program->next;
     const uint32_t *grid = run->launch->grid;
-    uint64_t plane = index < grid[0] ? 0 : index / grid[0];
+    uint64_t plane = index < grid[0] ? 0 : index / grid[0]; // NOLINT(clang-analyzer-core.DivideZero): it has programs
     program->id[0] = (uint32_t)(index - plane * grid[0]);
-    program->id[2] = plane < grid[1] ? 0 : (uint32_t)(plane / grid[1]);
+    program->id[2] = grid[2] == 1 ? 0 : (uint32_t)(plane / grid[1]);
     program->id[1] = (uint32_t)(plane - (uint64_t)program->id[2] * grid[1]);
     program->index = index;
     program->pc = program->instrs;

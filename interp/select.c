@@ -95,15 +95,17 @@ static void select_combiner(const Isa *isa, Instr *instr) {
     if (region->first_bit == 0 && region->bit_count >= 3) region->scan_rows = isa->scan(only->code, type.elem);
 }
 
-static const TlyValue *main_value(const TlyOp *op) {
-    if (op->result_count) return op->results[0];
-    if (op->code == TLY_OP_DESCRIPTOR_SCATTER) return op->operands[3];
-    return op->operand_count ? op->operands[tly_ops[op->code].form == TLY_FORM_DESCRIPTOR_STORE] : NULL;
+TlyType tly_main_type(const TlyOp *op) {
+    if (op->result_count) return op->results[0]->type;
+    if (op->code == TLY_OP_DESCRIPTOR_SCATTER) return op->operands[3]->type;
+    return op->operands[tly_op_has(op, TLY_WRITES) ? 1 : 0]->type;
 }
 
 bool tly_select_instr(Plan *plan, Instr *instr, bool on_vectors, TlyError *error) {
     const TlyOp *op = instr->op;
-    if (main_value(op)) instr->shape = tly_shape_of(main_value(op)->type);
+    if (op->code == TLY_OP_CALL)
+        return tly_fail(error, TLY_ERROR_PROGRAM, op->loc, "calls must be inlined before a kernel runs");
+    if (op->result_count || op->operand_count) instr->shape = tly_shape_of(tly_main_type(op));
     if (op->operand_count) instr->source_shape = tly_shape_of(op->operands[0]->type);
     Handler run = instr->run = by_form[tly_ops[op->code].form];
     if (!run && tly_op_has(op, TLY_LANEWISE)) {
@@ -123,8 +125,7 @@ bool tly_select_instr(Plan *plan, Instr *instr, bool on_vectors, TlyError *error
     if (run == tly_run_remap) instr->remap = remap_of(op);
     if (run == tly_run_extern) return (instr->extern_fn = tly_libdevice_find(op, plan->isa->name, error));
     if (run == tly_run_inline_asm) return (instr->ptx = tly_ptx_parse(op, &plan->arena, error));
-    return op->code != TLY_OP_CALL ||
-           tly_fail(error, TLY_ERROR_PROGRAM, op->loc, "calls must be inlined before a kernel runs");
+    return true;
 }
 
 uint64_t tly_instr_cost(const Instr *instr) {

@@ -20,7 +20,7 @@ ALWAYS_INLINE Vector NAME(multiply_add)(T a, Vector b, Vector c) {
 ALWAYS_INLINE Vector NAME(finish)(Vector x) {
 #if defined(SUFFIX)
     typedef VECTOR(Bits, LANES) Raw;
-    Raw is_nan = (Raw)(x != x);
+    Raw is_nan = (Raw)(x != x); // NOLINT(misc-redundant-expression)
     return (Vector)(((Raw)x & ~is_nan) | is_nan >> 1);
 #else
     return x;

@@ -18,18 +18,21 @@ build: $(VENV)/group-build
 demo: build
 	$(BIN)/python examples/fused_attention.py
 
-test: SETUP_ARGS := -Csetup-args=-Dtests=true
+test sanitize: SETUP_ARGS := -Csetup-args=-Dtests=true
 test: packages-TEST $(VENV)/group-test $(VENV)/group-libraries build
 	meson test -C $(BUILD)
 	$(BIN)/pytest -n auto tests/python
 	$(BIN)/pytest -n auto tests/libraries
 
-# A leak fails a Criterion test only if it aborts.
-sanitize: packages-TEST $(VENV)/group-build
+# A leak fails a Criterion test only if it aborts. The random kernels need the frontend, so Python runs them,
+# with the instrumented core loaded in place of its own.
+sanitize: export UBSAN_OPTIONS := halt_on_error=1:abort_on_error=1:print_stacktrace=1
+sanitize: packages-TEST $(VENV)/group-test build
 	meson setup --reconfigure build/sanitize -Dpython=false -Dtests=true -Doptimization=1 -Ddebug=true \
 		-Db_sanitize=address,undefined -Db_lundef=false
-	ASAN_OPTIONS=abort_on_error=1 UBSAN_OPTIONS=halt_on_error=1:abort_on_error=1:print_stacktrace=1 \
-		meson test -C build/sanitize
+	ASAN_OPTIONS=abort_on_error=1 meson test -C build/sanitize
+	ASAN_OPTIONS=detect_leaks=0 LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $(CURDIR)/build/sanitize/libtilery.so" \
+		$(BIN)/pytest -q --capture=sys $(addprefix tests/python/test_,symbolic_tiles.py regions.py waiting.py standard.py)
 
 lint: packages-TEST packages-LINT $(VENV)/group-build $(VENV)/group-lint
 	meson setup --reconfigure build/lint -Dtests=true > /dev/null

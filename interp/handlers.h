@@ -3,7 +3,7 @@
 
 #include "interp/program.h"
 
-#define HANDLER(name) bool tly_run_##name(Program *program, const Instr *instr)
+#define HANDLER(name) __attribute__((nonnull)) bool tly_run_##name(Program *program, const Instr *instr)
 
 /* execute.c */
 HANDLER(poll);

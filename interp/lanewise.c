@@ -141,7 +141,7 @@ bool tly_apply(Program *program, const Lanewise *lanewise, const Tile *const *in
             return false;
         }
     }
-    for (unsigned i = arity; i < 3; i++) operands[i] = dense_operand(buffers[0]->data);
+    for (unsigned i = arity; i < 3; i++) operands[i] = dense_operand(program); /* any address: it is not read */
     bool is_fresh = !result;
     if (is_fresh && !(result = new_buffer(program, lanes * lanewise->out_size))) return false;
 
@@ -182,7 +182,7 @@ static bool apply_to_lanes(Program *program, const Instr *instr, const Tile *con
     const Tile *in[3] = {operands[0], operands[1], operands[2]};
     Tile dense[3];
     unsigned overwritable = 0;
-    for (unsigned i = 0; i < instr->in_count; i++) {
+    for (unsigned i = 0; i < TLY_MIN(instr->in_count, 3); i++) {
         if (in[i]->form == PLAIN) {
             overwritable |= (unsigned)may_overwrite(program, instr, i) << i;
             continue;

@@ -104,10 +104,21 @@ static bool fill_with_other(Program *program, const Access *access, const Tile *
     return true;
 }
 
+/* The next program or iteration usually wants the memory that follows. The hardware would not fetch it in time,
+ * because this stream pauses while the other instructions run. */
+static void prefetch_next(const Access *access) {
+    enum { LINE = 64, MOST = 16 * 1024, INTO_L2 = 2 };
+    uint64_t bytes = access->high - access->low;
+    if (!access->is_contiguous || bytes > MOST) return;
+    for (uint64_t at = 0; at < bytes; at += LINE)
+        __builtin_prefetch((void *)(uintptr_t)(access->high + at), 0, INTO_L2);
+}
+
 bool tly_load(Program *program, Access *access, const Tile *other, Tile *out) {
     size_t size = tly_elem_size(access->elem);
     Buffer *buffer = tly_check_access(program, access) ? new_buffer(program, shape_lanes(access->shape) * size) : NULL;
     if (!buffer || (!access->is_whole && !fill_with_other(program, access, other, buffer->data, size))) return false;
+    prefetch_next(access);
     bool borrowed =
         can_borrow(access, size) && tly_borrow(program->worker, buffer, (char *)(uintptr_t)access->pointer.base);
     if (!borrowed && !move(program, access, buffer->data)) return false;
@@ -119,6 +130,7 @@ bool tly_load(Program *program, Access *access, const Tile *other, Tile *out) {
 bool tly_store(Program *program, Access *access, const Tile *values) {
     if (!tly_check_access(program, access)) return false;
     tly_return_borrowed(program->worker, access->low, access->high);
+    prefetch_next(access);
     const char *lanes = lanes_of(program, values, access->shape, access->elem);
     return lanes && move(program, access, (char *)lanes);
 }

@@ -1,7 +1,8 @@
 /* The three f32 functions that dominate softmax and GELU, inline and with FMA. SLEEF's deterministic variants
  * have no FMA and cost a call per vector: docs/architecture.md has the measurement.
  *
- * The coefficients are weighted minimax fits, rounded to f32 one at a time. Errors are below 1 ulp. */
+ * The coefficients are weighted minimax fits, rounded to f32 one at a time. Errors are below 1 ulp.
+ * The caller deals with NaN. */
 #pragma once
 
 #include "interp/isa/kernels.h"
@@ -18,18 +19,26 @@ ALWAYS_INLINE float horner(float x, const float *highest_first, int count) {
 
 /* value * 2^(rounded - ROUNDER), in two steps so that subnormal results round once. */
 ALWAYS_INLINE float scale(float value, float rounded) {
-    uint32_t exponent = tly_to_bitsf(rounded) - tly_to_bitsf(ROUNDER), half = (uint32_t)((int32_t)exponent >> 1);
-    return tly_from_bitsf(tly_to_bitsf(value) + (half << 23)) * tly_from_bitsf((exponent - half + 127) << 23);
+    uint32_t twice_biased = tly_to_bitsf(rounded) - tly_to_bitsf(ROUNDER) + 2 * 127, half = twice_biased >> 1;
+    return value * tly_from_bitsf(half << 23) * tly_from_bitsf((twice_biased - half) << 23);
+}
+
+/* As bit operations, because the compiler turns several selects into slow mask arithmetic. */
+ALWAYS_INLINE float zero_if(bool condition, float value) {
+    return tly_from_bitsf(tly_to_bitsf(value) & ((uint32_t)condition - 1));
+}
+ALWAYS_INLINE float at_most(float value, float positive_limit) {
+    int32_t bits = (int32_t)tly_to_bitsf(value), limit = (int32_t)tly_to_bitsf(positive_limit);
+    return tly_from_bitsf((uint32_t)TLY_MIN(bits, limit));
 }
 
 /* Lanes that underflow are computed from 0, because an underflow is very slow on some processors. */
 ALWAYS_INLINE float polynomial_exp(float x) {
-    float clamped = x > -104 ? TLY_MIN(x, 89) : 0;
+    float clamped = at_most(zero_if(x <= -104, x), 89);
     float rounded = fmaf(clamped, 0x1.715476p0F, ROUNDER), n = rounded - ROUNDER;
     float high = fmaf(n, -0x1.62e4p-1F, clamped), low = n * -0x1.7f7d1cp-20F, r = high + low;
     float tail = HORNER(r, 0x1.6a4f1ep-10F, 0x1.123984p-7F, 0x1.5558aep-5F, 0x1.555492p-3F, 0x1.fffffcp-2F);
-    float value = scale(1 + (high + fmaf(r * r, tail, low)), rounded);
-    return x > -104 ? value : x != x ? x : 0;
+    return zero_if(x <= -104, scale(1 + (high + fmaf(r * r, tail, low)), rounded));
 }
 
 /* 2^r - 1, for |r| <= 1/2, over r. */
@@ -38,14 +47,13 @@ ALWAYS_INLINE float exp2_slope(float r) {
 }
 
 ALWAYS_INLINE float polynomial_exp2(float x) {
-    float clamped = x > -150 ? TLY_MIN(x, 128) : 0, rounded = clamped + ROUNDER, r = clamped - (rounded - ROUNDER);
-    float value = scale(fmaf(exp2_slope(r), r, 1), rounded);
-    return x > -150 ? value : x != x ? x : 0;
+    float clamped = at_most(zero_if(x <= -150, x), 128), rounded = clamped + ROUNDER, r = clamped - (rounded - ROUNDER);
+    return zero_if(x <= -150, scale(fmaf(exp2_slope(r), r, 1), rounded));
 }
 
 /* Below 1 an odd series; above, 1 - 2^p(x), where p fits the logarithm of erfc. */
 ALWAYS_INLINE float polynomial_erf(float x) {
-    float size = fabsf(x) > 4 ? 4 : fabsf(x);
+    float size = at_most(fabsf(x), 4);
     float series = HORNER(size * size, 0x1.4771fcp-14F, -0x1.a3515ep-11F, 0x1.53f224p-8F, -0x1.b7f71ap-6F,
                           0x1.ce2ce6p-4F, -0x1.81273ep-2F, 0x1.06eba8p-3F);
     float power = HORNER(size - 1, 0x1.99ebb6p-13F, -0x1.37844cp-9F, 0x1.c8fba2p-7F, -0x1.e90d64p-5F, -0x1.37661ap+0F,

@@ -7,12 +7,13 @@
 
 #include "interp/handlers.h"
 
-bool tly_access_init(Access *access, const TlyOp *op, const Shape *shape, TlyElem elem, const Tile *pointer,
-                     const Tile *mask) {
-    access->op = op;
+bool tly_access_init(Access *access, const Instr *instr, const Tile *pointer, const Tile *mask) {
+    const Shape *shape = &instr->shape;
+    TlyElem elem = instr->elem;
+    access->instr = instr;
     access->shape = shape;
     access->elem = elem;
-    access->writes = tly_op_has(op, TLY_WRITES);
+    access->writes = instr->writes;
     set_tile(&access->pointer, AFFINE, base_of(pointer), pointer->buffer, pointer->varies);
     access->pointer.origin = pointer->origin;
     set_box(&access->mask, mask, shape);
@@ -157,8 +158,8 @@ bool tly_check_access(Program *program, Access *access) {
     if (!checked) return false;
     uint64_t *copy = memcpy(checked->data, addresses, lanes * sizeof *addresses);
     for (size_t lane = 0; lane < lanes; lane++)
-        if ((!live || live[lane]) &&
-            !tly_check_lane(program, access->op, access->pointer.origin, &copy[lane], size, access->writes, lane))
+        if ((!live || live[lane]) && !tly_check_lane(program, access->instr->op, access->pointer.origin, &copy[lane],
+                                                     size, access->writes, lane))
             return false;
     set_plain(&access->pointer, checked, shape_bits(access->shape), sizeof *copy);
     access->pointer.form = AFFINE;

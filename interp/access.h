@@ -4,7 +4,7 @@
 #include "interp/program.h"
 
 typedef struct {
-    const TlyOp *op;
+    const Instr *instr;
     const Shape *shape;
     TlyElem elem;
     bool writes;
@@ -16,8 +16,7 @@ typedef struct {
 } Access;
 
 /* A NULL mask is true. False if no lane is live. */
-bool tly_access_init(Access *access, const TlyOp *op, const Shape *shape, TlyElem elem, const Tile *pointer,
-                     const Tile *mask);
+bool tly_access_init(Access *access, const Instr *instr, const Tile *pointer, const Tile *mask);
 
 /* Fails the program unless every live lane is inside its storage. */
 bool tly_check_access(Program *program, Access *access);

@@ -124,7 +124,7 @@ bool tly_atomic(Program *program, Access *access, const Lanewise *op, const Tile
     Update update = {op, elem, tly_elem_size(elem)};
     if (!tly_check_access(program, access)) return false;
     /* Releasing lets others write what this program has read; a relaxed update only changes its own lanes. */
-    bool is_relaxed = access->op->attrs.atomic.ordering == TLY_RELAXED && shape->axes;
+    bool is_relaxed = access->instr->op->attrs.atomic.ordering == TLY_RELAXED && shape->axes;
     tly_return_borrowed(program->worker, is_relaxed ? access->low : 0, is_relaxed ? access->high : UINT64_MAX);
     Tile zeros = uniform(0);
     if (!(update.values = lanes_of(program, values, shape, elem)) ||
@@ -145,8 +145,7 @@ HANDLER(atomic) {
                *expected = compares ? operand(program, instr, 1) : NULL;
     Access access;
     Tile old = uniform(0);
-    if (tly_access_init(&access, instr->op, &instr->shape, instr->op->results[0]->type.elem, operand(program, instr, 0),
-                        mask) &&
+    if (tly_access_init(&access, instr, operand(program, instr, 0), mask) &&
         !tly_atomic(program, &access, &instr->lanewise, operand(program, instr, compares ? 2 : 1), expected,
                     instr->result_is_unused ? NULL : &old))
         return false;

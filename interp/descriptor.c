@@ -91,7 +91,7 @@ HANDLER(descriptor_access) {
         add_axis(&block, axis, (int32_t)operand(program, instr, first_offset + axis)->base, tly_extent(type, axis));
 
     Access access;
-    tly_access_init(&access, op, &instr->shape, type.elem, &block.pointer, &block.mask);
+    tly_access_init(&access, instr, &block.pointer, &block.mask);
     if (op->result_count) {
         bool with_nan = block.descriptor->pad_with_nan && tly_elem_is_float(type.elem);
         Tile result = uniform(with_nan ? tly_float_encode(type.elem, NAN, TLY_ROUND_NEAREST_EVEN) : 0);

@@ -197,12 +197,26 @@ static bool apply_to_lanes(Program *program, const Instr *instr, const Tile *con
     return tly_apply(program, lanewise, in, overwritable, out);
 }
 
+/* where(in_range, x, constant) on one axis: if x dies here, only its edges need writing. */
+static bool pad_in_place(Program *program, const Instr *instr, const Tile *const *in) {
+    const Tile *box = in[0], *kept = in[1];
+    size_t size = instr->lanewise.out_size, lanes = shape_lanes(&instr->shape);
+    if (box->form != BOX || box->buffer || instr->shape.axes != 1 || !is_uniform(in[2]) || instr->elem == TLY_PTR ||
+        kept->form != PLAIN || kept->varies != lanes - 1 || !may_overwrite(program, instr, 1))
+        return false;
+    flush(program);
+    program->isa->fill(kept->buffer->data, in[2]->base, box->low[0], size);
+    program->isa->fill(kept->buffer->data + box->high[0] * size, in[2]->base, lanes - box->high[0], size);
+    return true;
+}
+
 HANDLER(lanewise) {
     unsigned last = instr->in_count - 1;
     Tile *slots = program->slots, *out = &slots[instr->out[0]];
     const Tile *in[3] = {&slots[instr->in[0]], &slots[instr->in[last > 0]], &slots[instr->in[last]]};
     TlyOpCode code = instr->lanewise.op.code;
     if (code == TLY_OP_SELECT && is_uniform(in[0])) return set_result(program, instr, in[0]->base ? in[1] : in[2]);
+    if (code == TLY_OP_SELECT && pad_in_place(program, instr, in)) return set_result(program, instr, in[1]);
     out->origin = result_origin(code, in);
     Outcome outcome = instr->may_be_symbolic ? tly_try_symbolic(program, instr, in, out) : NOT_SYMBOLIC;
     if (outcome == SYMBOLIC || (outcome == NOT_SYMBOLIC && apply_to_lanes(program, instr, in, out)))

@@ -56,9 +56,9 @@ static bool move_rows(Program *program, Access *access, char *lanes, size_t size
 /* Moves the live lanes of a checked access between memory and a dense tile. */
 static bool move(Program *program, Access *access, char *lanes) {
     size_t size = tly_elem_size(access->elem);
-    if (access->is_whole && access->is_contiguous) {
-        char *memory = (char *)(uintptr_t)access->pointer.base;
-        memcpy(access->writes ? memory : lanes, access->writes ? lanes : memory, shape_lanes(access->shape) * size);
+    if (access->is_contiguous && !access->mask.buffer && (access->is_whole || access->shape->axes == 1)) {
+        char *memory = (char *)(uintptr_t)access->low, *tile = lanes + (access->low - access->pointer.base);
+        memcpy(access->writes ? memory : tile, access->writes ? tile : memory, access->high - access->low);
         return true;
     }
     if (!access->pointer.buffer && !access->mask.buffer && !(access->writes && may_overlap(access, size))) {
@@ -83,8 +83,8 @@ static bool move(Program *program, Access *access, char *lanes) {
 /* Bools need normalising. A 64-bit lane may be an address, which must not change between its check and its use. */
 static bool can_borrow(const Access *access, size_t size) {
     return access->is_whole && access->is_contiguous && access->elem != TLY_I1 && access->elem != TLY_I64 &&
-           access->elem != TLY_PTR && !access->op->attrs.memory.is_volatile &&
-           (access->pointer.base & (size - 1)) == 0 && shape_lanes(access->shape) * size >= BLOCK_BYTES;
+           access->elem != TLY_PTR && !access->instr->is_volatile && (access->pointer.base & (size - 1)) == 0 &&
+           shape_lanes(access->shape) * size >= BLOCK_BYTES;
 }
 
 static bool fill_with_other(Program *program, const Access *access, const Tile *other, char *lanes, size_t size) {
@@ -144,14 +144,14 @@ static void order_after_poll(Program *program) {
 HANDLER(load) {
     const Tile *pointer = operand(program, instr, 0), *mask = optional_operand(program, instr, 1),
                *other = optional_operand(program, instr, 2);
-    TlyElem elem = instr->op->results[0]->type.elem;
+    TlyElem elem = instr->elem;
     Tile result;
     set_tile(&result, PLAIN, 0, NULL, 0);
     result.origin = ANY_ORIGIN;
     if (mask && is_uniform(mask) && !mask->base) return set_result(program, instr, other ? other : &result);
     if (instr->shape.axes) {
         Access access;
-        tly_access_init(&access, instr->op, &instr->shape, elem, pointer, mask);
+        tly_access_init(&access, instr, pointer, mask);
         if (!tly_load(program, &access, other, &result)) return false;
     } else {
         uint64_t address = pointer->base;
@@ -159,18 +159,17 @@ HANDLER(load) {
         uint64_t bits = read_lane((void *)(uintptr_t)address, 0, tly_elem_size(elem));
         result.base = elem == TLY_I1 ? bits != 0 : bits;
     }
-    if (instr->op->attrs.memory.is_volatile) order_after_poll(program);
+    if (instr->is_volatile) order_after_poll(program);
     return set_result(program, instr, &result);
 }
 
 HANDLER(store) {
     const Tile *pointer = operand(program, instr, 0), *values = operand(program, instr, 1),
                *mask = optional_operand(program, instr, 2);
-    TlyElem elem = instr->op->operands[1]->type.elem;
+    TlyElem elem = instr->elem;
     if (instr->shape.axes) {
         Access access;
-        return !tly_access_init(&access, instr->op, &instr->shape, elem, pointer, mask) ||
-               tly_store(program, &access, values);
+        return !tly_access_init(&access, instr, pointer, mask) || tly_store(program, &access, values);
     }
     if (mask && !mask->base) return true;
     uint64_t address = pointer->base;

@@ -249,6 +249,7 @@ static void plan_region(Planner *planner, uint32_t owner, const TlyBlock *block)
     Region *region = &at(planner, owner)->region;
     region->args = args.slots;
     region->results = results.slots;
+    region->result_count = results.count;
     region->end = planner->body.count;
     region->takes_vectors = planner->on_vectors;
     planner->region_depth--;

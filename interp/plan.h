@@ -25,6 +25,7 @@ typedef struct {
 /* The region of a reduce, scan or map. Its instructions follow those of its op. */
 typedef struct {
     const uint32_t *args, *results;
+    uint32_t result_count;
     uint32_t end;       /* the instruction after it */
     bool takes_vectors; /* it can run on whole tiles, and not just lane by lane */
     /* Where it is one commutative op on its two arguments, that is the instruction's `lanewise`, and one of
@@ -45,8 +46,10 @@ struct Instr {
     uint32_t *in, *out;
     uint32_t *dead; /* slots to release afterwards */
     uint32_t in_count, out_count, dead_count;
-    uint8_t last_uses; /* bit i: operand i is dead afterwards, so its buffer may be overwritten */
-    bool keeps_queue;  /* it may run while lanewise ops are still queued */
+    uint8_t last_uses;         /* bit i: operand i is dead afterwards, so its buffer may be overwritten */
+    bool keeps_queue;          /* it may run while lanewise ops are still queued */
+    uint8_t elem, source_elem; /* with the shapes below; they spare a walk through the IR */
+    bool writes, is_volatile;
     bool result_is_unused;
     bool may_be_symbolic;
     Shape shape;        /* of the first result, or else of the main operand */

@@ -63,8 +63,7 @@ static bool run_region(Program *program, const Instr *instr, uint32_t varies, co
 }
 
 static bool finish(Program *program, const Instr *instr) {
-    const TlyBlock *block = instr->op->regions[0];
-    for (uint32_t i = 0; i < block->last->operand_count; i++) clear_slot(program, instr->region.results[i]);
+    for (uint32_t i = 0; i < instr->region.result_count; i++) clear_slot(program, instr->region.results[i]);
     program->pc = program->instrs + instr->region.end;
     return true;
 }
@@ -105,8 +104,8 @@ static bool split_into_args(Program *program, const Instr *instr, uint32_t bit, 
 static bool reduce_rows(Program *program, const Instr *instr, ReduceKernel kernel, Axis axis) {
     Tile tile;
     copy_tile(&tile, operand(program, instr, 0));
-    size_t size = size_of(instr->op->operands[0]), length = (size_t)1 << axis.count;
-    if (!tly_densify(program, &tile, &instr->source_shape, instr->op->operands[0]->type.elem) ||
+    size_t size = tly_elem_size(instr->source_elem), length = (size_t)1 << axis.count;
+    if (!tly_densify(program, &tile, &instr->source_shape, instr->source_elem) ||
         !tly_spread(program, &tile, tile.varies | bit_run(0, axis.count), size))
         return false;
     uint32_t varies = tile.varies >> axis.count;
@@ -167,8 +166,9 @@ static void reverse_rows(const Isa *isa, char *to, const char *from, size_t rows
 
 /* One op: along rows by the instruction set's kernel, or else a row at a time down the columns. */
 static bool scan_single_op(Program *program, const Instr *instr, ScanKernel kernel, Axis axis) {
-    size_t size = size_of(instr->op->operands[0]), length = (size_t)1 << axis.count, lanes = shape_lanes(&instr->shape);
-    const char *in = lanes_of(program, operand(program, instr, 0), &instr->shape, instr->op->operands[0]->type.elem);
+    size_t size = tly_elem_size(instr->source_elem), length = (size_t)1 << axis.count,
+           lanes = shape_lanes(&instr->shape);
+    const char *in = lanes_of(program, operand(program, instr, 0), &instr->shape, instr->source_elem);
     Buffer *out = in ? new_buffer(program, lanes * size) : NULL;
     if (!out) return false;
     bool reverse = instr->op->attrs.reverse;

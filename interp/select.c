@@ -105,8 +105,15 @@ bool tly_select_instr(Plan *plan, Instr *instr, bool on_vectors, TlyError *error
     const TlyOp *op = instr->op;
     if (op->code == TLY_OP_CALL)
         return tly_fail(error, TLY_ERROR_PROGRAM, op->loc, "calls must be inlined before a kernel runs");
-    if (op->result_count || op->operand_count) instr->shape = tly_shape_of(tly_main_type(op));
-    if (op->operand_count) instr->source_shape = tly_shape_of(op->operands[0]->type);
+    if (op->result_count || op->operand_count) {
+        TlyType type = tly_main_type(op), source = op->operand_count ? op->operands[0]->type : type;
+        instr->shape = tly_shape_of(type);
+        instr->elem = type.elem;
+        instr->source_shape = tly_shape_of(source);
+        instr->source_elem = source.elem;
+    }
+    instr->writes = tly_op_has(op, TLY_WRITES);
+    instr->is_volatile = op->attrs.memory.is_volatile;
     Handler run = instr->run = by_form[tly_ops[op->code].form];
     if (!run && tly_op_has(op, TLY_LANEWISE)) {
         instr->lanewise = tly_lanewise(plan->isa, tly_lane_op(op));

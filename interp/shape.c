@@ -1,8 +1,6 @@
 /* Ops that make tiles or rearrange their lanes. */
 #include "interp/handlers.h"
 
-static TlyElem source_elem(const Instr *instr) { return instr->op->operands[0]->type.elem; }
-
 HANDLER(constant) {
     Tile tile = uniform(instr->op->attrs.bits);
     return set_result(program, instr, &tile);
@@ -38,8 +36,8 @@ HANDLER(reshape) {
     const Shape *from = &instr->source_shape, *to = &instr->shape;
     if (source->form == PLAIN || memcmp(from, to, sizeof *to) == 0) return set_result(program, instr, source);
     Tile tile = *source;
-    bool kept = tile.form == AFFINE && restride(&tile, from, to, tly_elem_bits(source_elem(instr)));
-    return (kept || tly_densify(program, &tile, from, source_elem(instr))) && set_result(program, instr, &tile);
+    bool kept = tile.form == AFFINE && restride(&tile, from, to, tly_elem_bits(instr->source_elem));
+    return (kept || tly_densify(program, &tile, from, instr->source_elem)) && set_result(program, instr, &tile);
 }
 
 static bool remap_lanes(Program *program, Tile *tile, const Remap *remap, size_t size) {
@@ -71,7 +69,7 @@ HANDLER(remap) {
     const Remap *remap = &instr->remap;
     Tile tile;
     copy_tile(&tile, source);
-    if (!remap->keeps_axes && !tly_densify(program, &tile, &instr->source_shape, source_elem(instr))) return false;
+    if (!remap->keeps_axes && !tly_densify(program, &tile, &instr->source_shape, instr->source_elem)) return false;
     if (tile.form == AFFINE) {
         for (unsigned axis = 0; axis < AXES; axis++) tile.stride[axis] = 0;
         for (unsigned axis = 0; axis < instr->source_shape.axes; axis++)
@@ -84,14 +82,14 @@ HANDLER(remap) {
             tile.high[remap->axis[axis]] = source->high[axis];
         }
     }
-    if (tile.buffer && !remap_lanes(program, &tile, remap, tly_elem_size(source_elem(instr)))) return false;
+    if (tile.buffer && !remap_lanes(program, &tile, remap, tly_elem_size(instr->source_elem))) return false;
     return set_result(program, instr, &tile);
 }
 
 /* Join adds a lowest lane bit, and cat a highest. */
 HANDLER(zip) {
     Tile low = *operand(program, instr, 0), high = *operand(program, instr, 1);
-    TlyElem elem = source_elem(instr);
+    TlyElem elem = instr->source_elem;
     if (!tly_densify(program, &low, &instr->source_shape, elem) ||
         !tly_densify(program, &high, &instr->source_shape, elem))
         return false;
@@ -104,10 +102,10 @@ HANDLER(zip) {
 
 HANDLER(split) {
     Tile pairs = *operand(program, instr, 0);
-    if (!tly_densify(program, &pairs, &instr->source_shape, source_elem(instr))) return false;
+    if (!tly_densify(program, &pairs, &instr->source_shape, instr->source_elem)) return false;
     for (uint32_t side = 0; side < 2; side++) {
         Tile half = pairs;
-        if (!tly_select_lanes(program, &half, 1, side, tly_elem_size(source_elem(instr)))) return false;
+        if (!tly_select_lanes(program, &half, 1, side, tly_elem_size(instr->source_elem))) return false;
         half.varies >>= 1;
         set_slot(program, instr->out[side], &half);
     }
@@ -139,8 +137,8 @@ HANDLER(gather) {
 HANDLER(histogram) {
     Tile source = *operand(program, instr, 0),
          mask = instr->in[1] == NO_SLOT ? uniform(1) : *operand(program, instr, 1);
-    size_t bins = shape_lanes(&instr->shape), size = tly_elem_size(source_elem(instr));
-    const char *values = tly_all_lanes(program, &source, &instr->source_shape, source_elem(instr));
+    size_t bins = shape_lanes(&instr->shape), size = tly_elem_size(instr->source_elem);
+    const char *values = tly_all_lanes(program, &source, &instr->source_shape, instr->source_elem);
     const char *live = values ? tly_all_lanes(program, &mask, &instr->source_shape, TLY_I1) : NULL;
     Buffer *buffer = live ? new_buffer(program, bins * sizeof(uint32_t)) : NULL;
     if (!buffer) return false;

@@ -157,6 +157,20 @@ def test_accesses_touch_the_live_lanes_and_raise_if_one_is_outside(seed):
     assert (got_memory == memory).all() and (got_tile == tile).all(), source
 
 
+@pytest.mark.parametrize("lanes", [16, 4096])
+def test_where_under_a_range_leaves_its_operand_alone(lanes):
+    lines = [f"i = tl.arange(0, {lanes})", "x = tl.load(memory + i) + 1", "inside = (i >= s0) & (i < s1)"]
+    lines += [
+        f"tl.store(memory + {lanes} + i, tl.where(inside, x, -1))",
+        "tl.store(memory + i, tl.where(i < s0, x, 7))",
+    ]
+    memory, i = np.zeros((2, lanes), np.int32), np.arange(lanes)
+    jit(["memory", "s0", "s1"], lines)[0][(1,)](memory, 3, lanes - 2)
+    assert (memory[0] == np.where(i < 3, 1, 7)).all() and (
+        memory[1] == np.where((i >= 3) & (i < lanes - 2), 1, -1)
+    ).all()
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_runs_of_ops_on_large_tiles(seed):
     """Queued ops, reused buffers and borrowed loads, with stores to the loaded memory in between."""

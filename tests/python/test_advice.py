@@ -14,6 +14,8 @@ from tilery.runtime.errors import OutOfBoundsError
     [
         ("tl.tanh(n)", "Use libdevice.tanh"),
         ("tl.math.pow(n, n)", "Use libdevice.pow"),
+        ("tl.max(tl.arange(0, 4), tl.arange(0, 4))", "use tl.maximum"),
+        ("out.shape[0]", "pass an array's sizes as arguments"),
         ("tl.libdevice.erf(n)", "from triton.language.extra import libdevice"),
         ("n.maximum(0)", "Use tl.maximum"),
         ("n.half()", r"\.to\(tl.float16\)"),

@@ -155,6 +155,7 @@ def test_fake_cuda(python):
 
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         start.record()
+        getattr(torch, torch.ones(1).cuda().device.type).set_stream(torch.cuda.Stream())
         with torch.device("cuda"), torch.autocast("cuda"), torch.cuda.stream(torch.cuda.Stream()):
             noise = torch.randn(4, generator=torch.Generator(device="cuda").manual_seed(0))
             assert torch.nn.Linear(4, 4).to("cuda")(noise).dtype == torch.float16

@@ -106,6 +106,93 @@ def test_index_arithmetic(seed):
             assert (got == want).all(), f"{name} with {program.scalars}\n{source}"
 
 
+def random_shape(rng, lanes):
+    shape = [1] * rng.randint(1, 8)
+    for _ in range(lanes.bit_length() - 1):
+        shape[rng.randrange(len(shape))] *= 2
+    return tuple(shape)
+
+
+def rearrange(rng, a):
+    """A shape op on `x`, and its value."""
+    order, axis = rng.sample(range(a.ndim), a.ndim), rng.randrange(a.ndim)
+    shape, wider = random_shape(rng, a.size), tuple(extent if extent > 1 else rng.choice([1, 2]) for extent in a.shape)
+    choices = [(f"tl.permute(x, {order})", a.transpose(order)), (f"tl.reshape(x, {shape})", a.reshape(shape))]
+    if a.size <= 2048 and a.ndim <= 8:
+        choices += [
+            (f"tl.broadcast_to(x, {wider})", np.broadcast_to(a, wider)),
+            (f"tl.expand_dims(x, {axis})", np.expand_dims(a, axis)),
+            ("tl.join(x, ~x)", np.stack([a, ~a], -1)),
+            (f"tl.flip(x, {axis})", np.flip(a, axis)),
+        ]
+    if a.shape[-1] == 2 and a.ndim > 1:
+        choices += [("tl.split(x)[1]", a[..., 1])] * 3
+    if a.dtype != bool:
+        ramp = np.arange(a.shape[-1], dtype=np.int32)
+        choices += [
+            (f"x * 3 + tl.arange(0, {ramp.size})", a * 3 + ramp),
+            (f"tl.max(x, {axis}, keep_dims=True)", a.max(axis, keepdims=True)),
+            (f"tl.cumsum(x, {axis})", a.cumsum(axis, np.int32)),
+        ]
+    return rng.choice(choices)
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_shape_ops_on_every_form_of_tile(seed):
+    rng = random.Random(seed)
+    lanes = np.arange(rng.choice([1, 2, 16, 256]), dtype=np.int32)
+    start = f"tl.arange(0, {lanes.size})"
+    text, value = rng.choice([(f"{start} + s0", lanes + 5), (f"{start} < s0", lanes < 5), (f"{start} ^ s0", lanes ^ 5)])
+    lines, expected = [f"x = {text}"], []
+    for _ in range(8):
+        text, value = rearrange(rng, value)
+        at = f"tl.reshape(tl.arange(0, {value.size}), {value.shape})"
+        lines += [f"x = {text}", f"tl.store(out + {len(expected)} + {at}, x)"]
+        expected += value.ravel().tolist()
+    kernel, source = jit(["out", "s0"], lines)
+    for optimize in (True, False):
+        out = np.zeros(len(expected), np.int32)
+        with tilery.settings(optimize=optimize):
+            kernel[(1,)](out, 5)
+        assert out.tolist() == expected, source
+
+
+def random_statements(rng, depth):
+    """Lines that mean the same in a kernel and, on NumPy arrays, in Python."""
+    lines = []
+    for _ in range(rng.randint(1, 3)):
+        x, y, z = rng.sample("abcd", 3)
+        headers = [f"for i{depth} in range(s0 % {rng.randint(1, 4)}):", f"if s1 % 3 == {rng.randrange(3)}:", "while"]
+        header = rng.choice(headers) if depth and rng.random() < 0.6 else None
+        if header is None:
+            lines += [rng.choice([f"{x}, {y} = {y}, {x}", f"{x} = {y}", f"{x} = {x} + {y}", f"{x} = {y} ^ {z}"])]
+            lines += [rng.choice([f"{z} = zeros + s1", "s1 = s1 + 1", f"{z} = {z} * 3"])]
+            continue
+        body = random_statements(rng, depth - 1)
+        if header == "while":
+            lines.append(f"n{depth} = s0 % 3")
+            header, body = f"while n{depth} > 0:", [*body, f"n{depth} = n{depth} - 1"]
+        lines += [header, *(f"    {line}" for line in body)]
+    return lines
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_tiles_carried_through_control_flow(seed):
+    rng = random.Random(seed)
+    size, statements = rng.choice([8, 2048]), random_statements(rng, 3) + random_statements(rng, 2)
+    lines = ["a, b, c, d = lanes, lanes ^ 5, zeros + s1, zeros", *statements]
+    scope = {"lanes": np.arange(size, dtype=np.int32), "zeros": np.zeros(size, np.int32), "s0": 11, "s1": 4}
+    exec("\n".join(lines), scope)
+    stores = [f"tl.store(out + (tl.program_id(0) * 4 + {i}) * {size} + lanes, {x})" for i, x in enumerate("abcd")]
+    start = f"lanes, zeros = tl.arange(0, {size}), tl.zeros(({size},), tl.int32)"
+    kernel, source = jit(["out", "s0", "s1"], [start, *lines, *stores])
+    for optimize in (True, False):
+        out = np.zeros((3, 4, size), np.int32)
+        with tilery.settings(optimize=optimize, threads=1):
+            kernel[(3,)](out, 11, 4)
+        assert (out == [scope[x] for x in "abcd"]).all(), source
+
+
 @pytest.mark.parametrize("seed", range(300))
 def test_accesses_touch_the_live_lanes_and_raise_if_one_is_outside(seed):
     rng = random.Random(seed)

@@ -146,6 +146,8 @@ def _answer_for(module: ModuleType, defaults: dict[str, Any]) -> None:
 def install() -> None:
     cuda = _stand_ins()
     _answer_for(torch.cuda, cuda)
+    # Scripts also reach torch.cuda as getattr(torch, tensor.device.type).
+    _answer_for(torch.cpu, {name: answer for name, answer in cuda.items() if not hasattr(torch.cpu, name)})
     if accelerator := getattr(torch, "accelerator", None):
         shared = {name: answer for name, answer in cuda.items() if name in accelerator.__all__}
         own = {

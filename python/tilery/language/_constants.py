@@ -199,7 +199,10 @@ class tuple(composite):
 
     def __getitem__(self, idx: Any) -> Any:
         if not isinstance(idx, slice) and not -len(self) <= operator.index(idx) < len(self):
-            raise IndexError(f"index {operator.index(idx)} is out of range for a tuple of {len(self)} items")
+            advice = (
+                "" if self._items else "\nThe shape of a scalar or a pointer is (): pass an array's sizes as arguments."
+            )
+            raise IndexError(f"index {operator.index(idx)} is out of range for a tuple of {len(self)} items{advice}")
         item = self._items[idx]
         return tuple(item) if isinstance(idx, slice) else item
 

@@ -62,10 +62,12 @@ class tensor(_core.Tensor, base_value):
 
     def __index__(self) -> int:
         if not isinstance(self._constant, int):
-            raise TypeError(
-                f"expected a compile-time integer, but got a run-time value of type {self!r}\n"
-                "Annotate the parameter or the variable that it comes from with tl.constexpr."
+            advice = (
+                "A tile cannot be a size or an axis. To compare two tiles, use tl.maximum or tl.minimum."
+                if self.shape
+                else "Annotate the parameter or the variable that it comes from with tl.constexpr."
             )
+            raise TypeError(f"expected a compile-time integer, but got a run-time value of type {self!r}\n{advice}")
         return int(self._constant)
 
     def __iter__(self) -> Any:

@@ -9,8 +9,11 @@ BUILD_PACKAGES := gcc libc6-dev pkg-config libsleef-dev python3-dev python3-venv
 TEST_PACKAGES := libcriterion-dev
 LINT_PACKAGES := clang-format clang-tidy libomp-dev
 C_FILES = $(shell find compiler interp runtime python tests tools -name '*.[ch]')
+PACKAGE_SETS := packages-BUILD packages-TEST packages-LINT
+GROUPS := $(addprefix $(VENV)/group-,build test libraries lint bench)
 
-.PHONY: build demo test sanitize lint format bench clean
+.PHONY: build demo test sanitize lint format bench clean $(PACKAGE_SETS)
+.NOTPARALLEL:
 
 build: $(VENV)/group-build
 	$(BIN)/pip install --quiet --no-build-isolation --no-deps -Cbuild-dir=$(BUILD) $(SETUP_ARGS) .
@@ -54,7 +57,7 @@ bench: $(VENV)/group-bench build
 clean:
 	rm -rf build $(VENV)
 
-packages-%:
+$(PACKAGE_SETS): packages-%:
 	@tools/install-packages $($*_PACKAGES)
 
 $(VENV)/pyvenv.cfg: | packages-BUILD
@@ -63,8 +66,6 @@ $(VENV)/pyvenv.cfg: | packages-BUILD
 
 # These libraries ask for upstream Triton, which they do not need here.
 $(VENV)/group-libraries: PIP_FLAGS := --no-deps
-$(VENV)/group-%: pyproject.toml $(VENV)/pyvenv.cfg
+$(GROUPS): $(VENV)/group-%: pyproject.toml $(VENV)/pyvenv.cfg
 	$(BIN)/pip install --quiet $(PIP_FLAGS) --group $*
 	@touch $@
-
-.SECONDARY:

@@ -334,10 +334,11 @@ static bool plan_function(Planner *planner) {
     if (func->body->arg_count > MAX_PARAMETERS)
         return tly_fail(planner->error, TLY_ERROR_LIMIT, func->loc, "a kernel can have at most %d parameters",
                         MAX_PARAMETERS);
+    plan->backoff = TLY_NEW(&plan->arena, Backoff, 1);
     plan->slots = TLY_NEW(&plan->arena, uint32_t, func->value_count);
     plan->variables = TLY_NEW(&plan->arena, Variable, planner->observed ? func->op_count : 0);
     planner->is_fixed = TLY_NEW(&planner->scratch, bool, func->value_count);
-    if (!plan->slots || !plan->variables || !planner->is_fixed ||
+    if (!plan->backoff || !plan->slots || !plan->variables || !planner->is_fixed ||
         !tly_find_liveness(func, &planner->scratch, &planner->liveness))
         return tly_fail_memory(planner->error);
     memset(plan->slots, 0xff, func->value_count * sizeof *plan->slots);

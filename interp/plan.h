@@ -1,6 +1,8 @@
 /* A function flattened into instructions over numbered slots. All that types decide is decided here, once. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "interp/libdevice/libdevice.h"
 #include "interp/observer.h"
 #include "interp/ptx/ptx.h"
@@ -74,8 +76,14 @@ typedef struct {
     uint32_t slot;
 } Variable;
 
+/* Grids up to this size run on one thread until that time, in nanoseconds. */
+typedef struct {
+    atomic_uint_least64_t programs, until;
+} Backoff;
+
 typedef struct {
     TlyArena arena;
+    Backoff *backoff; /* the only part that launches change */
     const TlyFunc *func;
     const Isa *isa;
     Instr *instrs; /* the body, and then the setup: what does not depend on the program id */

@@ -41,12 +41,14 @@ FloatMode tly_enter_float_mode(void) {
 void tly_leave_float_mode(FloatMode mode) { fesetenv(&mode); }
 #endif
 
-uint64_t tly_nanoseconds(void) {
+static uint64_t read_clock(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+uint64_t tly_nanoseconds(void) { return read_clock(CLOCK_MONOTONIC); }
+uint64_t tly_thread_nanoseconds(void) { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 void tly_yield_processor(void) { sched_yield(); }
 void tly_sleep_briefly(void) { nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL); }
 

@@ -11,6 +11,7 @@
 const Isa *tly_runnable_isa(unsigned index);
 
 uint64_t tly_nanoseconds(void);
+uint64_t tly_thread_nanoseconds(void); /* that this thread has run for */
 void tly_yield_processor(void);
 void tly_sleep_briefly(void);
 

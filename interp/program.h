@@ -5,7 +5,6 @@
 #pragma once
 
 #include <pthread.h>
-#include <stdatomic.h>
 
 #include "interp/plan.h"
 #include "interp/pool.h"

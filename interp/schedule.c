@@ -16,6 +16,8 @@ enum {
     MAX_WAITING = 1 << 16,     /* programs set aside on one thread */
     WORK_PER_THREAD = 1 << 16, /* lanes; less does not repay waking a thread */
     WORK_PER_CLAIM = 1 << 14,
+    LEAST_STALL_NS = 1000 * 1000,
+    BACKOFF_NS = 20 * 1000 * 1000,
     YIELDS_BEFORE_SLEEPING = 2000,
 };
 
@@ -30,6 +32,7 @@ typedef struct {
     uint64_t claim;          /* programs taken at a time */
     atomic_uint busy, stuck; /* threads */
     atomic_uint_least64_t finished;
+    double program_ns; /* processor time for each, on the launching thread; 0 if it got none */
     Share shares[MAX_THREADS];
 } Schedule;
 
@@ -203,8 +206,11 @@ static void work(Schedule *schedule, unsigned index) {
     }
     FloatMode mode = tly_enter_float_mode();
     atomic_fetch_add(&schedule->busy, 1);
-    while (start_next(&thread))
+    bool is_timed = index == 0 && schedule->share_count > 1;
+    uint64_t started = 0, start = is_timed ? tly_thread_nanoseconds() : 0;
+    for (; start_next(&thread); started++)
         if (thread.waiting) outwait(&thread);
+    if (is_timed && started) schedule->program_ns = (double)(tly_thread_nanoseconds() - start) / (double)started;
     destroy_programs(thread.spare);
     destroy_programs(thread.waiting);
     tly_pool_trim(thread.worker.pool);
@@ -221,7 +227,24 @@ static unsigned thread_count(const Plan *plan, const TlyLaunch *launch, uint64_t
     if (launch->threads) return (unsigned)TLY_MIN(threads, launch->threads);
     double worthwhile = (double)programs * (double)plan->cost / WORK_PER_THREAD;
     if (worthwhile < 2) return 1;
+    bool backs_off =
+        programs <= atomic_load(&plan->backoff->programs) && tly_nanoseconds() < atomic_load(&plan->backoff->until);
+    if (backs_off) return 1;
     return (unsigned)TLY_MIN((double)TLY_MIN(threads, (uint64_t)omp_get_max_threads()), worthwhile);
+}
+
+/* On a busy machine a launch can wait a whole time slice for a thread that has nothing left to do. After one that
+ * clearly would have been quicker alone, the kernel runs alone for a while. */
+static void work_in_parallel(Schedule *schedule, unsigned threads, uint64_t programs) {
+    uint64_t start = tly_nanoseconds();
+#pragma omp parallel num_threads(threads)
+    work(schedule, (unsigned)omp_get_thread_num());
+    uint64_t end = tly_nanoseconds(), elapsed = end - start;
+    double alone = schedule->program_ns * (double)programs;
+    if (elapsed < LEAST_STALL_NS || (double)elapsed < 2 * alone) return;
+    Backoff *backoff = schedule->run.plan->backoff;
+    atomic_store(&backoff->programs, programs);
+    atomic_store(&backoff->until, end + BACKOFF_NS);
 }
 
 bool tly_schedule(const Plan *plan, const TlyLaunch *launch, TlyError *error) {
@@ -245,8 +268,7 @@ bool tly_schedule(const Plan *plan, const TlyLaunch *launch, TlyError *error) {
     if (threads == 1) {
         work(&schedule, 0);
     } else {
-#pragma omp parallel num_threads(threads)
-        work(&schedule, (unsigned)omp_get_thread_num());
+        work_in_parallel(&schedule, threads, programs);
     }
     pthread_mutex_destroy(&schedule.run.mutex);
     return !atomic_load(&schedule.run.stopping) || tly_fail(error, TLY_ERROR_INTERRUPTED, NULL, "interrupted");

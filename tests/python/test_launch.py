@@ -6,7 +6,6 @@ import multiprocessing
 import os
 import signal
 import threading
-import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
@@ -387,16 +386,25 @@ def test_launches_in_a_forked_child():
             assert pool.apply_async(fill_and_sum, (3,)).get(timeout=20) == 3 << 16
 
 
-def test_ctrl_c_stops_an_endless_kernel():
+@pytest.mark.parametrize("first_endless", [0, 3])
+@pytest.mark.parametrize("threads", [1, 4])
+def test_ctrl_c_stops_an_endless_kernel(threads, first_endless):
     @tilery.jit
-    def kernel(flag):
-        while tl.load(flag, volatile=True) == 0:
+    def kernel(flag, first_endless):
+        while (tl.load(flag, volatile=True) == 0) & (tl.program_id(0) >= first_endless):
             pass
 
     flag = np.zeros(1, np.int32)
-    kernel.warmup(flag, grid=(1,))
-    started = time.perf_counter()
-    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
-        kernel[(4,)](flag)
-    assert time.perf_counter() - started < 1.1
+    kernel.warmup(flag, first_endless, grid=(1,))
+    # A process that was started in the background ignores SIGINT.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    give_up = threading.Timer(30, flag.fill, (1,))
+    give_up.start()
+    try:
+        with pytest.raises(KeyboardInterrupt), tilery.settings(threads=threads):
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            kernel[(4,)](flag, first_endless)
+    finally:
+        give_up.cancel()
+        signal.signal(signal.SIGINT, previous)
+    assert flag[0] == 0

@@ -215,7 +215,7 @@ def dot(
     """
     precision, allow_tf32 = _unwrap_if_constexpr((input_precision, allow_tf32))
     if precision is not None and allow_tf32 is not None:
-        raise ValueError("Only one of input_precision and allow_tf32 can be specified")
+        raise ValueError("dot was given both input_precision and allow_tf32: keep input_precision")
     if precision is None:
         precision = _semantic.options.default_dot_input_precision if allow_tf32 is None or allow_tf32 else "ieee"
     precision = precision.lower() if isinstance(precision, str) else precision

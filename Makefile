@@ -8,7 +8,7 @@ export PATH := $(BIN):$(PATH)
 BUILD_PACKAGES := gcc libc6-dev pkg-config libsleef-dev python3-dev python3-venv
 TEST_PACKAGES := libcriterion-dev
 LINT_PACKAGES := clang-format clang-tidy libomp-dev
-C_FILES = $(shell find compiler interp runtime python tests tools -name '*.[ch]')
+C_FILES = $(shell find backends compiler conformance interp runtime python tests tools -name '*.[ch]')
 PACKAGE_SETS := packages-BUILD packages-TEST packages-LINT
 GROUPS := $(addprefix $(VENV)/group-,build test libraries lint bench)
 

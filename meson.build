@@ -23,6 +23,7 @@ subdir('compiler/frontend')
 subdir('compiler/passes')
 subdir('interp')
 subdir('runtime')
+subdir('conformance')
 
 isas = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'

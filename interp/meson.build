@@ -1,3 +1,4 @@
+subdir('checkers')
 subdir('libdevice')
 subdir('ptx')
 

@@ -9,6 +9,10 @@ ext_sources = files(
   'ext/module.c',
   'ext/shared.c',
 )
+subdir('ext/cases')
+subdir('ext/debugger')
+subdir('ext/sanitizer')
+subdir('ext/verify')
 
 python.extension_module('_core', ext_sources + frontend_python_sources, include_directories: root, link_with: core,
   c_args: '-DTLY_VERSION="@0@"'.format(meson.project_version()),

@@ -1,0 +1,18 @@
+/* The arithmetic of GPUs' matrix units, bit for bit. The simulator and verification share it. */
+#pragma once
+
+#include "compiler/ir/ir.h"
+
+typedef enum {
+    TLY_UNIT_FMA,        /* a chain of FMAs in order of K; exact for integers */
+    TLY_UNIT_AMPERE,     /* mma.sync on sm_80 to sm_89 */
+    TLY_UNIT_HOPPER_MMA, /* mma.sync on sm_90 */
+    TLY_UNIT_HOPPER_WGMMA,
+    TLY_UNIT_CDNA2,
+    TLY_UNIT_CDNA3,
+} TlyMatrixArithmetic;
+
+/* acc + the sum of a[i] * b[i], for i below `depth`. Values are bits, zero-extended. TLY_F32 operands are tf32,
+ * unless the arithmetic is TLY_UNIT_FMA. The unit's blocks of products are taken in order of K. */
+uint64_t tly_matrix_unit_sum(TlyMatrixArithmetic unit, TlyElem a_elem, const uint64_t *a, TlyElem b_elem,
+                             const uint64_t *b, size_t depth, TlyElem acc_elem, uint64_t acc);

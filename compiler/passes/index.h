@@ -1,0 +1,22 @@
+/* Index analysis: what is known about the lanes of each integer, pointer and mask, along each axis. */
+#pragma once
+
+#include "compiler/ir/ir.h"
+
+/* Exponents of two. Each speaks of the aligned groups of lanes along one axis; a scalar uses entry 0. */
+typedef struct {
+    /* In each group of this size, every lane is one more than the last (for pointers, one element). */
+    uint8_t contiguity[TLY_MAX_RANK];
+    /* The first lane of each such group is a multiple of this (for pointers, in bytes). */
+    uint8_t divisibility[TLY_MAX_RANK];
+    /* In each group of this size, all lanes are equal. Known of values of any type. */
+    uint8_t constancy[TLY_MAX_RANK];
+} TlyIndexFacts;
+
+/* Facts by value id, for the module's only function. They trust hints, and are otherwise always true.
+ * The array lives in the module's arena. */
+const TlyIndexFacts *tly_analyze_indices(TlyModule *module, TlyError *error);
+
+/* The log2 of how many lanes along `axis` one aligned access can cover. `mask` may be NULL. */
+unsigned tly_log2_access_width(const TlyIndexFacts *facts, const TlyValue *pointers, const TlyValue *mask,
+                               unsigned axis);

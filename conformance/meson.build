@@ -1,0 +1,2 @@
+subdir('bounds')
+subdir('generate')

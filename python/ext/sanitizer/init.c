@@ -1,0 +1,3 @@
+#include "python/ext/ext.h"
+
+int tly_py_sanitizer_init(PyObject *Py_UNUSED(extension)) { return 0; }

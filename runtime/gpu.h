@@ -1,0 +1,64 @@
+/* What passes between the core and the GPU plug-in. Nothing here needs LLVM. */
+#pragma once
+
+#include "runtime/launch.h"
+
+typedef enum {
+    TLY_STAGE_TTIR,     /* the tile IR, optimized */
+    TLY_STAGE_TTGIR,    /* the same with layouts, shared memory and barriers */
+    TLY_STAGE_MLIR,     /* the program of one thread */
+    TLY_STAGE_LLIR,     /* optimized, with the math library linked in; the simulator runs this */
+    TLY_STAGE_ASSEMBLY, /* PTX or AMDGCN */
+    TLY_STAGE_COUNT
+} TlyStage;
+
+typedef struct {
+    const char *target; /* "sm_90", "gfx942" or the like */
+    uint32_t num_warps, num_stages, num_ctas;
+    uint32_t max_registers; /* 0: no limit of the user's */
+    uint32_t ptx_version;   /* 87 is PTX 8.7; 0: the least that the target needs */
+    uint32_t shared_limit;  /* bytes; 0: the target's */
+    bool fuse_floats, flush_in_library, line_info;
+    const char *const *libraries; /* paths of bitcode files; NULL ends the list */
+    unsigned stages;              /* bit per TlyStage: the texts to keep. Compiling stops after the last of them */
+} TlyGpuOptions;
+
+/* How the launcher fills one parameter of the compiled kernel. */
+typedef enum {
+    TLY_PARAM_ARGUMENT,         /* the low `size` bytes of args[argument].bits */
+    TLY_PARAM_DESCRIPTOR_FLAGS, /* an i32 of TLY_DESCRIPTOR_* bits, from args[argument] */
+    TLY_PARAM_TENSOR_MAP,       /* the 128 bytes that describe the descriptor args[argument] to the copy engine */
+    TLY_PARAM_GLOBAL_SCRATCH,   /* a pointer to scratch_bytes for each program; NULL if that is 0 */
+    TLY_PARAM_PROFILE_SCRATCH,  /* NULL; it is here because upstream's launchers pass it */
+} TlyParamKind;
+
+typedef struct {
+    TlyParamKind kind;
+    uint32_t argument, size;
+    /* For a tensor map. Its base is args[argument], which is followed by the extents and the strides. */
+    struct {
+        TlyElem elem;
+        uint32_t rank, box[TLY_MAX_DESCRIPTOR_RANK]; /* elements in one copy, outermost axis first */
+        uint32_t swizzle;                            /* 0, 32, 64 or 128 bytes */
+    } map;
+} TlyGpuParam;
+
+/* A compiled kernel. Zero-initialise it; free it with tly_arena_free(&program.arena). */
+typedef struct {
+    TlyArena arena;
+    const char *name; /* of the entry point */
+    uint32_t threads; /* in one block */
+    uint32_t cluster; /* blocks that are launched together along axis 0, or 1 */
+    uint32_t shared_bytes, scratch_bytes;
+    uint32_t param_count;
+    TlyGpuParam *params;
+    const char *stages[TLY_STAGE_COUNT];
+} TlyGpuProgram;
+
+/* The plug-in's entry points. Several threads may call them at once. */
+
+/* `module` is verified, and is the frontend's or the reader's. error->loc lives as long as `program` does. */
+bool tly_gpu_compile(const TlyModule *module, const TlyGpuOptions *options, TlyGpuProgram *program, TlyError *error);
+
+/* Makes the assembly from LLVM IR that a user has edited, and fills in only that stage. */
+bool tly_gpu_assemble(const char *llir, const TlyGpuOptions *options, TlyGpuProgram *program, TlyError *error);

@@ -18,9 +18,12 @@ core_deps = [dependency('sleef'), dependency('openmp'), dependency('threads'), c
 # Each folder adds its files. isa_sources are compiled once for each instruction set, with TLY_ISA naming it.
 core_sources = []
 isa_sources = []
+plugin_sources = []
 subdir('compiler/ir')
 subdir('compiler/frontend')
 subdir('compiler/passes')
+subdir('compiler/gpu')
+subdir('backends')
 subdir('interp')
 subdir('runtime')
 subdir('conformance')

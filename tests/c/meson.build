@@ -8,6 +8,11 @@ test_sources = files(
   'test_passes.c',
   'test_text.c',
 )
+subdir('bounds')
+subdir('checkers')
+subdir('cuda')
+subdir('gpu')
+subdir('sim')
 
 test('core', executable('core_tests', test_sources, include_directories: root, link_with: core,
   c_args: '-DTLY_TESTS_DIR="@0@"'.format(meson.project_source_root() / 'tests'),

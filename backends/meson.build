@@ -1,0 +1,4 @@
+subdir('cuda/codegen')
+subdir('cuda/driver')
+subdir('cuda/matrix')
+subdir('sim')

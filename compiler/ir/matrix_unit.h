@@ -13,6 +13,19 @@ typedef enum {
 } TlyMatrixArithmetic;
 
 /* acc + the sum of a[i] * b[i], for i below `depth`. Values are bits, zero-extended. TLY_F32 operands are tf32,
- * unless the arithmetic is TLY_UNIT_FMA. The unit's blocks of products are taken in order of K. */
+ * unless the arithmetic is TLY_UNIT_FMA. The unit's blocks of products are taken in order of K.
+ * Integers are signed and wrap, and they and f64 are a chain of FMAs on every unit. */
 uint64_t tly_matrix_unit_sum(TlyMatrixArithmetic unit, TlyElem a_elem, const uint64_t *a, TlyElem b_elem,
                              const uint64_t *b, size_t depth, TlyElem acc_elem, uint64_t acc);
+
+/* Each matrix is packed by rows: a is rows x depth, b is depth x columns, and acc is rows x columns. */
+typedef struct {
+    TlyMatrixArithmetic unit;
+    TlyElem a_elem, b_elem, acc_elem;
+    size_t rows, columns, depth;
+    const uint64_t *a, *b;
+    uint64_t *acc;
+} TlyMatrixProduct;
+
+/* The same sum for every element of acc, in place. On NVIDIA's units it does 16 rows in the time of one. */
+void tly_matrix_unit_multiply(const TlyMatrixProduct *product);

@@ -53,6 +53,41 @@ core = shared_library('tilery', core_sources, link_whole: isa_libraries, include
   c_args: cc.get_supported_arguments('-fno-tree-slp-vectorize'),
   dependencies: core_deps, link_args: cc.get_supported_link_arguments('-Wl,-Bsymbolic'), kwargs: core_install)
 
+# Meson's own LLVM and MLIR dependencies need a C++ compiler, so llvm-config is asked directly.
+llvm_config = find_program('llvm-config-22', 'llvm-config', version: ['>=22', '<23'], required: get_option('gpu'))
+has_gpu = llvm_config.found()
+if has_gpu
+  llvm_dirs = {}
+  foreach dir : ['includedir', 'libdir', 'bindir']
+    llvm_dirs += {dir: run_command(llvm_config, '--' + dir, check: true).stdout().strip()}
+  endforeach
+  fs = import('fs')
+  has_gpu = get_option('gpu').require(
+    fs.exists(llvm_dirs['libdir'] / 'libMLIRCAPIIR.a') and fs.exists(llvm_dirs['bindir'] / 'ld.lld'),
+    error_message: 'the GPU plug-in needs MLIR and lld beside LLVM 22').allowed()
+endif
+if has_gpu
+  if get_option('llvm_link') == 'static'
+    # lld takes what it needs from the archives, in any order.
+    llvm_libraries = run_command('sh', '-c', 'ls "$0"/libMLIR*.a "$0"/libLLVM*.a', llvm_dirs['libdir'],
+      check: true).stdout().strip().split('\n') + ['-lz', '-lzstd', '-Wl,--icf=all', '-Wl,--strip-all']
+  else
+    llvm_libraries = ['-L' + llvm_dirs['libdir'], '-Wl,-rpath,' + llvm_dirs['libdir'], '-lMLIR', '-lLLVM']
+    foreach part : ['IR', 'LLVM', 'SCF', 'Conversion', 'Target', 'RegisterEverything']
+      llvm_libraries += '-lMLIRCAPI' + part
+    endforeach
+  endif
+  llvm = declare_dependency(compile_args: ['-isystem', llvm_dirs['includedir']],
+    link_args: ['-B' + llvm_dirs['bindir'], '-fuse-ld=lld', '-Wl,--gc-sections', llvm_libraries, '-lstdc++'],
+    dependencies: [dependency('threads'), cc.find_library('m')])
+  if plugin_sources.length() > 0
+    plugin = shared_library('tilery_gpu', plugin_sources, include_directories: root, dependencies: llvm,
+      link_with: core, link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'backends/plugin.map',
+      link_depends: 'backends/plugin.map', install_rpath: '$ORIGIN', kwargs: core_install)
+  endif
+endif
+summary('GPU plug-in', has_gpu, bool_yn: true)
+
 if get_option('python')
   subdir('python')
 endif

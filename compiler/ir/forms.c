@@ -60,6 +60,7 @@ static Arity arity_of(TlyForm form) {
     case TLY_FORM_FOR: return (Arity){ANY, ANY, 1, .descriptors = ANYWHERE};
     case TLY_FORM_WHILE: return (Arity){ANY, ANY, 2, .descriptors = ANYWHERE};
     case TLY_FORM_CALL: return (Arity){ANY, ANY, .descriptors = ANYWHERE};
+    case TLY_FORM_MARK:
     case TLY_FORM_YIELD: return (Arity){ANY, 0, .descriptors = ANYWHERE};
     default: return (Arity){1, 1};
     }
@@ -427,6 +428,7 @@ const char *tly_form_fault(const TlyOp *op) {
     case TLY_FORM_DESCRIPTOR_SCATTER: return descriptor_fault(op, form);
     case TLY_FORM_ASSERT: return unless(in(op, 0).elem == TLY_I1, "needs an i1 condition");
     case TLY_FORM_ASSUME: return unless(is_scalar(in(op, 0), TLY_I1), "needs a scalar i1 condition");
+    case TLY_FORM_MARK:
     case TLY_FORM_BIND: return unless(op->attrs.text, "needs a name");
     case TLY_FORM_IF: return unless(if_is_typed(op), "needs a scalar i1, and two regions that yield its result types");
     case TLY_FORM_FOR:

@@ -58,6 +58,7 @@ typedef enum {
     TLY_FORM_ASSERT,             /* i1 ->; text */
     TLY_FORM_ASSUME,             /* i1 scalar -> */
     TLY_FORM_BIND,               /* x ->; text (the variable), unsigned_operands */
+    TLY_FORM_MARK,               /* xs... ->; text (what the user wrote), start (the debugger's number for it, or 0) */
     TLY_FORM_IF,                 /* i1 scalar -> Ts... Two regions: -> Ts... */
     TLY_FORM_FOR,                /* lower, upper, step, Ts... -> Ts... Region: index, Ts... -> Ts... Signed */
     TLY_FORM_WHILE, /* Ts... -> Us... Regions: Ts... -> condition(i1 scalar, Us...); Us... -> yield(Ts...) */

@@ -119,6 +119,7 @@ static const TlySyntax forms[] = {
     [TLY_FORM_ASSERT] = {"{0}, {text}{attrs} : {type0}"},
     [TLY_FORM_ASSUME] = {"{0}{attrs} : {type0}"},
     [TLY_FORM_BIND] = {"{0}, {text}{attrs} : {type0}", FIELDS({"isSigned", TLY_FIELD_SIGNS})},
+    [TLY_FORM_MARK] = {"{text}{attrs}{? : {rest0} : {types0}}", FIELDS(OPTIONAL("site", NUMBER, start))},
     [TLY_FORM_IF] = {NULL},
     [TLY_FORM_FOR] = {NULL, loop_fields},
     [TLY_FORM_WHILE] = {NULL, loop_fields},

@@ -52,7 +52,7 @@ static const TlyStorage *search_storages(Worker *worker, uint64_t address, uint6
     return entry;
 }
 
-static const TlyStorage *storage_holding(Program *program, int origin, uint64_t address, uint64_t size) {
+const TlyStorage *tly_program_storage(Program *program, int origin, uint64_t address, uint64_t size) {
     const TlyStorage *storage = own_storage(program, origin);
     if (!storage) storage = search_storages(program->worker, address, size);
     return storage && contains(storage, address, size) ? storage : NULL;
@@ -87,7 +87,7 @@ static void describe_fault(const Program *program, const TlyOp *op, int origin, 
 
 bool tly_check_lane(Program *program, const TlyOp *op, int origin, uint64_t *address, size_t size, bool writes,
                     size_t lane) {
-    const TlyStorage *storage = storage_holding(program, origin, *address, size);
+    const TlyStorage *storage = tly_program_storage(program, origin, *address, size);
     if (storage && !(writes && storage->read_only)) return true;
     Run *run = program->worker->run;
     bool tolerated = !writes && run->launch->lenient_reads;
@@ -106,13 +106,24 @@ bool tly_check_lane(Program *program, const TlyOp *op, int origin, uint64_t *add
 /* `low` and `high` are the least and greatest address of a lane. */
 static bool accept_range(Program *program, Access *access, int64_t low, int64_t high) {
     uint64_t span = (uint64_t)high - (uint64_t)low + tly_elem_size(access->elem);
-    const TlyStorage *storage = low > 0 ? storage_holding(program, access->pointer.origin, (uint64_t)low, span) : NULL;
+    const TlyStorage *storage =
+        low > 0 ? tly_program_storage(program, access->pointer.origin, (uint64_t)low, span) : NULL;
     access->low = (uint64_t)low;
     access->high = access->low + span;
     return storage && !(access->writes && storage->read_only);
 }
 
-static bool box_is_inside(Program *program, Access *access) {
+bool tly_access_of(Program *program, const Instr *instr, Access *access) {
+    const TlyOp *op = instr->op;
+    if (op->operands[0]->type.is_descriptor) return tly_descriptor_block_access(program, instr, access);
+    const Tile *mask =
+        op->code == TLY_OP_ATOMIC_CAS ? NULL : optional_operand(program, instr, op->code == TLY_OP_LOAD ? 1 : 2);
+    return tly_access_init(access, instr, operand(program, instr, 0), mask);
+}
+
+bool tly_box_is_inside(Program *program, Access *access) {
+    /* A masked-off lane may hold any address, which must not send the host looking for a storage. */
+    if (access->mask.buffer && !own_storage(program, access->pointer.origin)) return false;
     const Tile *pointer = &access->pointer;
     int64_t low = 0, high = 0, base = (int64_t)pointer->base;
     if (pointer->buffer) program->isa->range(pointer->buffer->data, NULL, lanes_in(pointer->varies), 8, &low, &high);
@@ -142,9 +153,7 @@ bool tly_access_lanes(Program *program, Access *access, const uint64_t **address
 }
 
 bool tly_check_access(Program *program, Access *access) {
-    /* A masked-off lane may hold any address, which must not send the host looking for a storage. */
-    bool may_be_wild = access->mask.buffer && !own_storage(program, access->pointer.origin);
-    if (!may_be_wild && box_is_inside(program, access)) return true;
+    if (tly_box_is_inside(program, access)) return true;
     const uint64_t *addresses;
     const uint8_t *live;
     size_t lanes = shape_lanes(access->shape), size = tly_elem_size(access->elem);

@@ -18,6 +18,13 @@ typedef struct {
 /* A NULL mask is true. False if no lane is live. */
 bool tly_access_init(Access *access, const Instr *instr, const Tile *pointer, const Tile *mask);
 
+/* The access that an instruction makes. False if no lane is live, or the program failed. */
+bool tly_access_of(Program *program, const Instr *instr, Access *access);
+bool tly_descriptor_block_access(Program *program, const Instr *instr, Access *access);
+
+/* True if the extremes of its symbolic form show it to be inside its storage. They are then `low` and `high`. */
+bool tly_box_is_inside(Program *program, Access *access);
+
 /* Fails the program unless every live lane is inside its storage. */
 bool tly_check_access(Program *program, Access *access);
 

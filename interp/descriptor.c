@@ -75,32 +75,46 @@ static bool round_to_tf32(Program *program, Tile *tile, const Shape *shape) {
     return true;
 }
 
-HANDLER(descriptor_access) {
+static const Descriptor *descriptor_in(const Tile *tile) {
     static const Descriptor of_nothing; /* what a poison descriptor describes */
-    const TlyOp *op = instr->op;
+    return tile->buffer ? (const Descriptor *)tile->buffer->data : &of_nothing;
+}
+
+static bool goes_by_rows(const TlyOp *op) {
+    return op->code == TLY_OP_DESCRIPTOR_GATHER || op->code == TLY_OP_DESCRIPTOR_SCATTER;
+}
+
+bool tly_descriptor_block_access(Program *program, const Instr *instr, Access *access) {
     const Tile *source = operand(program, instr, 0);
-    TlyType type = op->operands[0]->type;
-    Block block = {source->buffer ? (const Descriptor *)source->buffer->data : &of_nothing,
-                   tly_elem_size(type.elem),
-                   {source->base, .origin = source->origin, .form = AFFINE}};
+    TlyType type = instr->op->operands[0]->type;
+    Block block = {
+        descriptor_in(source), tly_elem_size(type.elem), {source->base, .origin = source->origin, .form = AFFINE}};
     set_box(&block.mask, NULL, &instr->shape);
-    bool by_rows = op->code == TLY_OP_DESCRIPTOR_GATHER || op->code == TLY_OP_DESCRIPTOR_SCATTER;
+    bool by_rows = goes_by_rows(instr->op);
     if (by_rows && !add_chosen_rows(program, instr, &block)) return false;
     unsigned first_offset = by_rows ? 1 : instr->in_count - type.rank;
     for (unsigned axis = by_rows; axis < type.rank; axis++)
         add_axis(&block, axis, (int32_t)operand(program, instr, first_offset + axis)->base, tly_extent(type, axis));
+    tly_access_init(access, instr, &block.pointer, &block.mask);
+    return !block.is_outside;
+}
 
+HANDLER(descriptor_access) {
+    const TlyOp *op = instr->op;
     Access access;
-    tly_access_init(&access, instr, &block.pointer, &block.mask);
+    bool is_live = tly_descriptor_block_access(program, instr, &access);
+    if (program->state == FAILED) return false;
     if (op->result_count) {
-        bool with_nan = block.descriptor->pad_with_nan && tly_elem_is_float(type.elem);
-        Tile result = uniform(with_nan ? tly_float_encode(type.elem, NAN, TLY_ROUND_NEAREST_EVEN) : 0);
-        if (!block.is_outside && !tly_load(program, &access, &result, &result)) return false;
-        bool rounds = block.descriptor->round_to_tf32 && type.elem == TLY_F32;
+        const Descriptor *descriptor = descriptor_in(operand(program, instr, 0));
+        TlyElem elem = instr->elem;
+        bool with_nan = descriptor->pad_with_nan && tly_elem_is_float(elem);
+        Tile result = uniform(with_nan ? tly_float_encode(elem, NAN, TLY_ROUND_NEAREST_EVEN) : 0);
+        if (is_live && !tly_load(program, &access, &result, &result)) return false;
+        bool rounds = descriptor->round_to_tf32 && elem == TLY_F32;
         return (!rounds || round_to_tf32(program, &result, &instr->shape)) && set_result(program, instr, &result);
     }
-    if (block.is_outside) return true;
-    const Tile *values = operand(program, instr, by_rows ? 3 : 1);
+    if (!is_live) return true;
+    const Tile *values = operand(program, instr, goes_by_rows(op) ? 3 : 1);
     return op->code == TLY_OP_DESCRIPTOR_REDUCE ? tly_atomic(program, &access, &instr->lanewise, values, NULL, NULL)
                                                 : tly_store(program, &access, values);
 }

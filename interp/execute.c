@@ -33,6 +33,8 @@ bool tly_program_fail(Program *program, TlyErrorKind kind, const TlyOp *op, cons
     tly_vfail(run->error, kind, op ? op->loc : NULL, format, args);
     va_end(args);
     pthread_mutex_unlock(&run->mutex);
+    bool is_fault = kind != TLY_ERROR_INTERRUPTED && kind != TLY_ERROR_MEMORY;
+    if (is_fault && op && run->launch->observer) tly_program_announce_fault(program, op, run->error->message);
     atomic_store(&run->stopping, true);
     program->state = FAILED;
     return false;
@@ -99,15 +101,16 @@ HANDLER(for_next) {
 /* Its operands are the carried values. If they stand still while it reads memory, it waits for another program. */
 HANDLER(while_next) {
     if (!loop_again(program, instr)) return false;
-    if (!instr->jump.reads || program->region_depth) return true;
+    if (!(instr->jump.reads || program->must_yield) || program->region_depth) return true;
     uint64_t state = (uintptr_t)instr;
     for (uint32_t i = 0; i < instr->in_count; i++)
         state = state * 0x9e3779b97f4a7c15 + operand(program, instr, i)->base;
     program->idle_spins = state == program->spin_state ? program->idle_spins + 1 : 0;
     program->spin_state = state;
     program->spins += instr->jump.polls;
-    if (program->idle_spins < IDLE_SPINS && program->spins < BUSY_SPINS) return true;
+    if (program->idle_spins < IDLE_SPINS && program->spins < BUSY_SPINS && !program->must_yield) return true;
     program->idle_spins = program->spins = 0;
+    program->must_yield = false;
     tly_return_borrowed(program->worker, 0, UINT64_MAX);
     if (tly_notify(program, TLY_PROGRAM_YIELDS, instr->op)) program->state = YIELDED;
     return false;

@@ -25,7 +25,7 @@ typedef struct {
     uint32_t next_op, region_depth;
     size_t setup_lanes;
     uint64_t cost, cost_at_poll;
-    bool observed, on_vectors;
+    bool observed, skips_regions, on_vectors;
 } Planner;
 
 typedef struct {
@@ -115,13 +115,15 @@ static Slots dying(Planner *planner, uint32_t number, Moment moment, const TlyBl
 }
 
 static void emit_move(Planner *planner, Slots from, Slots to, Slots dead) {
-    if (from.count || dead.count) set_dead(at(planner, emit(planner, tly_run_move, NULL, from, to)), dead);
+    Handler move = planner->observed ? tly_run_move_with_shadows : tly_run_move;
+    if (from.count || dead.count) set_dead(at(planner, emit(planner, move, NULL, from, to)), dead);
 }
 
 static void emit_release(Planner *planner, Slots dead) { emit_move(planner, (Slots){0}, (Slots){0}, dead); }
 
-static void emit_event(Planner *planner, const TlyOp *op, TlyEvent event) {
-    if (planner->observed) at(planner, emit(planner, tly_run_observe, op, (Slots){0}, (Slots){0}))->event = event;
+static void emit_event(Planner *planner, const TlyOp *op, TlyEvent event, uint32_t subject) {
+    if (!planner->observed) return;
+    at(planner, emit(planner, tly_run_observe, op, (Slots){0}, (Slots){0}))->notice = (Notice){event, subject};
 }
 
 static Slots operand_slots(Planner *planner, const TlyOp *op, uint32_t first) {
@@ -142,7 +144,7 @@ static void plan_op(Planner *planner, const TlyOp *op);
 static uint32_t plan_ops(Planner *planner, const TlyBlock *block) {
     for (const TlyOp *op = block->first; op != block->last && !planner->error->kind; op = op->next)
         plan_op(planner, op);
-    emit_event(planner, block->last, TLY_BEFORE_OP);
+    emit_event(planner, block->last, TLY_BEFORE_OP, NO_SLOT);
     return planner->next_op++;
 }
 
@@ -239,7 +241,8 @@ static void plan_while(Planner *planner, const TlyOp *op, uint32_t number) {
 }
 
 static void plan_region(Planner *planner, uint32_t owner, const TlyBlock *block) {
-    bool was_on_vectors = planner->on_vectors;
+    bool was_on_vectors = planner->on_vectors, was_observed = planner->observed;
+    if (planner->skips_regions && !tly_op_effects(block->parent)) planner->observed = false;
     planner->on_vectors = !planner->observed && tly_takes_vectors(block);
     planner->region_depth++;
     Slots results = spare_slots(planner, block->last->operand_count);
@@ -254,6 +257,7 @@ static void plan_region(Planner *planner, uint32_t owner, const TlyBlock *block)
     region->takes_vectors = planner->on_vectors;
     planner->region_depth--;
     planner->on_vectors = was_on_vectors;
+    planner->observed = was_observed;
 }
 
 static uint32_t variable_of(Planner *planner, const TlyOp *bind) {
@@ -282,7 +286,7 @@ static uint32_t plan_plain_op(Planner *planner, const TlyOp *op, uint32_t number
     Slots in = operand_slots(planner, op, 0), out = result_slots(planner, op);
     Instr instr = {NULL, in.slots, out.slots, .in_count = in.count, .out_count = out.count, .op = op};
     if (!tly_select_instr(planner->plan, &instr, planner->on_vectors, planner->error)) return NO_SLOT;
-    if (op->code == TLY_OP_BIND && planner->observed) {
+    if (op->code == TLY_OP_BIND && planner->observed && !tly_marks_hint(op)) {
         instr.run = tly_run_bind;
         instr.variable = variable_of(planner, op);
     }
@@ -307,15 +311,16 @@ static uint32_t plan_plain_op(Planner *planner, const TlyOp *op, uint32_t number
 }
 
 static void plan_op(Planner *planner, const TlyOp *op) {
-    uint32_t number = planner->next_op++, index = NO_SLOT;
-    emit_event(planner, op, TLY_BEFORE_OP);
+    uint32_t number = planner->next_op++, index = NO_SLOT, announcement = planner->body.count;
+    emit_event(planner, op, TLY_BEFORE_OP, NO_SLOT);
     switch (op->code) {
     case TLY_OP_IF: (planner->on_vectors ? plan_if_as_selects : plan_if)(planner, op); break;
     case TLY_OP_FOR: plan_for(planner, op, number); break;
     case TLY_OP_WHILE: plan_while(planner, op, number); break;
     default: index = plan_plain_op(planner, op, number);
     }
-    emit_event(planner, op, TLY_AFTER_OP);
+    if (planner->observed) at(planner, announcement)->notice.subject = index;
+    emit_event(planner, op, TLY_AFTER_OP, index);
     Slots dead =
         dying(planner, number, op->code == TLY_OP_FOR || op->code == TLY_OP_WHILE ? DYING_ON_EXIT : ALL_DYING, NULL);
     if (index == NO_SLOT || planner->observed)
@@ -356,8 +361,11 @@ static bool plan_function(Planner *planner) {
     return !planner->error->kind;
 }
 
-Plan *tly_plan_create(const TlyFunc *func, const Isa *isa, bool observed, TlyError *error) {
-    Planner planner = {.plan = calloc(1, sizeof(Plan)), .error = error, .observed = observed};
+Plan *tly_plan_create(const TlyFunc *func, const Isa *isa, Watch watch, TlyError *error) {
+    Planner planner = {.plan = calloc(1, sizeof(Plan)),
+                       .error = error,
+                       .observed = watch != UNOBSERVED,
+                       .skips_regions = watch == OBSERVED_OUTSIDE_REGIONS};
     if (!planner.plan) {
         tly_fail_memory(error);
         return NULL;

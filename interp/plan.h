@@ -43,6 +43,11 @@ typedef struct {
     bool reads, polls; /* a `while` that reads memory; one that expects others to change it */
 } Jump;
 
+typedef struct {
+    TlyEvent event;
+    uint32_t subject; /* the op's own instruction, or NO_SLOT */
+} Notice;
+
 struct Instr {
     Handler run;
     uint32_t *in, *out;
@@ -62,7 +67,7 @@ struct Instr {
         Remap remap;
         Region region;
         Jump jump;
-        TlyEvent event;
+        Notice notice;
         TlyExternFn extern_fn;
         const TlyPtx *ptx;
         uint32_t variable;
@@ -96,11 +101,10 @@ typedef struct {
     bool may_wait; /* on other programs */
 } Plan;
 
-Plan *tly_plan_create(const TlyFunc *func, const Isa *isa, bool observed, TlyError *error);
+typedef enum { UNOBSERVED, OBSERVED, OBSERVED_OUTSIDE_REGIONS, WATCH_COUNT } Watch;
+
+Plan *tly_plan_create(const TlyFunc *func, const Isa *isa, Watch watch, TlyError *error);
 void tly_plan_destroy(Plan *plan);
 
 /* The type of its first result, or else of what it stores or looks at. */
 TlyType tly_main_type(const TlyOp *op);
-
-/* True if two chains of calls are the same. */
-bool tly_same_call(const TlyLoc *a, const TlyLoc *b);

@@ -17,6 +17,8 @@ typedef struct {
     pthread_mutex_t mutex; /* guards the error and the host's print */
     TlyError *error;
     uint64_t failed_program;
+    uint32_t shadow_size;
+    uint64_t shuffle_seed;
 } Run;
 
 typedef struct {
@@ -51,6 +53,11 @@ typedef struct {
 
 typedef enum { RUNNING, FINISHED, YIELDED, FAILED } State;
 
+typedef struct {
+    Buffer *buffer;  /* or NULL */
+    bool is_uniform; /* it holds one entry, for all the lanes */
+} Shadow;
+
 struct TlyProgram {
     Worker *worker;
     const Isa *isa;
@@ -61,7 +68,14 @@ struct TlyProgram {
     uint32_t region_depth; /* inside a region it cannot yield */
     uint32_t spins, idle_spins;
     uint64_t spin_state;
-    const TlyOp **bindings; /* by variable, when observed */
+    /* For observers */
+    const TlyOp **bindings; /* by variable */
+    Shadow *shadows;        /* by slot, or NULL */
+    const Instr *subject;   /* of the event being sent, if its op has an instruction */
+    const char *fault;
+    void *data;
+    bool must_yield;
+
     Program *next;
     Tile slots[];
 };

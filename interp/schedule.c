@@ -13,8 +13,8 @@
 
 enum {
     MAX_THREADS = 256,
-    MAX_WAITING = 1 << 16,     /* programs set aside on one thread */
-    WORK_PER_THREAD = 1 << 16, /* lanes; less does not repay waking a thread */
+    SHUFFLED_WAITERS = 1 << 10, /* programs that may wait on each other are shuffled within runs this long */
+    WORK_PER_THREAD = 1 << 16,  /* lanes; less does not repay waking a thread */
     WORK_PER_CLAIM = 1 << 14,
     LEAST_STALL_NS = 1000 * 1000,
     BACKOFF_NS = 20 * 1000 * 1000,
@@ -49,6 +49,7 @@ static void destroy_programs(Program *program) {
     for (Program *next; program; program = next) {
         next = program->next;
         for (uint32_t slot = 0; slot < program->worker->run->plan->slot_count; slot++) clear_slot(program, slot);
+        tly_drop_shadows(program);
         free(program);
     }
 }
@@ -82,8 +83,9 @@ static void fail_for_memory(Run *run) {
 /* A program's state with the setup done, ready for any number of program ids. */
 static Program *create_program(Worker *worker) {
     const Plan *plan = worker->run->plan;
-    Program *program =
-        calloc(1, sizeof *program + plan->slot_count * sizeof(Tile) + plan->variable_count * sizeof(TlyOp *));
+    size_t shadow_count = worker->run->shadow_size ? plan->slot_count : 0;
+    Program *program = calloc(1, sizeof *program + plan->slot_count * sizeof(Tile) +
+                                     plan->variable_count * sizeof(TlyOp *) + shadow_count * sizeof(Shadow));
     if (!program) {
         fail_for_memory(worker->run);
         return NULL;
@@ -93,6 +95,7 @@ static Program *create_program(Worker *worker) {
     program->instrs = plan->instrs;
     program->pc = plan->instrs + plan->setup;
     program->bindings = (const TlyOp **)(program->slots + plan->slot_count);
+    if (shadow_count) program->shadows = (Shadow *)(program->bindings + plan->variable_count);
     if (pass_arguments(program)) tly_execute(program);
     release_temporaries(worker, NULL);
     if (program->state == FINISHED) return program;
@@ -115,8 +118,9 @@ static bool claim(Thread *thread, uint64_t *index) {
 
 /* Runs a program until it ends or yields, and files it. True if it ended. */
 static bool resume(Thread *thread, Program *program) {
+    bool has_waited = program->state == YIELDED;
     program->state = RUNNING;
-    tly_execute(program);
+    if (!has_waited || tly_notify(program, TLY_PROGRAM_RESUMES, NULL)) tly_execute(program);
     const Plan *plan = thread->worker.run->plan;
     if (program->state == FINISHED && thread->worker.run->launch->observer) tly_notify(program, TLY_PROGRAM_ENDS, NULL);
     if (program->state == FINISHED && plan->may_wait) atomic_fetch_add(&thread->schedule->finished, 1);
@@ -125,6 +129,28 @@ static bool resume(Thread *thread, Program *program) {
     program->next = *list;
     *list = program;
     return program->state != YIELDED;
+}
+
+/* A permutation of [0, count): rounds that each permute the enclosing power of two, until one lands inside. */
+static uint64_t permute(uint64_t index, uint64_t count, uint64_t seed) {
+    if (count < 2) return index;
+    unsigned bits = 64 - __builtin_clzll(count - 1);
+    do {
+        uint64_t key = seed;
+        for (unsigned round = 0; round < 4; round++) {
+            key = (key ^ key >> 29) * 0xbf58476d1ce4e5b9 + 0x9e3779b97f4a7c15;
+            index = tly_low_bits(index * (key >> 7 | 1) + (key >> 33), bits);
+            index ^= index >> (bits + 1) / 2;
+        }
+    } while (index >= count);
+    return index;
+}
+
+static uint64_t shuffled(const Run *run, uint64_t index) {
+    const uint32_t *grid = run->launch->grid;
+    uint64_t programs = (uint64_t)grid[0] * grid[1] * grid[2];
+    uint64_t length = run->plan->may_wait ? SHUFFLED_WAITERS : programs, first = index - index % length;
+    return first + permute(index - first, TLY_MIN(length, programs - first), run->shuffle_seed);
 }
 
 static bool start_next(Thread *thread) {
@@ -136,6 +162,7 @@ static bool start_next(Thread *thread) {
     Program *program = thread->spare ? thread->spare : create_program(&thread->worker);
     if (!program) return false;
     thread->spare = program->next;
+    if (run->shuffle_seed) index = shuffled(run, index);
     const uint32_t *grid = run->launch->grid;
     uint64_t plane = index < grid[0] ? 0 : index / grid[0]; // NOLINT(clang-analyzer-core.DivideZero): it has programs
     program->id[0] = (uint32_t)(index - plane * grid[0]);
@@ -146,6 +173,7 @@ static bool start_next(Thread *thread) {
     program->spins = program->idle_spins = 0;
     if (run->launch->observer) {
         memset((void *)program->bindings, 0, run->plan->variable_count * sizeof(TlyOp *));
+        program->data = NULL;
         if (!tly_notify(program, TLY_PROGRAM_BEGINS, NULL)) {
             program->next = NULL;
             destroy_programs(program);
@@ -184,7 +212,7 @@ static void outwait(Thread *thread) {
         is_stuck = !progressed;
         if (progressed) continue;
         /* Doubling keeps the retries linear where a barrier needs the whole grid to be running. */
-        size_t wanted = TLY_MIN(2 * thread->waiting_count, MAX_WAITING);
+        size_t wanted = TLY_MIN(2 * thread->waiting_count, TLY_MAX_WAITING);
         bool all_stuck = atomic_load(&schedule->stuck) >= atomic_load(&schedule->busy), started = false;
         while (all_stuck && thread->waiting_count < wanted && finished == atomic_load(&schedule->finished) &&
                start_next(thread))
@@ -257,6 +285,10 @@ bool tly_schedule(const Plan *plan, const TlyLaunch *launch, TlyError *error) {
     schedule.run.launch = launch;
     schedule.run.error = error;
     schedule.run.failed_program = UINT64_MAX;
+    for (const TlyObserver *observer = launch->observer; observer; observer = observer->next) {
+        schedule.run.shadow_size |= observer->shadow_size;
+        schedule.run.shuffle_seed |= observer->shuffle_seed;
+    }
     pthread_mutex_init(&schedule.run.mutex, NULL);
     schedule.share_count = plan->may_wait ? 1 : threads;
     schedule.claim = plan->may_wait ? 1 : TLY_MAX(1, TLY_MIN(WORK_PER_CLAIM / plan->cost, programs / threads / 4));

@@ -112,6 +112,13 @@ HANDLER(split) {
     return true;
 }
 
+GatherAxis tly_gather_axis(const TlyOp *op) {
+    TlyType source = op->operands[0]->type;
+    GatherAxis axis = {0, source.log2_shape[op->attrs.axis], op->operands[1]->type.log2_shape[op->attrs.axis]};
+    for (unsigned later = op->attrs.axis + 1; later < source.rank; later++) axis.inner += source.log2_shape[later];
+    return axis;
+}
+
 HANDLER(gather) {
     TlyType source_type = instr->op->operands[0]->type, index_type = instr->op->operands[1]->type;
     Tile source = *operand(program, instr, 0), indices = *operand(program, instr, 1);
@@ -120,13 +127,10 @@ HANDLER(gather) {
     const char *picks = values ? tly_all_lanes(program, &indices, &instr->shape, index_type.elem) : NULL;
     Buffer *buffer = picks ? new_buffer(program, shape_lanes(&instr->shape) * size) : NULL;
     if (!buffer) return false;
-    unsigned axis = instr->op->attrs.axis, inner = 0;
-    for (unsigned later = axis + 1; later < source_type.rank; later++) inner += source_type.log2_shape[later];
-    unsigned log2_from = source_type.log2_shape[axis], log2_to = index_type.log2_shape[axis];
-    for (size_t lane = 0; lane < shape_lanes(&instr->shape); lane++) {
-        uint64_t pick = read_lane(picks, lane, index_size);
-        size_t from = ((lane >> (inner + log2_to) << log2_from) + pick) << inner | (lane & bit_run(0, inner));
-        write_lane(buffer->data, lane, size, pick >> log2_from ? 0 : read_lane(values, from, size));
+    GatherAxis axis = tly_gather_axis(instr->op);
+    for (size_t lane = 0, from; lane < shape_lanes(&instr->shape); lane++) {
+        bool in_range = gathered_lane(axis, lane, read_lane(picks, lane, index_size), &from);
+        write_lane(buffer->data, lane, size, in_range ? read_lane(values, from, size) : 0);
     }
     Tile result;
     set_plain(&result, buffer, shape_bits(&instr->shape), size);

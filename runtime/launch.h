@@ -42,6 +42,7 @@ typedef struct {
     const char *isa;    /* "avx512", "avx2" or "portable"; NULL: the best that the machine runs */
     bool lenient_reads; /* a read outside its storage warns once and yields zeros */
     bool unoptimized;   /* run the frontend's IR, only inlined; an observer implies it */
+    bool dense;         /* expand every tile to all its lanes, so that no symbolic shortcut is taken */
     TlyHost host;
     const TlyObserver *observer; /* or NULL */
 } TlyLaunch;

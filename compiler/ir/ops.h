@@ -142,6 +142,7 @@ typedef struct {
     TlyPrecision precision;
     uint32_t max_imprecise_acc;
     bool propagate_nan, pure, allow_reorder, reverse, pad_with_nan, hex;
+    bool must_not_wrap; /* a signed sum, difference or product, for the sanitizer alone: not printed or compared */
     uint8_t order[TLY_MAX_RANK];
     uint64_t unsigned_operands; /* bit i: show operand i as unsigned */
     const char *text, *constraints;

@@ -208,7 +208,8 @@ TlyTerm tly_binary(TlyRules *rules, TlyBinary op, TlyTerm x, TlyTerm y) {
     if (rule->flags & OVERFLOWS) check_overflow(rules, op, pair[0], pair[1]);
     bool is_unsigned = shifts && !x.is_literal ? x.type.is_unsigned : type.is_unsigned;
     unsigned code = tly_is_float(pair[0]) ? rule->on_float : is_unsigned ? rule->on_unsigned : rule->on_signed;
-    if (!(rule->flags & COMPARES)) return emit_lanewise(rules, code, NULL, (TlyTerms){pair, 2});
+    TlyAttrs attrs = {.must_not_wrap = rule->flags & OVERFLOWS && tly_is_int(pair[0]) && !is_unsigned};
+    if (!(rule->flags & COMPARES)) return emit_lanewise(rules, code, &attrs, (TlyTerms){pair, 2});
     return emit_lanewise(rules, tly_is_float(pair[0]) ? TLY_OP_CMPF : TLY_OP_CMPI, &(TlyAttrs){.predicate = code},
                          (TlyTerms){pair, 2});
 }

@@ -51,6 +51,9 @@ void tly_hint(TlyRules *rules, const char *name, TlyTerm x, const TlyInts *value
     uint32_t *fields[] = {hints->divisibility, hints->contiguity, hints->constancy};
     for (uint32_t axis = 0; axis < values->count; axis++)
         fields[kind][axis] = values->at[axis] > 0 && values->at[axis] <= UINT32_MAX ? (uint32_t)values->at[axis] : 0;
+    /* Tells the sanitizer where the promise was made. */
+    static const char *const marks[] = {"tl.multiple_of", "tl.max_contiguous", "tl.max_constancy"};
+    tly_emit_effect(rules, TLY_OP_BIND, &(TlyAttrs){.text = marks[kind]}, TLY_OPERANDS(x.value));
 }
 
 void tly_bind(TlyRules *rules, const char *name, TlyTerm x) {

@@ -41,15 +41,11 @@ static inline uint32_t operand_bits(TlyElem elem) { return elem == TLY_F32 ? TLY
 
 /* NVIDIA */
 
-typedef struct {
-    unsigned block, fraction_bits, result_bits;
-    int least_exponent;
-} Fusion;
-
-static Fusion fusion_of(TlyMatrixArithmetic unit, TlyElem elem, TlyElem acc_elem) {
+TlyBlockRule tly_matrix_unit_rule(TlyMatrixArithmetic unit, TlyElem elem, TlyElem acc_elem) {
     unsigned newer = unit != TLY_UNIT_AMPERE, block = (16 << newer) / tly_elem_size(elem);
     int least = (acc_elem == TLY_F16 ? -20 : -132) - (int)newer;
-    return tly_elem_is_fp8(elem) ? (Fusion){block, 13, 13, least} : (Fusion){block, 24 + newer, F32_MANTISSA, least};
+    return tly_elem_is_fp8(elem) ? (TlyBlockRule){block, 13, 13, least}
+                                 : (TlyBlockRule){block, 24 + newer, F32_MANTISSA, least};
 }
 
 typedef struct {
@@ -73,20 +69,20 @@ static inline int32_t aligned(float significand, int32_t shift) {
     return (int32_t)(significand * tly_from_bitsf((uint32_t)(TLY_MAX(shift, -8) + F32_BIAS) << F32_MANTISSA));
 }
 
-static uint32_t round_sum(Fusion fusion, TlyElem acc_elem, double sum) {
+static uint32_t round_sum(TlyBlockRule rule, TlyElem acc_elem, double sum) {
     if (acc_elem == TLY_F32 && isfinite(sum) && fabs(sum) >= 0x1p128) sum = copysign(INFINITY, sum);
     TlyRounding rounding = acc_elem == TLY_F32 ? TLY_ROUND_TOWARD_ZERO : TLY_ROUND_NEAREST_EVEN;
     uint32_t bits = (uint32_t)tly_float_encode(acc_elem, sum, rounding);
-    if (acc_elem == TLY_F32 && !isnan(sum)) bits &= UINT32_MAX << (F32_MANTISSA - fusion.result_bits);
+    if (acc_elem == TLY_F32 && !isnan(sum)) bits &= UINT32_MAX << (F32_MANTISSA - rule.result_bits);
     return tly_low_bits(bits, tly_elem_bits(acc_elem) - 1) ? bits : 0;
 }
 
 /* One block, for a column of results. `a` has ROWS factors for each k; `b` has `step`, from `column` on. */
-static inline void fuse_column(Fusion fusion, const Factors *a, const Factors *b, size_t column, size_t step,
+static inline void fuse_column(TlyBlockRule rule, const Factors *a, const Factors *b, size_t column, size_t step,
                                size_t depth, TlyElem acc_elem, uint32_t *restrict acc) {
     TlyFloatFormat format = tly_float_formats[acc_elem];
     unsigned sign_bit = tly_elem_bits(acc_elem) - 1;
-    int32_t top[ROWS], exponents[ROWS], sums[ROWS] = {0}, width = (int32_t)fusion.fraction_bits, unusual = 0;
+    int32_t top[ROWS], exponents[ROWS], sums[ROWS] = {0}, width = (int32_t)rule.fraction_bits, unusual = 0;
     float significands[ROWS];
     double totals[ROWS];
 #pragma omp simd
@@ -94,7 +90,7 @@ static inline void fuse_column(Fusion fusion, const Factors *a, const Factors *b
         Factor factor = split(format, sign_bit, acc[row]);
         significands[row] = factor.significand;
         exponents[row] = factor.exponent;
-        top[row] = TLY_MAX(factor.exponent, fusion.least_exponent);
+        top[row] = TLY_MAX(factor.exponent, rule.least_exponent);
     }
     for (size_t k = 0; k < depth; k++) {
         int32_t exponent = b->exponents[k * step + column];
@@ -112,7 +108,7 @@ static inline void fuse_column(Fusion fusion, const Factors *a, const Factors *b
                 (int32_t)((uint32_t)sums[row] + (uint32_t)aligned(a->significands[k * ROWS + row] * significand,
                                                                   a->exponents[k * ROWS + row] + exponent - top[row]));
     }
-    uint64_t kept = UINT64_MAX << (F64_MANTISSA - fusion.result_bits);
+    uint64_t kept = UINT64_MAX << (F64_MANTISSA - rule.result_bits);
 #pragma omp simd reduction(| : unusual)
     for (size_t row = 0; row < ROWS; row++) {
         double units = (double)sums[row] + (double)aligned(significands[row], exponents[row] + width - top[row]);
@@ -128,12 +124,12 @@ static inline void fuse_column(Fusion fusion, const Factors *a, const Factors *b
             for (size_t k = 0; k < depth; k++)
                 totals[row] += a->significands[k * ROWS + row] * b->significands[k * step + column];
         }
-        acc[row] = round_sum(fusion, acc_elem, totals[row]);
+        acc[row] = round_sum(rule, acc_elem, totals[row]);
     }
 }
 
 TLY_CLONED static void fuse_panel(const TlyMatrixProduct *product, size_t first_row, size_t first_column) {
-    Fusion fusion = fusion_of(product->unit, product->a_elem, product->acc_elem);
+    TlyBlockRule rule = tly_matrix_unit_rule(product->unit, product->a_elem, product->acc_elem);
     size_t rows = TLY_MIN(product->rows - first_row, ROWS), columns = TLY_MIN(product->columns - first_column, COLUMNS);
     size_t a_step = product->depth, b_step = product->columns;
     uint64_t *results = product->acc + first_row * b_step + first_column;
@@ -141,8 +137,8 @@ TLY_CLONED static void fuse_panel(const TlyMatrixProduct *product, size_t first_
     Factors a, b;
     for (size_t column = 0; column < columns; column++)
         for (size_t row = 0; row < ROWS; row++) acc[column][row] = row < rows ? results[row * b_step + column] : 0;
-    for (size_t first = 0; first < product->depth; first += fusion.block) {
-        size_t depth = TLY_MIN(product->depth - first, fusion.block);
+    for (size_t first = 0; first < product->depth; first += rule.block) {
+        size_t depth = TLY_MIN(product->depth - first, rule.block);
         const uint64_t *left = product->a + first_row * a_step + first;
         const uint64_t *right = product->b + first * b_step + first_column;
         if (rows < ROWS) memset(bits, 0, depth * ROWS * sizeof *bits);
@@ -153,7 +149,7 @@ TLY_CLONED static void fuse_panel(const TlyMatrixProduct *product, size_t first_
             for (size_t column = 0; column < columns; column++) bits[k * columns + column] = right[k * b_step + column];
         split_all(product->b_elem, bits, depth * columns, &b);
         for (size_t column = 0; column < columns; column++)
-            fuse_column(fusion, &a, &b, column, columns, depth, product->acc_elem, acc[column]);
+            fuse_column(rule, &a, &b, column, columns, depth, product->acc_elem, acc[column]);
     }
     for (size_t row = 0; row < rows; row++)
         for (size_t column = 0; column < columns; column++) results[row * b_step + column] = acc[column][row];

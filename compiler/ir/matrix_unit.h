@@ -12,6 +12,17 @@ typedef enum {
     TLY_UNIT_CDNA3,
 } TlyMatrixArithmetic;
 
+/* How one of NVIDIA's units adds a block of products. fp8 on TLY_UNIT_HOPPER_MMA follows no such rule: it is widened
+ * to fp16. */
+typedef struct {
+    unsigned block;         /* products */
+    unsigned fraction_bits; /* kept of each term, below the largest exponent */
+    unsigned result_bits;   /* fraction bits kept of an f32 result */
+    int least_exponent;     /* that terms are aligned to */
+} TlyBlockRule;
+
+TlyBlockRule tly_matrix_unit_rule(TlyMatrixArithmetic unit, TlyElem elem, TlyElem acc_elem);
+
 /* acc + the sum of a[i] * b[i], for i below `depth`. Values are bits, zero-extended. TLY_F32 operands are tf32,
  * unless the arithmetic is TLY_UNIT_FMA. The unit's blocks of products are taken in order of K.
  * Integers are signed and wrap, and they and f64 are a chain of FMAs on every unit. */

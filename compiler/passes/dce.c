@@ -15,8 +15,6 @@ typedef struct {
     size_t pending_count;
 } Liveness;
 
-enum { FOR_BOUNDS = 3 }; /* lower, upper and step come before the initial values */
-
 static bool must_stay(const TlyOp *op) {
     return op->code == TLY_OP_RETURN || (tly_op_own_effects(op) & (TLY_WRITES | TLY_EFFECT));
 }
@@ -34,7 +32,7 @@ static void mark_all(Liveness *liveness, TlyValue *const *values, uint32_t count
 /* Marks what the op needs in order to run at all. */
 static void mark_op(Liveness *liveness, const TlyOp *op) {
     if (op->code == TLY_OP_FOR)
-        mark_all(liveness, op->operands, FOR_BOUNDS);
+        mark_all(liveness, op->operands, TLY_FOR_BOUNDS);
     else if (op->code == TLY_OP_WHILE)
         mark(liveness, op->regions[0]->last->operands[0]);
     else if (op->code == TLY_OP_IF)
@@ -71,7 +69,7 @@ static void mark_sources(Liveness *liveness, const TlyValue *value) {
         if (!value->op && at-- == 0) return; /* the index */
         mark_op(liveness, op);
         mark(liveness, op->results[at]);
-        mark(liveness, op->operands[FOR_BOUNDS + at]);
+        mark(liveness, op->operands[TLY_FOR_BOUNDS + at]);
         mark(liveness, op->regions[0]->last->operands[at]);
     } else if (op->code == TLY_OP_WHILE && !value->op && value->block == op->regions[0]) {
         mark(liveness, op->operands[at]);
@@ -103,7 +101,7 @@ static void drop_dead_results(const Liveness *liveness, TlyOp *op) {
         keep_live(liveness, first->last->operands, &first->last->operand_count, 0, op->results);
         keep_live(liveness, second->last->operands, &second->last->operand_count, 0, op->results);
     } else if (op->code == TLY_OP_FOR) {
-        keep_live(liveness, op->operands, &op->operand_count, FOR_BOUNDS, op->results);
+        keep_live(liveness, op->operands, &op->operand_count, TLY_FOR_BOUNDS, op->results);
         keep_live(liveness, first->args, &first->arg_count, 1, op->results);
         keep_live(liveness, first->last->operands, &first->last->operand_count, 0, op->results);
     } else if (op->code == TLY_OP_WHILE) {

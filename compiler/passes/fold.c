@@ -12,11 +12,6 @@ static bool is_constant(const TlyValue *value, uint64_t expected) {
     return value && tly_value_constant(value, &bits) && bits == expected;
 }
 
-/* The op that defines a value, if it has this code. A hinted value is opaque: going round it loses the hint. */
-static const TlyOp *made_by(const TlyValue *value, TlyOpCode code) {
-    return value->op && value->op->code == code && !value->hints ? value->op : NULL;
-}
-
 /* Rewriting an op in place keeps its result's name and hints. */
 static void become_constant(TlyOp *op, uint64_t bits) {
     op->code = TLY_OP_CONSTANT;
@@ -75,20 +70,20 @@ static TlyValue *simplify_select(TlyOp *op) {
 
 /* For ops of which two in a row are one: a conversion to the operand's own type is nothing. */
 static TlyValue *simplify_chain(TlyOp *op) {
-    const TlyOp *inner = made_by(op->operands[0], op->code);
+    const TlyOp *inner = tly_made_by(op->operands[0], op->code);
     if (inner && !inner->attrs.allow_reorder) op->operands[0] = inner->operands[0];
     return tly_type_equal(op->operands[0]->type, op->results[0]->type) ? op->operands[0] : NULL;
 }
 
 static TlyValue *simplify_truncation(const TlyOp *op) {
-    const TlyOp *inner = made_by(op->operands[0], TLY_OP_EXTSI);
-    if (!inner) inner = made_by(op->operands[0], TLY_OP_EXTUI);
+    const TlyOp *inner = tly_made_by(op->operands[0], TLY_OP_EXTSI);
+    if (!inner) inner = tly_made_by(op->operands[0], TLY_OP_EXTUI);
     return inner && tly_type_equal(inner->operands[0]->type, op->results[0]->type) ? inner->operands[0] : NULL;
 }
 
 static TlyValue *simplify_trans(TlyOp *op) {
     unsigned rank = op->results[0]->type.rank;
-    const TlyOp *inner = made_by(op->operands[0], TLY_OP_TRANS);
+    const TlyOp *inner = tly_made_by(op->operands[0], TLY_OP_TRANS);
     if (inner) {
         for (unsigned i = 0; i < rank; i++) op->attrs.order[i] = inner->attrs.order[op->attrs.order[i]];
         op->operands[0] = inner->operands[0];
@@ -101,7 +96,7 @@ static TlyValue *simplify_trans(TlyOp *op) {
 /* An op that only moves lanes does nothing to a tile whose lanes are all the same. */
 static TlyValue *simplify_movement(TlyOp *op) {
     uint64_t bits;
-    const TlyOp *splat = made_by(op->operands[0], TLY_OP_SPLAT);
+    const TlyOp *splat = tly_made_by(op->operands[0], TLY_OP_SPLAT);
     if (tly_value_constant(op->operands[0], &bits))
         become_constant(op, bits);
     else if (splat && op->code == TLY_OP_UNSPLAT)
@@ -157,7 +152,7 @@ static void scalarize(TlyRewriter *rewriter, TlyOp *op) {
     if (!op->results[0]->type.rank || builder->func->op_count + MAX_LANE_OPERANDS + 1 > TLY_MAX_OPS) return;
     for (uint32_t i = 0; i < op->operand_count; i++) {
         TlyValue *operand = op->operands[i];
-        const TlyOp *splat = made_by(operand, TLY_OP_SPLAT);
+        const TlyOp *splat = tly_made_by(operand, TLY_OP_SPLAT);
         scalars[i] = splat ? splat->operands[0] : operand->type.rank ? NULL : operand;
         if (!scalars[i] && !tly_value_constant(operand, &bits[i])) return;
     }
@@ -197,7 +192,7 @@ static bool splice(TlyRewriter *rewriter, TlyOp *op, TlyBlock *region) {
 
 static bool fold_for(TlyRewriter *rewriter, TlyOp *op) {
     TlyBlock *body = op->regions[0];
-    TlyValue **initial = op->operands + 3;
+    TlyValue **initial = op->operands + TLY_FOR_BOUNDS;
     uint64_t lower, upper, step;
     if (tly_value_constant(op->operands[0], &lower) && tly_value_constant(op->operands[1], &upper) &&
         tly_value_constant(op->operands[2], &step)) {
@@ -245,7 +240,7 @@ static bool fold_op(TlyRewriter *rewriter, TlyOp *op) {
         if (is_constant(op->operands[2], 1)) op->operands[2] = NULL;
         return op->code == TLY_OP_STORE && is_constant(op->operands[2], 0);
     case TLY_OP_SPLIT: {
-        const TlyOp *join = made_by(op->operands[0], TLY_OP_JOIN);
+        const TlyOp *join = tly_made_by(op->operands[0], TLY_OP_JOIN);
         return join && forward_results(rewriter, op, join->operands);
     }
     default: return tly_op_has(op, TLY_PURE) && fold_value(rewriter, op);

@@ -8,8 +8,7 @@
 enum { TLY_DESCRIPTOR_PADS_WITH_NAN = 1, TLY_DESCRIPTOR_ROUNDS_TO_TF32 = 2 };
 
 typedef struct {
-    bool fuse_floats;           /* a product that is added or subtracted becomes an fma */
-    unsigned widened_dot_elems; /* bit per TlyElem: fp8 types that dot takes only as fp16 */
+    bool fuse_floats; /* a product that is added or subtracted becomes an fma */
     /* Asked of each descriptor parameter whose only uses are as the descriptor of an access. True leaves it and
      * its accesses as they are. May be NULL. */
     bool (*keeps_descriptor)(void *context, const TlyValue *descriptor);

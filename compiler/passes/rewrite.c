@@ -49,12 +49,10 @@ static bool record(TlyRewriter *rewriter, const TlyValue *old, TlyValue *value) 
     return true;
 }
 
-static const TlyBlock *home(const TlyValue *value) { return value->op ? value->op->parent : value->block; }
-
 bool tly_rewrite_try(TlyRewriter *rewriter, const TlyValue *old, TlyValue *value) {
     uint64_t bits;
     if (old->hints && !tly_value_constant(value, &bits)) {
-        if (!value->hints && home(value) == home(old)) value->hints = old->hints;
+        if (!value->hints && tly_value_home(value) == tly_value_home(old)) value->hints = old->hints;
         if (!value->hints || memcmp(value->hints, old->hints, sizeof(TlyHints)) != 0) return false;
     }
     return record(rewriter, old, value);

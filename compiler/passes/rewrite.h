@@ -7,6 +7,17 @@
 
 #include "compiler/ir/builder.h"
 
+enum { TLY_FOR_BOUNDS = 3 }; /* lower, upper and step come before a loop's initial values */
+
+static inline const TlyBlock *tly_value_home(const TlyValue *value) {
+    return value->op ? value->op->parent : value->block;
+}
+
+/* The op that defines a value, if it has this code. A hinted value is opaque: going round it loses the hint. */
+static inline TlyOp *tly_made_by(const TlyValue *value, TlyOpCode code) {
+    return value->op && value->op->code == code && !value->hints ? value->op : NULL;
+}
+
 typedef struct {
     TlyBuilder builder;
     TlyValue **replacements; /* by value id */

@@ -1,12 +1,15 @@
 ext_sources = files(
   'ext/arguments.c',
   'ext/arrays.c',
+  'ext/cuda.c',
+  'ext/cuda_launch.c',
   'ext/errors.c',
   'ext/host.c',
   'ext/init.c',
   'ext/kernel.c',
   'ext/launcher.c',
   'ext/module.c',
+  'ext/plugin.c',
   'ext/shared.c',
 )
 subdir('ext/cases')
@@ -15,6 +18,7 @@ subdir('ext/sanitizer')
 subdir('ext/verify')
 
 python.extension_module('_core', ext_sources + frontend_python_sources, include_directories: root, link_with: core,
+  dependencies: dependency('dl'),
   c_args: '-DTLY_VERSION="@0@"'.format(meson.project_version()),
   limited_api: '3.11', subdir: 'tilery', install: true, install_rpath: '$ORIGIN')
 

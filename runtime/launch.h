@@ -10,6 +10,8 @@ typedef struct {
     bool read_only;
 } TlyStorage;
 
+typedef enum { TLY_NOWHERE, TLY_ON_HOST, TLY_ON_DEVICE } TlyPlace;
+
 /* One for each parameter of the kernel's IR. A descriptor's argument is its base pointer. */
 typedef struct {
     uint64_t bits;        /* an address, or a scalar's bits, zero-extended */
@@ -17,6 +19,11 @@ typedef struct {
     bool unknown_storage; /* a bare address: it is resolved like a pointer made from an integer */
     bool pad_with_nan;    /* for descriptors */
     bool round_to_tf32;   /* for descriptors of f32: loads round to nearest even */
+    /* The rest concerns only back ends for GPUs. */
+    bool has_stream; /* the launch follows the work that is queued on `stream`, and precedes what is queued later */
+    uint8_t place;   /* a TlyPlace */
+    int16_t device;
+    void *stream;
 } TlyArg;
 
 /* How a running launch reaches its host. Any callback may be NULL. Only `should_stop` is sure
@@ -45,4 +52,7 @@ typedef struct {
     bool dense;         /* expand every tile to all its lanes, so that no symbolic shortcut is taken */
     TlyHost host;
     const TlyObserver *observer; /* or NULL */
+    void *counts;                /* the simulator's TlySimCounts, or NULL */
+    void *stream;                /* of a GPU */
+    uint64_t scratch;            /* the address of a GPU's scratch memory, if the kernel needs any */
 } TlyLaunch;

@@ -1,1 +1,2 @@
-core_sources += files('kernel.c')
+core_sources += files('interpreted.c', 'kernel.c', 'plugin.c')
+core_deps += dependency('dl')

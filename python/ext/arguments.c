@@ -59,6 +59,17 @@ void tly_py_leaves_clear(TlyPyLeaves *leaves) {
     free_arrays(leaves);
 }
 
+int tly_py_leaves_device(const TlyPyLeaves *leaves) {
+    int found = TLY_PY_NO_DEVICE;
+    for (const TlyArg *arg = leaves->args; arg < leaves->args + leaves->count; arg++) {
+        if (arg->place == TLY_ON_HOST && found < 0) found = TLY_PY_HOST;
+        if (arg->place != TLY_ON_DEVICE) continue;
+        if (found >= 0 && found != arg->device) return TLY_PY_SEVERAL_DEVICES;
+        found = arg->device;
+    }
+    return found;
+}
+
 static PyObject *item(PyObject *tuple, Py_ssize_t index) { return Py_XNewRef(PyTuple_GetItem(tuple, index)); }
 
 /* Python holds 1, 1.0 and True equal, so only an int stands for itself. */
@@ -113,8 +124,10 @@ static PyObject *specialize_descriptor(PyObject *value, TlyPyLeaves *leaves) {
     PyObject *parts = PyObject_CallFunctionObjArgs(tly_py.descriptor_leaves, value, NULL);
     if (!parts) return NULL;
     PyObject *spec = item(parts, 0);
+    uint32_t first = leaves->count;
     for (Py_ssize_t i = 1; spec && i < PyTuple_Size(parts); i++)
         if (!tly_py_leaves_add(leaves, PyTuple_GetItem(parts, i))) Py_CLEAR(spec);
+    if (spec && !tly_py_pack_descriptor(&leaves->leaves[first], &leaves->args[first])) Py_CLEAR(spec);
     Py_DECREF(parts);
     return spec;
 }
@@ -171,7 +184,8 @@ static bool pack_array(PyObject *array, TlyPyLeaf *leaf, TlyArg *arg) {
     return true;
 }
 
-static bool pack_descriptor(TlyPyLeaf *leaf, TlyArg *arg) {
+bool tly_py_pack_descriptor(TlyPyLeaf *leaf, TlyArg *arg) {
+    if (leaf->owner) return true;
     PyObject *base = PyObject_GetAttr(leaf->value, tly_py.names.base);
     PyObject *padding = base ? PyObject_GetAttr(leaf->value, tly_py.names.padding) : NULL;
     bool packed = padding && pack_array(base, leaf, arg);
@@ -204,7 +218,7 @@ static bool pack_integer(PyObject *value, unsigned width, bool is_signed, uint64
 }
 
 bool tly_py_pack(TlyPyLeaf *leaf, TlyArg *arg, TlyType type, bool is_signed) {
-    if (type.is_descriptor) return pack_descriptor(leaf, arg);
+    if (type.is_descriptor) return tly_py_pack_descriptor(leaf, arg);
     if (type.elem == TLY_PTR) {
         if (leaf->owner || leaf->value == Py_None) return true;
         if (!PyLong_Check(leaf->value)) return pack_array(leaf->value, leaf, arg);

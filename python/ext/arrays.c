@@ -17,6 +17,13 @@ static bool call_for_integer(PyObject *object, PyObject *method, uint64_t *resul
     return *result != UINT64_MAX || !PyErr_Occurred();
 }
 
+static bool is_true(PyObject *object, PyObject *attribute) {
+    PyObject *value = PyObject_GetAttr(object, attribute);
+    bool holds = value == Py_True;
+    Py_XDECREF(value);
+    return holds;
+}
+
 static TlyStorage storage_at(uint64_t begin, uint64_t size, bool read_only) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): Python gives addresses as integers
     return (TlyStorage){.begin = (char *)(uintptr_t)begin, .size = size, .read_only = read_only};
@@ -24,10 +31,17 @@ static TlyStorage storage_at(uint64_t begin, uint64_t size, bool read_only) {
 
 /* The three readers return the owner. The first two return NULL with no exception to decline. */
 static PyObject *read_torch(PyObject *tensor, TlyArg *arg) {
-    PyObject *is_cpu = PyObject_GetAttr(tensor, tly_py.names.is_cpu);
-    bool on_host = is_cpu == Py_True;
-    Py_XDECREF(is_cpu);
-    if (!on_host || !call_for_integer(tensor, tly_py.names.data_ptr, &arg->bits)) return NULL;
+    uint64_t device;
+    /* Under --fake-cuda, a host tensor says that it is_cuda. */
+    if (is_true(tensor, tly_py.names.is_cuda) && call_for_integer(tensor, tly_py.names.get_device, &device) &&
+        device <= INT16_MAX) {
+        arg->place = TLY_ON_DEVICE;
+        arg->device = (int16_t)device;
+        return call_for_integer(tensor, tly_py.names.data_ptr, &arg->bits) ? Py_NewRef(tensor) : NULL;
+    }
+    if (PyErr_Occurred() || !is_true(tensor, tly_py.names.is_cpu) ||
+        !call_for_integer(tensor, tly_py.names.data_ptr, &arg->bits))
+        return NULL;
     PyObject *storage = PyObject_CallMethodObjArgs(tensor, tly_py.names.untyped_storage, NULL);
     uint64_t begin, size;
     if (storage && call_for_integer(storage, tly_py.names.data_ptr, &begin) &&
@@ -75,21 +89,33 @@ static PyObject *read_numpy(PyObject *array, TlyArg *arg) {
 }
 
 static PyObject *read_other(PyObject *value, TlyArg *arg, PyObject **dtype) {
-    PyObject *memory = PyObject_CallFunctionObjArgs(tly_py.resolve, value, NULL), *owner;
+    PyObject *memory = PyObject_CallFunctionObjArgs(tly_py.resolve, value, NULL), *owner, *stream;
     unsigned long long address, begin;
     long long size;
     int read_only;
-    if (!memory || !PyArg_ParseTuple(memory, "OKKLpO", dtype, &address, &begin, &size, &read_only, &owner)) {
+    short device;
+    if (!memory ||
+        !PyArg_ParseTuple(memory, "OKKLpOhO", dtype, &address, &begin, &size, &read_only, &owner, &device, &stream)) {
         Py_XDECREF(memory);
         return NULL;
     }
     Py_INCREF(*dtype);
-    *arg = (TlyArg){.bits = address, .unknown_storage = size < 0};
+    *arg = (TlyArg){
+        .bits = address,
+        .unknown_storage = size < 0,
+        .has_stream = stream != Py_None,
+        .place = device >= 0             ? TLY_ON_DEVICE
+                 : device == TLY_PY_HOST ? TLY_ON_HOST
+                                         : TLY_NOWHERE,
+        .device = device,
+        .stream = stream == Py_None ? NULL : (void *)(uintptr_t)PyLong_AsUnsignedLongLongMask(stream),
+    };
     if (size >= 0) arg->storage = storage_at(begin, (uint64_t)size, read_only);
     return memory;
 }
 
 bool tly_py_array(PyObject *value, TlyPyKind kind, TlyArg *arg, PyObject **owner, PyObject **dtype) {
+    arg->place = TLY_ON_HOST;
     *owner = kind == TLY_PY_TORCH ? read_torch(value, arg) : kind == TLY_PY_NUMPY ? read_numpy(value, arg) : NULL;
     if (*owner) return (*dtype = PyObject_GetAttr(value, tly_py.names.dtype)) != NULL;
     if (!PyErr_Occurred()) *owner = read_other(value, arg, dtype);

@@ -1,20 +1,12 @@
-/* _core.Kernel: one specialization, planned for the interpreter. */
-#include "python/ext/launch.h"
-
-typedef struct {
-    PyObject ob_base;
-    TlyKernel *kernel;
-    const TlyBlock *body; /* its arguments are the parameters */
-    PyObject *module, *name;
-    PyObject *labels;    /* what the user calls each parameter */
-    PyObject *is_signed; /* a byte for each parameter */
-} KernelObject;
+/* _core.Kernel: one specialization, loaded on some back end. */
+#include "python/ext/gpu.h"
 
 static PyTypeObject *kernel_type;
 
 static void kernel_dealloc(PyObject *object) {
-    KernelObject *self = (KernelObject *)object;
-    if (self->kernel) tly_kernel_destroy(self->kernel);
+    TlyPyKernel *self = (TlyPyKernel *)object;
+    tly_kernel_destroy(self->kernel);
+    Py_XDECREF(self->driver);
     Py_XDECREF(self->module);
     Py_XDECREF(self->name);
     Py_XDECREF(self->labels);
@@ -22,34 +14,39 @@ static void kernel_dealloc(PyObject *object) {
     tly_py_free(object);
 }
 
-static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs)) {
+TlyPyKernel *tly_py_kernel_new(PyObject *signature) {
     PyObject *owner, *name, *labels, *is_signed;
-    if (!tly_py_prepare() || !PyArg_ParseTuple(args, "OUO!S", &owner, &name, &PyTuple_Type, &labels, &is_signed))
+    if (!tly_py_prepare() || !PyArg_ParseTuple(signature, "OUO!S", &owner, &name, &PyTuple_Type, &labels, &is_signed))
         return NULL;
-    TlyModule *module = tly_py_module_get(owner);
-    KernelObject *self = module ? (KernelObject *)PyType_GenericAlloc(type, 0) : NULL;
+    const TlyModule *module = tly_py_module_get(owner);
+    if (!module) return NULL;
+    uint32_t count = module->funcs->body->arg_count;
+    if (PyTuple_Size(labels) != count || PyBytes_Size(is_signed) != count) {
+        PyErr_Format(PyExc_ValueError, "the IR of %S has %u parameters, but its signature has %zd run-time values",
+                     name, count, PyTuple_Size(labels));
+        return NULL;
+    }
+    TlyPyKernel *self = (TlyPyKernel *)PyType_GenericAlloc(kernel_type, 0);
     if (!self) return NULL;
+    self->func = module->funcs;
     self->module = Py_NewRef(owner);
     self->name = Py_NewRef(name);
     self->labels = Py_NewRef(labels);
     self->is_signed = Py_NewRef(is_signed);
+    return self;
+}
 
+static PyObject *kernel_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObject *Py_UNUSED(kwargs)) {
+    TlyPyKernel *self = tly_py_kernel_new(args);
+    if (!self) return NULL;
     TlyError error = {0};
-    self->kernel = tly_kernel_create(module, &error);
-    if (!self->kernel) {
-        tly_py_raise(&error);
-    } else {
-        self->body = module->funcs->body;
-        if (PyTuple_Size(labels) == self->body->arg_count && PyBytes_Size(is_signed) == self->body->arg_count)
-            return (PyObject *)self;
-        PyErr_Format(PyExc_ValueError, "the IR of %S has %u parameters, but its signature has %zd run-time values",
-                     name, self->body->arg_count, PyTuple_Size(labels));
-    }
+    if ((self->kernel = tly_kernel_create(tly_py_module_get(self->module), &error))) return (PyObject *)self;
+    tly_py_raise(&error);
     Py_DECREF(self);
     return NULL;
 }
 
-static bool read_extent(const KernelObject *self, PyObject *grid, Py_ssize_t axis, uint32_t limit, uint32_t *extent) {
+static bool read_extent(const TlyPyKernel *self, PyObject *grid, Py_ssize_t axis, uint32_t limit, uint32_t *extent) {
     PyObject *entry = PySequence_GetItem(grid, axis);
     if (!entry) return false;
     Py_ssize_t value = PyNumber_AsSsize_t(entry, NULL);
@@ -69,7 +66,7 @@ static bool read_extent(const KernelObject *self, PyObject *grid, Py_ssize_t axi
     return true;
 }
 
-static bool read_grid(const KernelObject *self, PyObject *grid, uint32_t outer_limit, uint32_t extents[3]) {
+static bool read_grid(const TlyPyKernel *self, PyObject *grid, uint32_t outer_limit, uint32_t extents[3]) {
     Py_ssize_t rank = PySequence_Check(grid) && !PyUnicode_Check(grid) ? PySequence_Size(grid) : -1;
     if (rank < 1 || rank > 3) {
         PyErr_Clear();
@@ -87,12 +84,29 @@ static bool read_grid(const KernelObject *self, PyObject *grid, uint32_t outer_l
     return false;
 }
 
-bool tly_py_kernel_run(PyObject *kernel, PyObject *grid, TlyPyLeaves *leaves, const TlyPySettings *settings) {
-    if (!Py_IS_TYPE(kernel, kernel_type)) {
-        PyErr_Format(PyExc_TypeError, "%R is not a loaded kernel", kernel);
+static bool pack(const TlyPyKernel *self, TlyPyLeaves *leaves) {
+    const TlyBlock *body = self->func->body;
+    if (leaves->count != body->arg_count) {
+        PyErr_Format(PyExc_TypeError, "%S takes the run-time values %R, but %u were given", self->name, self->labels,
+                     leaves->count);
         return false;
     }
-    const KernelObject *self = (KernelObject *)kernel;
+    const char *is_signed = PyBytes_AsString(self->is_signed);
+    for (uint32_t i = 0; i < leaves->count; i++) {
+        TlyArg *arg = &leaves->args[i];
+        bool packed = tly_py_pack(&leaves->leaves[i], arg, body->args[i]->type, is_signed[i]);
+        if (packed && arg->place == TLY_ON_DEVICE && !self->cuda) {
+            Py_XDECREF(PyObject_CallFunction(tly_py.refuse_device, "i", arg->device));
+            packed = false;
+        }
+        if (!packed) return tly_py_blame(self->name, PyTuple_GetItem(self->labels, i));
+    }
+    return true;
+}
+
+/* `stream` and `counts` may be NULL. */
+static bool run(const TlyPyKernel *self, PyObject *grid, TlyPyLeaves *leaves, const TlyPySettings *settings,
+                PyObject *stream, TlySimCounts *counts) {
     TlyLaunch launch = {
         .grid = {1, 1, 1},
         .args = leaves->args,
@@ -101,44 +115,98 @@ bool tly_py_kernel_run(PyObject *kernel, PyObject *grid, TlyPyLeaves *leaves, co
         .isa = settings->isa,
         .lenient_reads = settings->lenient_reads,
         .unoptimized = settings->unoptimized,
+        .dense = settings->dense,
+        .counts = counts,
     };
-    if (!read_grid(self, grid, settings->outer_grid_limit, launch.grid)) return false;
-    if (leaves->count != self->body->arg_count) {
-        PyErr_Format(PyExc_TypeError, "%S takes the run-time values %R, but %u were given", self->name, self->labels,
-                     leaves->count);
-        return false;
-    }
-    const char *is_signed = PyBytes_AsString(self->is_signed);
-    for (uint32_t i = 0; i < leaves->count; i++)
-        if (!tly_py_pack(&leaves->leaves[i], &leaves->args[i], self->body->args[i]->type, is_signed[i]))
-            return tly_py_blame(self->name, PyTuple_GetItem(self->labels, i));
+    uint32_t outer_limit = self->cuda ? UINT16_MAX : settings->outer_grid_limit;
+    if (!read_grid(self, grid, outer_limit, launch.grid) || !pack(self, leaves)) return false;
     if (!launch.grid[0] || !launch.grid[1] || !launch.grid[2]) return true;
+    if (self->cuda) return tly_py_cuda_launch(self, &launch, leaves, stream);
+    bool is_interpreted = tly_kernel_module(self->kernel, false) != NULL;
+    if (is_interpreted && settings->sanitize)
+        return tly_py_sanitize(self->kernel, &launch, self->name, self->labels, leaves);
     return tly_py_host_launch(self->kernel, &launch);
 }
 
-static PyObject *kernel_launch(PyObject *self, PyObject *args) {
-    PyObject *grid, *values;
+bool tly_py_kernel_run(PyObject *kernel, PyObject *grid, TlyPyLeaves *leaves, const TlyPySettings *settings) {
+    if (Py_IS_TYPE(kernel, kernel_type)) return run((TlyPyKernel *)kernel, grid, leaves, settings, NULL, NULL);
+    PyErr_Format(PyExc_TypeError, "%R is not a loaded kernel", kernel);
+    return false;
+}
+
+static bool run_on_list(PyObject *self, PyObject *grid, PyObject *values, PyObject *stream, TlySimCounts *counts) {
     TlyPySettings settings;
-    if (!PyArg_ParseTuple(args, "OO!", &grid, &PyList_Type, &values) || !tly_py_settings(&settings)) return NULL;
+    if (!tly_py_settings(&settings)) return false;
     TlyPyLeaves leaves;
     tly_py_leaves_init(&leaves);
     bool ok = true;
     for (Py_ssize_t i = 0; ok && i < PyList_Size(values); i++)
         ok = tly_py_leaves_add(&leaves, PyList_GetItem(values, i));
-    ok = ok && tly_py_kernel_run(self, grid, &leaves, &settings);
+    ok = ok && run((TlyPyKernel *)self, grid, &leaves, &settings, stream, counts);
     tly_py_leaves_clear(&leaves);
     Py_DECREF(settings.owner);
-    return ok ? Py_NewRef(Py_None) : NULL;
+    return ok;
+}
+
+static PyObject *kernel_launch(PyObject *self, PyObject *args) {
+    PyObject *grid, *values, *stream = Py_None;
+    if (!PyArg_ParseTuple(args, "OO!|O", &grid, &PyList_Type, &values, &stream)) return NULL;
+    return run_on_list(self, grid, values, stream == Py_None ? NULL : stream, NULL) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *kernel_count(PyObject *self, PyObject *args) {
+    PyObject *grid, *values;
+    if (!PyArg_ParseTuple(args, "OO!", &grid, &PyList_Type, &values)) return NULL;
+    size_t count;
+    const TlyLoc *lines = tly_simulated_lines(((TlyPyKernel *)self)->kernel, &count);
+    TlySimCounts *counts = PyMem_Calloc(count, sizeof *counts);
+    if (!counts) return PyErr_NoMemory();
+    PyObject *rows = run_on_list(self, grid, values, NULL, counts) ? PyList_New((Py_ssize_t)count) : NULL;
+    for (size_t i = 0; rows && i < count; i++) {
+        const TlySimCounts *at = &counts[i];
+        PyObject *row = Py_BuildValue("(NI)(KKKKK)", tly_py_text(lines[i].file), lines[i].line, at->global_requests,
+                                      at->global_sectors, at->global_bytes, at->shared_requests, at->bank_conflicts);
+        if (!row || PyList_SetItem(rows, (Py_ssize_t)i, row) < 0) Py_CLEAR(rows);
+    }
+    PyMem_Free(counts);
+    return rows;
 }
 
 static PyObject *kernel_ir(PyObject *self, PyObject *Py_UNUSED(ignored)) {
-    TlyError error = {0};
-    TlyModule *copy = tly_module_clone(tly_kernel_module(((KernelObject *)self)->kernel, true), &error);
-    return copy ? tly_py_module_new(copy) : tly_py_raise(&error);
+    return PyObject_CallMethod(((TlyPyKernel *)self)->module, "optimized", NULL);
 }
 
+/* A value that is wrong for its parameter is passed over: the launch will say so, and name it. */
+static PyObject *find_device(PyObject *Py_UNUSED(extension), PyObject *args) {
+    PyObject *owner, *values;
+    if (!tly_py_prepare() || !PyArg_ParseTuple(args, "OO!", &owner, &PyList_Type, &values)) return NULL;
+    const TlyModule *module = tly_py_module_get(owner);
+    if (!module) return NULL;
+    const TlyBlock *body = module->funcs->body;
+    TlyPyLeaves leaves;
+    tly_py_leaves_init(&leaves);
+    for (uint32_t i = 0; i < body->arg_count && i < PyList_Size(values) && !PyErr_Occurred(); i++) {
+        TlyType type = body->args[i]->type;
+        if ((!type.is_descriptor && type.elem != TLY_PTR) || !tly_py_leaves_add(&leaves, PyList_GetItem(values, i)))
+            continue;
+        TlyArg *arg = &leaves.args[leaves.count - 1];
+        if (tly_py_pack(&leaves.leaves[leaves.count - 1], arg, type, false)) continue;
+        arg->place = TLY_ON_HOST;
+        if (PyErr_ExceptionMatches(PyExc_Exception)) PyErr_Clear();
+    }
+    int device = tly_py_leaves_device(&leaves);
+    tly_py_leaves_clear(&leaves);
+    return PyErr_Occurred() ? NULL : PyLong_FromLong(device);
+}
+
+static PyMethodDef functions[] = {
+    {"find_device", find_device, METH_VARARGS, "find_device(module, values): where the arrays among them are."},
+    {NULL},
+};
+
 static PyMethodDef kernel_methods[] = {
-    {"launch", kernel_launch, METH_VARARGS, "launch(grid, values): runs it on a list of run-time values."},
+    {"launch", kernel_launch, METH_VARARGS, "launch(grid, values, stream=None): runs it on a list of run-time values."},
+    {"count", kernel_count, METH_VARARGS, "count(grid, values): launches, and lists the simulator's counts by line."},
     {"ir", kernel_ir, METH_NOARGS, "A copy of its IR, inlined and optimized."},
     {NULL},
 };
@@ -147,18 +215,18 @@ static PyType_Slot kernel_slots[] = {
     {Py_tp_new, kernel_new},
     {Py_tp_dealloc, kernel_dealloc},
     {Py_tp_methods, kernel_methods},
-    {Py_tp_doc, "Kernel(module, name, labels, is_signed)"},
+    {Py_tp_doc, "Kernel(module, name, labels, is_signed): for the interpreter. Plugin and Cuda make the others."},
     {0, NULL},
 };
 
 static PyType_Spec kernel_spec = {
     .name = "tilery._core.Kernel",
-    .basicsize = sizeof(KernelObject),
+    .basicsize = sizeof(TlyPyKernel),
     .flags = Py_TPFLAGS_DEFAULT,
     .slots = kernel_slots,
 };
 
 int tly_py_kernel_init(PyObject *extension) {
     kernel_type = tly_py_add_type(extension, &kernel_spec);
-    return kernel_type ? 0 : -1;
+    return kernel_type ? PyModule_AddFunctions(extension, functions) : -1;
 }

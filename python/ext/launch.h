@@ -8,21 +8,29 @@
 /* Attribute names, interned once. */
 /* clang-format off */
 #define TLY_PY_NAMES(X) \
-    X(base) X(data_ptr) X(device_caches) X(dtype) X(function) X(is_cpu) X(nbytes) X(padding) X(round_f32_to_tf32) \
-    X(untyped_storage) X(_init_handles) X(_launch_with_hooks) X(_recover) X(_revalidate) X(_specialize)
+    X(base) X(data_ptr) X(device_caches) X(dtype) X(get_device) X(is_cpu) X(is_cuda) X(language) X(nbytes) X(padding) \
+    X(pre_run_hooks) X(remembered) X(round_f32_to_tf32) X(run) X(runtime) X(untyped_storage) X(_getitem_through_run) \
+    X(_init_handles) X(_launch_with_hooks) X(_launcher) X(_loaded) X(_plain_run) X(_recover) X(_revalidate) \
+    X(_revision) X(_specialize)
 /* clang-format on */
 
 /* What the launch path calls in tilery.runtime._arguments, for the cases that need not be fast. */
 #define TLY_PY_HELPERS(X) \
     X(constant_key) X(descriptor_leaves) X(kinds) X(plain_scalar) X(pointer_specs) X(resolve) X(scalar_specs)
 
+/* The same for tilery.runtime._placement. */
+#define TLY_PY_PLACERS(X) X(allocate_scratch) X(choose_device) X(refuse_device) X(stream_readers)
+
 #define TLY_PY_FIELD(name) PyObject *name;
 typedef struct {
     struct {
         TLY_PY_NAMES(TLY_PY_FIELD)
+        PyObject *function_of_method;
     } names;
     TLY_PY_HELPERS(TLY_PY_FIELD)
-    PyObject *current_settings;
+    TLY_PY_PLACERS(TLY_PY_FIELD)
+    PyObject *knobs; /* the dict of that module */
+    PyObject *current_scope, *refresh_settings;
 } TlyPyShared;
 #undef TLY_PY_FIELD
 
@@ -43,7 +51,9 @@ typedef struct {
     PyObject *compile_key; /* equal for settings that compile alike */
     const char *isa;
     uint32_t threads, outer_grid_limit;
-    bool lenient_reads, unoptimized, hooked;
+    bool lenient_reads, unoptimized, hooked, dense, sanitize;
+    bool keeps_to_host; /* device arrays are copied to the host */
+    bool offloads;      /* host arrays are copied to the device */
 } TlyPySettings;
 
 /* On success, release `owner` afterwards. */
@@ -61,7 +71,8 @@ typedef enum {
 
 bool tly_py_kind(PyObject *value, TlyPyKind *kind);
 
-/* Finds an array's address and storage. *owner, which keeps that alive, and *dtype are new references. */
+/* Finds an array's address, place and, on the host, storage. *owner, which keeps that alive, and *dtype are new
+ * references. */
 bool tly_py_array(PyObject *value, TlyPyKind kind, TlyArg *arg, PyObject **owner, PyObject **dtype);
 
 /* A run-time value, on its way to one parameter of the IR. */
@@ -84,6 +95,10 @@ void tly_py_leaves_init(TlyPyLeaves *leaves);
 bool tly_py_leaves_add(TlyPyLeaves *leaves, PyObject *value);
 void tly_py_leaves_clear(TlyPyLeaves *leaves);
 
+/* Where the arrays of a launch are: a GPU's index, or one of these, which tilery.runtime._placement has too. */
+enum { TLY_PY_HOST = -1, TLY_PY_NO_DEVICE = -2, TLY_PY_SEVERAL_DEVICES = -3 };
+int tly_py_leaves_device(const TlyPyLeaves *leaves);
+
 /* How a parameter was declared. */
 typedef struct {
     int is_constexpr, is_const, specialize_value, specialize_alignment;
@@ -99,8 +114,14 @@ PyObject *tly_py_constant_spec(PyObject *value);
 /* Completes the TlyArg of a leaf, for a parameter of the given type. */
 bool tly_py_pack(TlyPyLeaf *leaf, TlyArg *arg, TlyType type, bool is_signed);
 
+/* Resolves the array of a descriptor, unless that has been done. */
+bool tly_py_pack_descriptor(TlyPyLeaf *leaf, TlyArg *arg);
+
 /* Checks the grid, packs the leaves and runs a _core.Kernel. */
 bool tly_py_kernel_run(PyObject *kernel, PyObject *grid, TlyPyLeaves *leaves, const TlyPySettings *settings);
 
 /* Launches without the GIL, and serves the kernel's calls to its host. */
 bool tly_py_host_launch(TlyKernel *kernel, TlyLaunch *launch);
+
+/* The same for an interpreter's kernel, with the sanitizer watching. */
+bool tly_py_sanitize(TlyKernel *kernel, TlyLaunch *launch, PyObject *name, PyObject *labels, const TlyPyLeaves *leaves);

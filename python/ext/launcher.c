@@ -68,11 +68,35 @@ static PyObject *launcher_new(PyTypeObject *type, PyObject *args, PyObject *Py_U
     return (PyObject *)self;
 }
 
+/* What the user asked for. The arguments are laid out as for a vectorcall. */
+typedef struct {
+    PyObject *fn, *grid;
+    bool warmup;
+    PyObject *const *values;
+    Py_ssize_t positional, keyword_count;
+    PyObject *keywords; /* their names, or NULL */
+} Request;
+
+static PyObject *positional_from(const Request *request, Py_ssize_t first) {
+    PyObject *values = PyTuple_New(TLY_MAX(request->positional - first, 0));
+    for (Py_ssize_t i = first; values && i < request->positional; i++)
+        PyTuple_SetItem(values, i - first, Py_NewRef(request->values[i]));
+    return values;
+}
+
+static PyObject *keyword_dict(const Request *request) {
+    PyObject *named = PyDict_New();
+    for (Py_ssize_t i = 0; named && i < request->keyword_count; i++)
+        if (PyDict_SetItem(named, PyTuple_GetItem(request->keywords, i), request->values[request->positional + i]) < 0)
+            Py_CLEAR(named);
+    return named;
+}
+
 /* One launch. All its references are owned. */
 typedef struct {
     PyObject *bound;   /* a value for each parameter */
     PyObject *options; /* name, spec, name, spec... of the keywords that are not parameters; NULL if none */
-    PyObject *key;     /* a spec for each parameter, then the settings and the options */
+    PyObject *key;     /* a spec for each parameter, then the settings, the options and the device */
     TlyPySettings settings;
     TlyPyLeaves leaves;
 } Call;
@@ -85,9 +109,9 @@ static bool add_option(Call *call, PyObject *name, PyObject *value) {
     return added;
 }
 
-static bool bind_keywords(const Launcher *self, Call *call, PyObject *kwargs) {
-    PyObject *name, *value;
-    for (Py_ssize_t cursor = 0; PyDict_Next(kwargs, &cursor, &name, &value);) {
+static bool bind_keywords(const Launcher *self, Call *call, const Request *request) {
+    for (Py_ssize_t i = 0; i < request->keyword_count; i++) {
+        PyObject *name = PyTuple_GetItem(request->keywords, i), *value = request->values[request->positional + i];
         PyObject *position = PyDict_GetItemWithError(self->positions, name);
         if (!position) {
             if (PyErr_Occurred() || !add_option(call, name, value)) return false;
@@ -103,8 +127,8 @@ static bool bind_keywords(const Launcher *self, Call *call, PyObject *kwargs) {
     return true;
 }
 
-static bool bind(const Launcher *self, Call *call, PyObject *args, PyObject *kwargs) {
-    Py_ssize_t given = PyTuple_Size(args);
+static bool bind(const Launcher *self, Call *call, const Request *request) {
+    Py_ssize_t given = request->positional;
     if (self->variadic < 0 && given > self->count) {
         PyErr_Format(PyExc_TypeError, "%S() takes %zd positional arguments but %zd were given", self->name, self->count,
                      given);
@@ -112,20 +136,19 @@ static bool bind(const Launcher *self, Call *call, PyObject *args, PyObject *kwa
     }
     if (!(call->bound = PyTuple_New(self->count))) return false;
     for (Py_ssize_t i = 0; i < given && i != self->variadic; i++)
-        PyTuple_SetItem(call->bound, i, Py_NewRef(PyTuple_GetItem(args, i)));
+        PyTuple_SetItem(call->bound, i, Py_NewRef(request->values[i]));
     if (self->variadic >= 0) {
-        PyObject *rest = PyTuple_GetSlice(args, self->variadic, given);
+        PyObject *rest = positional_from(request, self->variadic);
         if (!rest || PyTuple_SetItem(call->bound, self->variadic, rest) < 0) return false;
     }
-    if (kwargs && !bind_keywords(self, call, kwargs)) return false;
+    if (!bind_keywords(self, call, request)) return false;
     for (Py_ssize_t i = 0; i < self->count; i++) {
         if (PyTuple_GetItem(call->bound, i)) continue;
         if (!self->params[i].fallback) {
-            PyObject *keywords = kwargs ? PyDict_Keys(kwargs) : NULL;
+            PyObject *keywords = request->keyword_count ? PySequence_List(request->keywords) : NULL;
             PyErr_Format(PyExc_TypeError,
-                         keywords && PyList_Size(keywords)
-                             ? "%S() is missing the required argument %R; the keywords given are %R"
-                             : "%S() is missing the required argument %R",
+                         keywords ? "%S() is missing the required argument %R; the keywords given are %R"
+                                  : "%S() is missing the required argument %R",
                          self->name, self->params[i].name, keywords);
             Py_XDECREF(keywords);
             return false;
@@ -135,8 +158,15 @@ static bool bind(const Launcher *self, Call *call, PyObject *args, PyObject *kwa
     return true;
 }
 
+/* The index of the GPU that is to run the launch, or TLY_PY_HOST. */
+static PyObject *choose_device(const Call *call) {
+    int found = tly_py_leaves_device(&call->leaves);
+    bool is_plain = found >= 0 ? !call->settings.keeps_to_host : found == TLY_PY_HOST && !call->settings.offloads;
+    return is_plain ? PyLong_FromLong(found) : PyObject_CallFunction(tly_py.choose_device, "i", found);
+}
+
 static bool make_key(const Launcher *self, Call *call) {
-    if (!(call->key = PyTuple_New(self->count + 2))) return false;
+    if (!(call->key = PyTuple_New(self->count + 3))) return false;
     for (Py_ssize_t i = 0; i < self->count; i++) {
         PyObject *spec = tly_py_specialize(PyTuple_GetItem(call->bound, i), &self->params[i].rules, &call->leaves);
         if (!spec) return tly_py_blame(self->name, self->params[i].name);
@@ -144,7 +174,9 @@ static bool make_key(const Launcher *self, Call *call) {
     }
     PyTuple_SetItem(call->key, self->count, Py_NewRef(call->settings.compile_key));
     PyObject *options = call->options ? PyList_AsTuple(call->options) : Py_NewRef(Py_None);
-    return options && PyTuple_SetItem(call->key, self->count + 1, options) == 0;
+    if (!options || PyTuple_SetItem(call->key, self->count + 1, options) < 0) return false;
+    PyObject *device = choose_device(call);
+    return device && PyTuple_SetItem(call->key, self->count + 2, device) == 0;
 }
 
 static bool is_unchanged(PyObject *watch) {
@@ -175,17 +207,19 @@ static bool check_globals(const Launcher *self, PyObject *fn) {
     return true;
 }
 
-/* fn.device_caches[0] starts with two dicts: kernels by a key of text, and those texts by our keys.
+/* fn.device_caches[device] starts with two dicts: kernels by a key of text, and those texts by our keys.
  * NULL with no exception on a miss. */
 static PyObject *cached_kernel(PyObject *fn, PyObject *key) {
-    PyObject *device = PyLong_FromLong(0), *caches = PyObject_GetAttr(fn, tly_py.names.device_caches);
+    long index = PyLong_AsLong(PyTuple_GetItem(key, PyTuple_Size(key) - 1));
+    PyObject *device = PyLong_FromLong(TLY_MAX(index, 0));
+    PyObject *caches = device ? PyObject_GetAttr(fn, tly_py.names.device_caches) : NULL;
     PyObject *cache = caches ? tly_py_lookup(caches, device) : NULL;
     PyObject *texts = cache ? PyTuple_GetItem(cache, 1) : NULL;
     PyObject *text = texts ? PyDict_GetItemWithError(texts, key) : NULL;
     PyObject *kernel = text ? Py_XNewRef(PyDict_GetItemWithError(PyTuple_GetItem(cache, 0), text)) : NULL;
     Py_XDECREF(cache);
     Py_XDECREF(caches);
-    Py_DECREF(device);
+    Py_XDECREF(device);
     return kernel;
 }
 
@@ -201,40 +235,38 @@ static PyObject *evaluate_grid(const Launcher *self, const Call *call, PyObject 
 
 static bool run(PyObject *kernel, Call *call, PyObject *grid) {
     if (call->settings.hooked) return call_method(kernel, tly_py.names._launch_with_hooks, grid, call->bound);
-    PyObject *function = PyObject_GetAttr(kernel, tly_py.names.function);
-    if (function == Py_None) {
-        Py_CLEAR(function);
+    PyObject *loaded = PyObject_GetAttr(kernel, tly_py.names._loaded);
+    if (loaded == Py_None) {
+        Py_CLEAR(loaded);
         if (call_method(kernel, tly_py.names._init_handles, NULL, NULL))
-            function = PyObject_GetAttr(kernel, tly_py.names.function);
+            loaded = PyObject_GetAttr(kernel, tly_py.names._loaded);
     }
-    bool ok = function && tly_py_kernel_run(function, grid, &call->leaves, &call->settings);
-    Py_XDECREF(function);
+    bool ok = loaded && tly_py_kernel_run(loaded, grid, &call->leaves, &call->settings);
+    Py_XDECREF(loaded);
     return ok;
 }
-
-typedef struct {
-    PyObject *fn, *grid, *warmup, *args;
-    PyObject *kwargs; /* or NULL */
-} Request;
 
 static PyObject *find_kernel(const Request *request, const Call *call) {
     PyObject *kernel = cached_kernel(request->fn, call->key);
     if (kernel || PyErr_Occurred()) return kernel;
-    return PyObject_CallMethodObjArgs(request->fn, tly_py.names._specialize, call->key, call->bound, request->warmup,
-                                      request->kwargs, NULL);
+    PyObject *kwargs = keyword_dict(request);
+    kernel = kwargs ? PyObject_CallMethodObjArgs(request->fn, tly_py.names._specialize, call->key, call->bound,
+                                                 request->warmup ? Py_True : Py_False, kwargs, NULL)
+                    : NULL;
+    Py_XDECREF(kwargs);
+    return kernel;
 }
 
 static PyObject *launch(const Launcher *self, const Request *request) {
     PyObject *kernel = NULL, *grid = NULL;
     Call call;
     call.bound = call.options = call.key = NULL;
-    int compile_only = PyObject_IsTrue(request->warmup);
-    if (compile_only < 0 || !check_globals(self, request->fn) || !tly_py_settings(&call.settings)) return NULL;
+    if (!check_globals(self, request->fn) || !tly_py_settings(&call.settings)) return NULL;
     tly_py_leaves_init(&call.leaves);
 
     /* The grid is the user's code and may resize an array, so it runs before any address is taken. */
-    if (bind(self, &call, request->args, request->kwargs) &&
-        (compile_only || (grid = evaluate_grid(self, &call, request->grid))) && make_key(self, &call))
+    if (bind(self, &call, request) && (request->warmup || (grid = evaluate_grid(self, &call, request->grid))) &&
+        make_key(self, &call))
         kernel = find_kernel(request, &call);
     if (kernel && kernel != Py_None && grid && !run(kernel, &call, grid)) Py_CLEAR(kernel);
 
@@ -247,12 +279,16 @@ static PyObject *launch(const Launcher *self, const Request *request) {
     return kernel;
 }
 
-static PyObject *launcher_launch(PyObject *self, PyObject *args) {
-    Request request;
-    if (!PyArg_ParseTuple(args, "OOOO!O!", &request.fn, &request.grid, &request.warmup, &PyTuple_Type, &request.args,
-                          &PyDict_Type, &request.kwargs))
-        return NULL;
-    return launch((Launcher *)self, &request);
+static Request make_request(PyObject *fn, PyObject *grid, bool warmup, PyObject *const *values, Py_ssize_t positional,
+                            PyObject *keywords) {
+    return (Request){fn, grid, warmup, values, positional, keywords ? PyTuple_Size(keywords) : 0, keywords};
+}
+
+static PyObject *launcher_launch(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    if (count < 3) return PyErr_Format(PyExc_TypeError, "expected a function, a grid and whether to warm up");
+    int warmup = PyObject_IsTrue(args[2]);
+    Request request = make_request(args[0], args[1], warmup, args + 3, count - 3, keywords);
+    return warmup < 0 ? NULL : launch((Launcher *)self, &request);
 }
 
 /* Lets fn._recover launch in another way, or raise the pending exception again. */
@@ -261,8 +297,12 @@ static PyObject *recover(const Request *request) {
     PyErr_Fetch(&type, &error, &traceback);
     PyErr_NormalizeException(&type, &error, &traceback);
     if (traceback) PyException_SetTraceback(error, traceback);
-    PyObject *kernel = PyObject_CallMethodObjArgs(request->fn, tly_py.names._recover, error, request->grid,
-                                                  request->warmup, request->args, request->kwargs, NULL);
+    PyObject *args = positional_from(request, 0), *kwargs = args ? keyword_dict(request) : NULL;
+    PyObject *kernel = kwargs ? PyObject_CallMethodObjArgs(request->fn, tly_py.names._recover, error, request->grid,
+                                                           Py_False, args, kwargs, NULL)
+                              : NULL;
+    Py_XDECREF(args);
+    Py_XDECREF(kwargs);
     Py_DECREF(type);
     Py_DECREF(error);
     Py_XDECREF(traceback);
@@ -270,19 +310,42 @@ static PyObject *recover(const Request *request) {
 }
 
 /* `state` is (launcher, fn, grid). */
-static PyObject *launch_on_grid(PyObject *state, PyObject *args, PyObject *kwargs) {
-    Request request = {PyTuple_GetItem(state, 1), PyTuple_GetItem(state, 2), Py_False, args, kwargs};
+static PyObject *launch_on_grid(PyObject *state, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    Request request = make_request(PyTuple_GetItem(state, 1), PyTuple_GetItem(state, 2), false, args, count, keywords);
     PyObject *kernel = launch((Launcher *)PyTuple_GetItem(state, 0), &request);
     return kernel ? kernel : recover(&request);
 }
 
-static PyObject *launcher_on_grid(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+/* False if fn.run has hooks to call, or has been replaced. */
+static bool can_skip_run(PyObject *fn) {
+    PyObject *hooks = PyObject_GetAttr(fn, tly_py.names.pre_run_hooks);
+    PyObject *method = hooks && PyObject_Not(hooks) == 1 ? PyObject_GetAttr(fn, tly_py.names.run) : NULL;
+    PyObject *function = method ? PyObject_GetAttr(method, tly_py.names.function_of_method) : NULL;
+    PyObject *plain = function ? PyObject_GetAttr((PyObject *)Py_TYPE(fn), tly_py.names._plain_run) : NULL;
+    bool can = plain && plain == function;
+    if (!plain) PyErr_Clear();
+    Py_XDECREF(plain);
+    Py_XDECREF(function);
+    Py_XDECREF(method);
+    Py_XDECREF(hooks);
+    return can;
+}
+
+static PyTypeObject *launcher_type;
+
+/* fn[grid]. Written in Python, it would be a fifth of the cost of a launch. */
+static PyObject *launchable_subscript(PyObject *fn, PyObject *grid) {
     static PyMethodDef definition = {"launch", (PyCFunction)(void (*)(void))launch_on_grid,
-                                     METH_VARARGS | METH_KEYWORDS, "Launches the kernel on its grid."};
-    if (count != 2) return PyErr_Format(PyExc_TypeError, "expected a function and a grid");
-    PyObject *state = PyTuple_Pack(3, self, args[0], args[1]);
+                                     METH_FASTCALL | METH_KEYWORDS, "Launches the kernel on its grid."};
+    if (!tly_py_prepare()) return NULL;
+    if (!can_skip_run(fn)) return PyObject_CallMethodObjArgs(fn, tly_py.names._getitem_through_run, grid, NULL);
+    PyObject *launcher = PyObject_GetAttr(fn, tly_py.names._launcher);
+    if (!launcher) return NULL;
+    PyObject *state = Py_IS_TYPE(launcher, launcher_type) ? PyTuple_Pack(3, launcher, fn, grid)
+                                                          : PyErr_Format(PyExc_TypeError, "%R has no launcher", fn);
     PyObject *function = state ? PyCFunction_NewEx(&definition, state, NULL) : NULL;
     Py_XDECREF(state);
+    Py_DECREF(launcher);
     return function;
 }
 
@@ -298,8 +361,8 @@ static PyObject *argument_spec(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static PyMethodDef launcher_methods[] = {
-    {"launch", launcher_launch, METH_VARARGS, "launch(fn, grid, warmup, args, kwargs): returns the CompiledKernel."},
-    {"on_grid", (PyCFunction)(void (*)(void))launcher_on_grid, METH_FASTCALL, "on_grid(fn, grid): fn[grid]."},
+    {"launch", (PyCFunction)(void (*)(void))launcher_launch, METH_FASTCALL | METH_KEYWORDS,
+     "launch(fn, grid, warmup, /, *args, **kwargs): returns the CompiledKernel."},
     {NULL},
 };
 
@@ -319,11 +382,25 @@ static PyType_Spec launcher_spec = {
     .slots = launcher_slots,
 };
 
+static PyType_Slot launchable_slots[] = {
+    {Py_mp_subscript, launchable_subscript},
+    {Py_tp_doc, "The base of JITFunction that gives it fn[grid]."},
+    {0, NULL},
+};
+
+static PyType_Spec launchable_spec = {
+    .name = "tilery._core.Launchable",
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .slots = launchable_slots,
+};
+
 static PyMethodDef functions[] = {
     {"argument_spec", argument_spec, METH_VARARGS, "argument_spec(value, specialize): its part of a cache key."},
     {NULL},
 };
 
 int tly_py_launcher_init(PyObject *extension) {
-    return tly_py_add_type(extension, &launcher_spec) ? PyModule_AddFunctions(extension, functions) : -1;
+    launcher_type = tly_py_add_type(extension, &launcher_spec);
+    if (!launcher_type || !tly_py_add_type(extension, &launchable_spec)) return -1;
+    return PyModule_AddFunctions(extension, functions);
 }

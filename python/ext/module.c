@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "compiler/ir/text/text.h"
+#include "compiler/passes/passes.h"
+#include "interp/platform.h"
 
 typedef struct {
     PyObject ob_base;
@@ -51,6 +53,19 @@ static PyObject *module_text(PyObject *self, PyObject *args) {
     return decoded;
 }
 
+static PyObject *module_optimized(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    const TlyModule *module = ((ModuleObject *)self)->module;
+    TlyError error = {0};
+    TlyModule *copy = tly_verify(module, &error) ? tly_module_clone(module, &error) : NULL;
+    FloatMode mode = tly_enter_float_mode();
+    bool optimized = copy && tly_inline(copy, &error) && tly_optimize(copy, &error);
+    tly_leave_float_mode(mode);
+    if (optimized) return tly_py_module_new(copy);
+    tly_py_raise(&error);
+    tly_module_destroy(copy);
+    return NULL;
+}
+
 /* As Triton lists the parameters of a file of IR: "*f32", "i32". */
 static PyObject *type_name(TlyType type) {
     if (type.elem != TLY_PTR || type.rank) return tly_py_text(tly_type_text(type).text);
@@ -87,6 +102,7 @@ static PyMethodDef functions[] = {
 static PyMethodDef module_methods[] = {
     {"text", module_text, METH_VARARGS, "text(with_locations=False): its TTIR."},
     {"signature", module_signature, METH_NOARGS, "The kernel's name, and (name, type) for each parameter."},
+    {"optimized", module_optimized, METH_NOARGS, "A copy, inlined and optimized."},
     {"verify", module_verify, METH_NOARGS, "Raises if the IR breaks a rule."},
     {NULL},
 };

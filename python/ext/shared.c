@@ -1,22 +1,30 @@
 /* What the launch path takes from Python: names, helper functions and the current settings. */
 #include "python/ext/launch.h"
 
+#include <dlfcn.h>
+
 extern char **environ;
 
 TlyPyShared tly_py;
 
 bool tly_py_prepare(void) {
-    if (tly_py.current_settings) return true;
+    if (tly_py.refresh_settings) return true;
 #define INTERN(name) \
     if (!(tly_py.names.name = PyUnicode_InternFromString(#name))) return false;
-#define IMPORT(name) \
+#define HELPER(name) \
     if (!(tly_py.name = tly_py_import("tilery.runtime._arguments", #name))) return false;
+#define PLACER(name) \
+    if (!(tly_py.name = tly_py_import("tilery.runtime._placement", #name))) return false;
     TLY_PY_NAMES(INTERN)
-    TLY_PY_HELPERS(IMPORT)
+    TLY_PY_HELPERS(HELPER)
+    TLY_PY_PLACERS(PLACER)
 #undef INTERN
-#undef IMPORT
-    tly_py.current_settings = tly_py_import("tilery._settings", "current");
-    return tly_py.current_settings != NULL;
+#undef HELPER
+#undef PLACER
+    return (tly_py.names.function_of_method = PyUnicode_InternFromString("__func__")) &&
+           (tly_py.knobs = tly_py_import("tilery.knobs", "__dict__")) &&
+           (tly_py.current_scope = tly_py_import("tilery._settings", "current_scope")) &&
+           (tly_py.refresh_settings = tly_py_import("tilery._settings", "refresh"));
 }
 
 PyObject *tly_py_lookup(PyObject *table, PyObject *key) {
@@ -38,9 +46,55 @@ bool tly_py_blame(PyObject *kernel_name, PyObject *argument) {
     return false;
 }
 
+static bool is_setting(const char *entry) {
+    return entry[0] == 'T' && (strncmp(entry, "TILERY_", 7) == 0 || strncmp(entry, "TRITON_", 7) == 0);
+}
+
+static bool environment_equals(PyObject *bytes) {
+    char *next;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(bytes, &next, &size) < 0) return false;
+    const char *end = next + size;
+    for (char **entry = environ; entry && *entry; entry++) {
+        if (!is_setting(*entry)) continue;
+        if (next == end || strcmp(*entry, next) != 0) return false;
+        next += strlen(next) + 1;
+    }
+    return next == end;
+}
+
+/* A scope remembers its settings, after the things that they were made from. */
+static PyObject *current_fields(void) {
+    enum { ENVIRONMENT, REVISION, RUNTIME, LANGUAGE, FIELDS };
+    PyObject *scope = PyObject_CallNoArgs(tly_py.current_scope);
+    PyObject *known = scope ? PyObject_GetAttr(scope, tly_py.names.remembered) : NULL;
+    Py_XDECREF(scope);
+    if (!known) return NULL;
+    bool holds = known != Py_None &&
+                 PyTuple_GetItem(known, REVISION) == PyDict_GetItemWithError(tly_py.knobs, tly_py.names._revision) &&
+                 PyTuple_GetItem(known, RUNTIME) == PyDict_GetItemWithError(tly_py.knobs, tly_py.names.runtime) &&
+                 PyTuple_GetItem(known, LANGUAGE) == PyDict_GetItemWithError(tly_py.knobs, tly_py.names.language) &&
+                 environment_equals(PyTuple_GetItem(known, ENVIRONMENT));
+    PyObject *fields = holds ? Py_NewRef(PyTuple_GetItem(known, FIELDS)) : PyObject_CallNoArgs(tly_py.refresh_settings);
+    Py_DECREF(known);
+    return fields;
+}
+
 bool tly_py_settings(TlyPySettings *settings) {
-    enum { COMPILE_KEY, THREADS, ISA, LENIENT_READS, UNOPTIMIZED, OUTER_GRID_LIMIT, HOOKED };
-    PyObject *fields = PyObject_CallNoArgs(tly_py.current_settings);
+    enum {
+        COMPILE_KEY,
+        THREADS,
+        ISA,
+        LENIENT_READS,
+        UNOPTIMIZED,
+        OUTER_GRID_LIMIT,
+        HOOKED,
+        DENSE,
+        KEEPS_TO_HOST,
+        OFFLOADS,
+        SANITIZE
+    };
+    PyObject *fields = current_fields();
     if (!fields) return false;
     PyObject *isa = PyTuple_GetItem(fields, ISA);
     *settings = (TlyPySettings){
@@ -52,12 +106,22 @@ bool tly_py_settings(TlyPySettings *settings) {
         .lenient_reads = PyTuple_GetItem(fields, LENIENT_READS) == Py_True,
         .unoptimized = PyTuple_GetItem(fields, UNOPTIMIZED) == Py_True,
         .hooked = PyTuple_GetItem(fields, HOOKED) == Py_True,
+        .dense = PyTuple_GetItem(fields, DENSE) == Py_True,
+        .keeps_to_host = PyTuple_GetItem(fields, KEEPS_TO_HOST) == Py_True,
+        .offloads = PyTuple_GetItem(fields, OFFLOADS) == Py_True,
+        .sanitize = PyTuple_GetItem(fields, SANITIZE) == Py_True,
     };
     return true;
 }
 
-static bool is_setting(const char *entry) {
-    return entry[0] == 'T' && (strncmp(entry, "TILERY_", 7) == 0 || strncmp(entry, "TRITON_", 7) == 0);
+static PyObject *current_settings(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    return tly_py_prepare() ? current_fields() : NULL;
+}
+
+static PyObject *core_path(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
+    Dl_info found;
+    if (!dladdr((void *)tly_kernel_launch, &found)) return PyErr_Format(PyExc_OSError, "cannot locate libtilery");
+    return PyUnicode_DecodeFSDefault(found.dli_fname);
 }
 
 /* One pass in C costs less than a single look-up in os.environ. */
@@ -80,6 +144,8 @@ static PyObject *supported_isas(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
 }
 
 static PyMethodDef functions[] = {
+    {"core_path", core_path, METH_NOARGS, "The file that libtilery was loaded from."},
+    {"current_settings", current_settings, METH_NOARGS, "The Settings that a launch would have now."},
     {"environment", environment, METH_NOARGS, "The TILERY_ and TRITON_ variables, as bytes to compare."},
     {"supported_isas", supported_isas, METH_NOARGS, "The instruction sets that this machine can run, best first."},
     {NULL},

@@ -1,4 +1,4 @@
-"""Tilery: the Triton language, with a fast CPU interpreter."""
+"""Tilery: the Triton language, with a fast CPU interpreter and a GPU compiler."""
 
 import operator as _operator
 

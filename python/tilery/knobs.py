@@ -1,7 +1,4 @@
-"""Triton's knobs: each follows its environment variable until it is assigned.
-
-Those for GPU toolchains can be read and set, and change nothing on the interpreter.
-"""
+"""Triton's knobs: each follows its environment variable until it is assigned."""
 
 from __future__ import annotations
 
@@ -117,23 +114,22 @@ class NvidiaTool(NamedTuple):
 
 
 class env_nvidia_tool(env_base):
-    """A program of the CUDA toolkit, looked for on PATH unless the knob gives its place."""
+    """A program of the CUDA toolkit, which is searched for unless the knob gives its place."""
 
     def __init__(self, binary: str) -> None:
-        super().__init__(f"TRITON_{binary.replace('-', '_').upper()}_PATH", binary)
+        super().__init__(f"TRITON_{binary.replace('-', '_').upper()}_PATH")
+        self.binary = binary
+
+    def chosen(self, group: base_knobs) -> str | None:
+        return super().__get__(group) or None
 
     def __get__(self, group: base_knobs | None, owner: type | None = None) -> Any:
-        import re
-        import shutil
-        import subprocess
-
         if group is None:
             return self
-        wanted = super().__get__(group)
-        if not (path := shutil.which(wanted)):
-            raise RuntimeError(f"cannot find {wanted}: put it on PATH, or set {self.key}")
-        release = re.search(r"release ([\d.]+)", subprocess.check_output([path, "--version"], text=True))
-        return NvidiaTool(path, release[1] if release else "")
+        from .backends.nvidia._toolkit import find
+
+        tool = find(self, self.chosen(group))
+        return NvidiaTool(tool.path, "{}.{}".format(*tool.release))
 
 
 class base_knobs:

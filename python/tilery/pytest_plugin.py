@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Generator
 
 import pytest
 
-from . import _alias, _core
+from . import _alias, _core, _flags
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -18,16 +19,28 @@ def _enable() -> None:
     _alias.pass_to_children(os.environ)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config, parser: pytest.Parser) -> Generator[None, None, None]:
     if early_config.known_args_namespace.tilery:
         _enable()
+    yield
+    # Every suite loads this plugin, so an option that a conftest or another plugin has taken is left to it.
+    for option, keywords in _flags.declarations():
+        if option in parser.parse_known_and_unknown_args([option, "1"])[1]:
+            parser.getgroup("tilery").addoption(option, **keywords)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     # When a conftest names this plugin, it is loaded too late for the hook above.
     if config.getoption("tilery"):
         _enable()
+    if config.getoption("tilery") or any(
+        value for name, value in vars(config.option).items() if name.startswith("tilery_")
+    ):
+        try:
+            _flags.apply(vars(config.option).get)
+        except ValueError as error:
+            raise pytest.UsageError(str(error)) from None
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:

@@ -73,7 +73,9 @@ def test_dumped_ir_can_be_edited_and_override_the_source(scale, tmp_path):
     assert (x == 6).all()
 
 
-@pytest.mark.parametrize("name, message", [("bad.ttir", r"bad.ttir:2:\d+"), ("bad.ttgir", "TTGIR")])
+@pytest.mark.parametrize(
+    "name, message", [("bad.ttir", r"bad.ttir:2:\d+"), ("bad.ttgir", "TTGIR"), ("bad.ptx", "must have one .entry")]
+)
 def test_other_text_is_refused(name, message, tmp_path):
     (tmp_path / name).write_text("module {\n  nonsense\n}")
     with pytest.raises(tilery.CompilationError, match=message):

@@ -6,6 +6,8 @@ from .compiler import BaseBackend
 from .cpu.compiler import CPUBackend
 from .cpu.driver import CPUDriver
 from .driver import DriverBase
+from .nvidia.compiler import CUDABackend
+from .nvidia.driver import CudaDriver
 
 
 class Backend(NamedTuple):
@@ -13,4 +15,4 @@ class Backend(NamedTuple):
     driver: type[DriverBase]
 
 
-backends = {"cpu": Backend(CPUBackend, CPUDriver)}
+backends = {"cpu": Backend(CPUBackend, CPUDriver), "nvidia": Backend(CUDABackend, CudaDriver)}

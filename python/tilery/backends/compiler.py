@@ -13,6 +13,14 @@ class GPUTarget(NamedTuple):
 
 
 CPU = GPUTarget("cpu", 0, 32)
+MAX_THREADS = 1024  # in one block of any GPU
+
+_SHARED_KIB = {70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 120: 99, 121: 99, "gfx950": 160}
+
+
+def shared_limit(target: GPUTarget) -> int:
+    """The most shared memory that one program may have. Kernels choose their tiles by it, so the CPU has an H100's."""
+    return 1024 * _SHARED_KIB.get(target.arch, 64 if target.backend == "hip" else 227)
 
 
 def parse_target(name: str | GPUTarget) -> GPUTarget:
@@ -30,6 +38,8 @@ def parse_target(name: str | GPUTarget) -> GPUTarget:
 
 
 class BaseBackend(ABC):
+    _runs_on = "interp"  # as Program.on names it
+
     def __init__(self, target: GPUTarget) -> None:
         self.target = target
 
@@ -44,10 +54,6 @@ class BaseBackend(ABC):
     @abstractmethod
     def parse_options(self, options: dict[str, Any]) -> Any:
         """Checks the options that it knows, ignores other names, and fills in the defaults."""
-
-    @abstractmethod
-    def _build(self, module: Any, name: str, parameters: list[tuple[str, str]]) -> Any:
-        """Turns tile IR into something with `launch(grid, values)` and `ir()`. Parameters are (label, type)."""
 
     @staticmethod
     def parse_attr(desc: str) -> list[list[Any]]:

@@ -1,4 +1,4 @@
-"""What can be compiled: a function with the types of its arguments, or a file of TTIR."""
+"""What can be compiled: a function with the types of its arguments, or a file of TTIR or PTX."""
 
 from __future__ import annotations
 
@@ -69,6 +69,7 @@ class ASTSource:
         self.constants = {self._path(key): value for key, value in (constexprs or {}).items()}
         self.attrs = attrs or {}
         self._used_globals: list[Any] = []
+        self._plans: dict[int, tuple[list[int], list[tuple[int, int]]] | None] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_used_globals": []}
@@ -145,6 +146,29 @@ class ASTSource:
                 raise ValueError(f"{self.name} was compiled for {param.name}={fixed}, and cannot run with {given}")
         return [leaf for name, type in self._types.items() for leaf in _leaves(name, type, named.get(name))]
 
+    def _plan(self, count: int) -> tuple[list[int], list[tuple[int, int]]] | None:
+        """Which of `count` arguments are run-time values, and which were specialized. None if any is compound."""
+        positions = self._bind(tuple(range(count)))
+        if any(isinstance(type, tuple) or descriptor_rank(type) for type in self._types.values()):
+            return None
+        fixed = {p.name: self.constants.get((p.num,)) for p in self.fn.params if not p.is_constexpr}
+        checks = [(positions[name], value) for name, value in fixed.items() if type(value) is int and name in positions]
+        return [positions[name] for name, type in self._types.items() if type != "constexpr"], checks
+
+    def _values(self, args: tuple[Any, ...]) -> list[Any]:
+        """One for each parameter of the IR."""
+        if len(args) not in self._plans:
+            self._plans[len(args)] = self._plan(len(args))
+        plan = self._plans[len(args)]
+        if plan is None or (plan[1] and any(type(args[i]) is int and args[i] != value for i, value in plan[1])):
+            return self._leaves(self._bind(args))
+        return [args[position] for position in plan[0]]
+
+
+def declared_parameters(module: _core.Module) -> list[Parameter]:
+    # Its integers have no sign, so either reading of their bits is accepted.
+    return [(name or f"arg{index}", "") for index, (name, _) in enumerate(module.signature()[1])]
+
 
 def read_ir(path: str) -> tuple[str, Any]:
     """The text of a file of TTIR, and its module."""
@@ -154,7 +178,7 @@ def read_ir(path: str) -> tuple[str, Any]:
     if extension in (".ttgir", ".llir", ".ptx", ".amdgcn", ".cubin", ".hsaco"):
         from .errors import CompilationError
 
-        problem = f"{path} holds {extension[1:].upper()}, which is already lowered for a GPU; Tilery reads TTIR (.ttir)"
+        problem = f"{path} holds {extension[1:].upper()}, which is already lowered for a GPU; this must be TTIR (.ttir)"
         raise CompilationError(None, None, problem)
     with open(path, "rb") as file:
         text = file.read()
@@ -163,16 +187,28 @@ def read_ir(path: str) -> tuple[str, Any]:
 
 
 class IRSource:
-    """A file of TTIR. `context` and `backend` are accepted for Triton's sake, and not used."""
+    """A file of TTIR, or of PTX. `context` and `backend` are accepted for Triton's sake, and not used."""
 
     ext = "ttir"
 
     def __init__(self, path: str | os.PathLike[str], context: Any = None, backend: Any = None) -> None:
         self.path = os.fspath(path)
+        if self.path.endswith(".ptx"):
+            self._read_ptx()
+            return
         self.src, self.module = read_ir(self.path)
-        name, self._declared = self.module.signature()
+        name, declared = self.module.signature()
         self.name = "@" + name
-        self.signature = dict(enumerate(type for _, type in self._declared))
+        self.signature = dict(enumerate(type for _, type in declared))
+
+    def _read_ptx(self) -> None:
+        from ..backends.nvidia._ptx import Entry
+
+        with open(self.path, errors="replace") as file:
+            self.ext, self.src = "ptx", file.read()
+        self._ptx = Entry(self.src, self.path)
+        self.name, self.module = self._ptx.name, self._ptx.stand_in()
+        self.signature = dict(enumerate(self._ptx.types))
 
     def hash(self) -> str:
         return _digest(self.src)
@@ -184,11 +220,10 @@ class IRSource:
         return self.module
 
     def _kernel_name(self) -> str:
-        return self.name[1:]
+        return self.name.removeprefix("@")
 
     def _parameters(self) -> list[Parameter]:
-        # Its integers have no sign, so either reading of their bits is accepted.
-        return [(name or f"arg{index}", "") for index, (name, _) in enumerate(self._declared)]
+        return declared_parameters(self.module)
 
     def _bind(self, args: tuple[Any, ...]) -> dict[str, Any]:
         return {f"arg{index}": value for index, value in enumerate(args)}
@@ -196,3 +231,7 @@ class IRSource:
     def _leaves(self, named: dict[str, Any]) -> list[Any]:
         expanded = ((v, *v.shape, *v.strides) if hasattr(v, "block_shape") else (v,) for v in named.values())
         return [leaf for leaves in expanded for leaf in leaves]
+
+    def _values(self, args: tuple[Any, ...]) -> list[Any]:
+        values = self._leaves(self._bind(args))
+        return self._ptx.complete(values) if self.ext == "ptx" else values

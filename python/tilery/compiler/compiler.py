@@ -1,224 +1,177 @@
-"""`compile`, and the kernel that it returns."""
+"""`compile`: from a source to a kernel, through overrides, dumps and the disk cache."""
 
 from __future__ import annotations
 
 import os
 import time
-from collections import namedtuple
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache, partial
+import warnings
+from contextlib import suppress
 from typing import Any
 
-from .. import _core, knobs
+from .. import _settings, knobs
 from .._diagnostics import USER_ERRORS, hide_frames
-from ..backends import backends
+from ..backends import _plugin, backends
 from ..backends._options import retarget
-from ..backends.compiler import BaseBackend, GPUTarget
-from ..runtime.cache import get_cache_key, get_dump_manager, get_override_manager
-from ..runtime.driver import driver
+from ..backends.compiler import MAX_THREADS, BaseBackend, GPUTarget, shared_limit
+from ..backends.nvidia.compiler import CUDABackend, _SimulatorBackend
+from ..runtime.cache import _digest, get_cache_key, get_dump_manager, get_override_manager
 from ..runtime.errors import OutOfResources
-from ._sources import ASTSource, IRSource, Parameter, read_ir
+from ._kernel import CompiledKernel, LazyDict, Listings
+from ._program import IR_STAGES, Program
+from ._sources import ASTSource, IRSource, read_ir
 
-_MAX_GPU_THREADS = 1024
+__all__ = ["ASTSource", "CompiledKernel", "IRSource", "LazyDict", "compile", "make_backend"]
 
 
 def make_backend(target: GPUTarget) -> BaseBackend:
-    for backend in backends.values():
+    # The interpreter comes first, and takes any target that the others do not.
+    for backend in reversed(backends.values()):
         if backend.compiler.supports_target(target):
             return backend.compiler(target)
     raise RuntimeError(f"no back end compiles for {target}")
 
 
-class LazyDict:
-    """What launch hooks are given. The kernel's `launch_metadata` function runs only if one calls `get`."""
-
-    def __init__(self, data: dict[str, Any]) -> None:
-        self.data = data
-        self.extras: list[tuple[Callable[..., dict[str, Any]], tuple[Any, ...]]] = []
-
-    def add(self, func: Callable[..., dict[str, Any]], args: tuple[Any, ...]) -> None:
-        self.extras.append((func, args))
-
-    def get(self) -> dict[str, Any]:
-        while self.extras:
-            func, args = self.extras.pop(0)
-            self.data = self.data | func(*args)
-        return self.data
+def _file_name(src: ASTSource | IRSource, stage: str) -> str:
+    return f"{src.name[:60]}.{stage}"
 
 
-class _Program:
-    """The IR of a kernel, and what the back end made of it. It is pickled as text, and built again."""
-
-    def __init__(self, module: Any, target: GPUTarget, name: str, parameters: list[Parameter]) -> None:
-        self.module = _core.read_module(module, name) if isinstance(module, str) else module
-        self.function = make_backend(target)._build(self.module, name, parameters)
-        self._recipe = (target, name, parameters)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Program, (self.module.text(True), *self._recipe)
-
-
-class _Listings(Mapping[str, str]):
-    """A kernel's IR as text, printed when it is asked for: "source" from the frontend, "ttir" as optimized."""
-
-    _STAGES = ("source", "ttir")
-
-    def __init__(self, program: _Program) -> None:
-        self._program = program
-        self._with_locations = not knobs.compilation.disable_line_info
-
-    def __getitem__(self, stage: str) -> str:
-        if stage not in self._STAGES:
-            raise KeyError(f"a kernel for the interpreter has no {stage}, only {' and '.join(self._STAGES)}")
-        module = self._program.module if stage == "source" else self._program.function.ir()
-        return module.text(self._with_locations)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._STAGES)
-
-    def __len__(self) -> int:
-        return len(self._STAGES)
+def _overrides(src: ASTSource | IRSource, options: Any, backend: BaseBackend) -> dict[str, str]:
+    """The files, by stage, that are to run in place of what the source compiles to."""
+    stages = ["ttir", *{"sim": ["llir"], "cuda": ["llir", "ptx", "cubin"]}.get(backend._runs_on, [])]
+    found = {}
+    if knobs.compilation.override:
+        manager = get_override_manager(src.hash())
+        found = {stage: path for stage in stages if (path := manager.get_file(_file_name(src, stage)))}
+        for path in found.values():
+            print(f"Overriding {src.name} with {path}")
+        if len(stages) > 1 and (path := manager.get_file(_file_name(src, "ttgir"))):
+            warnings.warn(f"{path} is ignored: Tilery writes TTGIR, but does not read it", stacklevel=1)
+    if found or not options.ir_override:
+        return found
+    extension = os.path.splitext(options.ir_override)[1][1:]
+    return {extension if extension in stages else "ttir": options.ir_override}
 
 
-@cache
-def _metadata_class(fields: tuple[str, ...]) -> Any:
-    return namedtuple("KernelMetadata", fields)
+def _read_stage(stage: str, path: str) -> str | bytes:
+    with open(path, "rb") as file:
+        return file.read() if stage == "cubin" else file.read().decode(errors="replace")
 
 
-def _call(hook: Callable[..., Any] | None, *args: Any) -> None:
-    if hook is not None:
-        hook(*args)
-
-
-class CompiledKernel:
-    """One specialization. `kernel[grid](*args)` launches it again, with or without its constants."""
-
-    # The interpreter has no registers to count. Occupancy formulas divide by this, so it is a typical figure.
-    n_regs = 32
-    n_spills = 0
-    n_max_threads = _MAX_GPU_THREADS
-
-    def __init__(self, src: ASTSource | IRSource, metadata: dict[str, Any], program: _Program) -> None:
-        self.src = src
-        self.name = metadata["name"]
-        self.hash = metadata["hash"]
-        self.metadata = _metadata_class(tuple(metadata))(**metadata)
-        self.packed_metadata = (self.metadata.num_warps, self.metadata.num_ctas, self.metadata.shared)
-        self.metadata_group: dict[str, str] = {}
-        self.asm = _Listings(program)
-        self.module: Any = None
-        self.function: Any = None
-        self._program = program
-
-    def _init_handles(self) -> None:
-        if self.function is not None:
-            return
-        threads = self.metadata.num_warps * self.metadata.target.warp_size
-        if self.metadata.target.backend != "cpu" and threads > self.n_max_threads:
-            raise OutOfResources(threads, self.n_max_threads, "threads")
-        _call(knobs.runtime.kernel_load_start_hook, None, None, self.name, self.metadata_group, self.hash)
-        self.module, self.function = self._program.module, self._program.function
-        _call(knobs.runtime.kernel_load_end_hook, self.module, self.function, self.name, self.metadata_group, self.hash)
-
-    def launch_metadata(self, grid: Any, stream: Any, *args: Any) -> LazyDict:
-        self._init_handles()
-        described = LazyDict({"name": self.name, "function": self.function, "stream": stream})
-        if isinstance(self.src, ASTSource) and self.src.fn.launch_metadata:
-            described.add(self.src.fn.launch_metadata, (grid, self.metadata, self.src._bind(args)))
-        return described
-
-    def _launch(self, grid: Any, args: tuple[Any, ...]) -> None:
-        self._init_handles()
-        self.function.launch(grid, self.src._leaves(self.src._bind(args)))
-
-    def _launch_with_hooks(self, grid: Any, args: tuple[Any, ...], stream: Any = 0) -> None:
-        described = self.launch_metadata(grid, stream, *args)
-        self._run(grid, described, knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook, args)
-
-    def _run(self, grid: Any, described: Any, enter_hook: Any, exit_hook: Any, args: tuple[Any, ...]) -> None:
-        from ..runtime import _staging
-
-        _call(enter_hook, described)
-        try:
-            self._launch(grid, args)
-        except ValueError as error:
-            if not _staging.can_retry(error):
-                raise
-            _staging.retry(partial(self._launch, grid), (args,))
-        finally:
-            _call(exit_hook, described)
-
-    def _run_flat(
-        self,
-        grid_x: int,
-        grid_y: int,
-        grid_z: int,
-        stream: Any,
-        function: Any,
-        packed_metadata: Any,
-        launch_metadata: Any,
-        launch_enter_hook: Any,
-        launch_exit_hook: Any,
-        *args: Any,
-    ) -> None:
-        self._run((grid_x, grid_y, grid_z), launch_metadata, launch_enter_hook, launch_exit_hook, args)
-
-    @property
-    def run(self) -> Callable[..., None]:
-        """The launcher that PyTorch's Inductor calls. A property, because its unpickling leaves a None of this name."""
-        return self._run_flat
-
-    def __getitem__(self, grid: Any) -> Callable[..., None]:
-        def launch(*args: Any, stream: Any = 0) -> None:
-            try:
-                self._launch_with_hooks(grid, args, stream)
-            except USER_ERRORS as error:
-                hide_frames(error)
-                raise
-
-        return launch
-
-
-def _override(src: ASTSource | IRSource, options: Any) -> str | None:
-    """The file of IR, if any, that is to run in place of the source."""
-    if knobs.compilation.override and (path := get_override_manager(src.hash()).get_file(f"{src.name[:60]}.ttir")):
-        print(f"Overriding {src.name} with {path}")
-        return path
-    return options.ir_override
-
-
-def _compile(src: ASTSource | IRSource, target: GPUTarget, given: dict[str, Any]) -> CompiledKernel:
-    started = time.perf_counter_ns()
-    backend = make_backend(target)
-    options = backend.parse_options(given | src.parse_options())
-    target = retarget(target, options.arch)
+def _make_program(src: ASTSource | IRSource, backend: BaseBackend, options: Any, shared: int | None) -> Program:
+    target = retarget(backend.target, options.arch)
     module = src._make_ir(target, options)
-    if path := _override(src, options):
+    if isinstance(src, IRSource) and src.ext == "ptx":
+        if target.backend != "cuda":
+            raise ValueError(f"{src.path} holds PTX, so it needs an NVIDIA GPU as its target, not {target}")
+        description = src._ptx.describe(options, shared, shared_limit(target))
+        return Program(module, target, src._kernel_name(), src._parameters(), options, {"ptx": src.src}, description)
+    paths = _overrides(src, options, backend)
+    if path := paths.pop("ttir", None):
         module = read_ir(path)[1]
-    built = time.perf_counter_ns()
-    name = src._kernel_name()
-    program = _Program(module, target, name, src._parameters())
-    lowered = time.perf_counter_ns()
+    given = {stage: _read_stage(stage, path) for stage, path in paths.items()}
+    return Program(module, target, src._kernel_name(), src._parameters(), options, given)
 
+
+def _dump(src: ASTSource | IRSource, program: Program, stages: tuple[str, ...], simulated: bool) -> None:
+    """Each stage is written as it is made, so those before a failure can be read."""
+    manager = get_dump_manager(src.hash())
+    with suppress(OutOfResources):
+        for stage in stages:
+            manager.put(program.listing(stage, simulated), _file_name(src, stage))
+        if "cubin" in stages:
+            with suppress(RuntimeError):  # no nvdisasm
+                manager.put(program.listing("sass"), _file_name(src, "sass"))
+
+
+def _can_compile(src: ASTSource | IRSource, program: Program) -> bool:
+    from ..backends.nvidia._code import FIRST_CAPABILITY
+
+    return src.ext == "ptx" or (_plugin.is_installed() and program.target.arch >= FIRST_CAPABILITY)
+
+
+def _build_for_gpu(program: Program, simulated: bool, metadata: dict[str, Any]) -> tuple[dict[str, str], bool]:
+    """Completes the metadata. Returns the paths of what is in the disk cache, and whether it was there already."""
+    code = program.code(simulated)
+    paths = code.fetch()
+    cached = bool(paths)
+    try:
+        paths = paths or code.make_and_keep()
+    except OutOfResources as error:
+        # The user may ask the kernel how much it needs. Loading it will raise.
+        if error.name != "shared memory":
+            raise
+    description = code.description
+    metadata.update(
+        # Inductor loads the cubin from the folder that this names, so it must name none that may be damaged.
+        hash=code.key if paths else _digest(code.key),
+        shared=description.shared_bytes,
+        num_warps=description.threads // program.target.warp_size,
+        num_ctas=max(metadata["num_ctas"], description.cluster),
+        global_scratch_size=description.scratch_bytes,
+    )
+    return paths, cached
+
+
+def _compile(
+    src: ASTSource | IRSource, backend: BaseBackend, given: dict[str, Any], device: int | None = None
+) -> CompiledKernel:
+    from ..runtime._placement import SCRATCH_ALIGNMENT
+
+    started = time.perf_counter_ns()
+    options = backend.parse_options(given | src.parse_options())
+    program = _make_program(src, backend, options, given.get("shared"))
+    built = time.perf_counter_ns()
+
+    target, runs_on = program.target, backend._runs_on
+    simulated = runs_on == "sim"
     metadata = vars(options) | {
-        "name": name,
+        "name": program.name,
         "hash": get_cache_key(src, backend, options),
         "target": target,
         "warp_size": target.warp_size,
         # The interpreter uses none, but occupancy formulas divide by it.
         "shared": 1024,
         "global_scratch_size": 0,
+        "global_scratch_align": SCRATCH_ALIGNMENT,
         "profile_scratch_size": 0,
+        "profile_scratch_align": 1,
     }
-    kernel = CompiledKernel(src, metadata, program)
+    # A kernel that was only named a GPU as its target still runs on the interpreter if it cannot be compiled.
+    compiles = runs_on != "interp" and (simulated or device is not None or _can_compile(src, program))
+    compiles = compiles and options.num_warps * target.warp_size <= MAX_THREADS
+    stages = made = ("ptx",) if src.ext == "ptx" else IR_STAGES
+    if runs_on != "interp" and src.ext != "ptx":
+        stages = (*IR_STAGES, "ttgir", "mlir", "llir", "ptx")
+    if compiles:
+        has_cubin = "cubin" in program.code(simulated).products
+        stages = (*stages, "cubin") if has_cubin else stages
+        made = stages[:-1] if simulated else stages
     if knobs.compilation.dump_ir:
-        get_dump_manager(src.hash()).put(kernel.asm["ttir"], f"{src.name[:60]}.ttir")
+        _dump(src, program, tuple(stage for stage in made if stage != "source"), simulated)
+    paths, cached = _build_for_gpu(program, simulated, metadata) if compiles else ({}, False)
+    if runs_on == "interp":
+        program.on("interp")
+    lowered = time.perf_counter_ns()
+
+    kernel = CompiledKernel(src, metadata, Listings(program, stages, simulated), runs_on, device)
+    kernel.metadata_group = paths
+    if compiles and (usage := program.code(simulated).usage):
+        kernel.n_regs, kernel.n_spills = usage[0], usage[1] // 4
     if listener := knobs.compilation.listener:
-        spans = (built - started, lowered - built, time.perf_counter_ns() - lowered)
-        frontend, lowering, rest = (span // 1000 for span in spans)
-        times = knobs.CompileTimes(frontend, [("ttir", lowering)], rest)
-        listener(src=src, metadata=metadata, metadata_group=kernel.metadata_group, times=times, cache_hit=False)
+        lowering = list(program.code(simulated).times) if compiles else [("ttir", (lowered - built) // 1000)]
+        rest = (time.perf_counter_ns() - built) // 1000 - sum(span for _, span in lowering)
+        times = knobs.CompileTimes((built - started) // 1000, lowering, rest)
+        listener(src=src, metadata=metadata, metadata_group=paths, times=times, cache_hit=cached)
     return kernel
+
+
+def _backend(target: GPUTarget | None) -> BaseBackend:
+    from ..runtime import _placement
+
+    if target is None:
+        return _placement.backend_for(_placement.choose_device(_placement.NO_DEVICE))
+    backend = make_backend(target)
+    return _SimulatorBackend(target) if type(backend) is CUDABackend and _settings.current().simulates else backend
 
 
 def compile(
@@ -226,15 +179,15 @@ def compile(
     target: GPUTarget | None = None,
     options: dict[str, Any] | None = None,
 ) -> CompiledKernel:
-    """Compiles a source, or the file of TTIR at a path, for a target: by default the driver's."""
+    """Compiles a source, or the file of TTIR or PTX at a path, for a target: by default the driver's."""
     try:
         if isinstance(src, str | os.PathLike):
             src = IRSource(src)
         if not isinstance(src, ASTSource | IRSource):
-            raise TypeError(f"compile takes an ASTSource, an IRSource or the path of a .ttir file, not {src!r}")
+            raise TypeError(f"compile takes an ASTSource, an IRSource or the path of a .ttir or .ptx file, not {src!r}")
         if not isinstance(target, GPUTarget | None):
             raise TypeError(f"the target must be a GPUTarget, not {target!r}")
-        return _compile(src, target or driver.active.get_current_target(), options or {})
+        return _compile(src, _backend(target), options or {})
     except USER_ERRORS as error:
         hide_frames(error)
         raise

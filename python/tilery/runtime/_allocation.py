@@ -1,4 +1,4 @@
-"""The allocators that give a GPU kernel scratch memory. The interpreter needs none, and calls neither."""
+"""The allocators that give a GPU kernel scratch memory. The interpreter and the simulator call neither."""
 
 from __future__ import annotations
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable, Iterator
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 from .. import _core
+from ..backends.nvidia import _cuda
 from ..language import constexpr, dtype
 from ..tools.tensor_descriptor import TensorDescriptor
 from ._callable import JITCallable
@@ -15,13 +17,16 @@ from ._types import element_name
 from ._wrappers import MockTensor, TensorWrapper, is_numpy_array, is_torch_tensor
 
 HINT = ":16"  # ends the spec of a value that is divisible by 16
+HOST, NO_DEVICE, SEVERAL_DEVICES = -1, -2, -3  # where arrays are, if not on the GPU of one index
+_DLPACK_CUDA = 2
+_LEGACY_STREAM = 1  # what the array protocols call the default stream
 _HOST_DEVICES = (1, 3, 11, 13)  # DLPack's CPU, pinned CUDA and ROCm memory, and managed CUDA memory
 _DLPACK_FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}
 _DLPACK_BYTES = {6: "bool", 10: "float8_e4m3fn", 11: "float8_e4m3fnuz", 12: "float8_e5m2", 13: "float8_e5m2fnuz"}
 
 
 class DeviceArrayError(ValueError):
-    """An argument is not in host memory."""
+    """An argument is on a device that the kernel cannot run on."""
 
 
 class Kind(IntEnum):
@@ -40,9 +45,21 @@ class Memory(NamedTuple):
     size: int  # -1 if only the address is known
     read_only: bool
     owner: Any
+    device: int = HOST
+    stream: int | None = None  # that work on a device array is queued on; None for PyTorch's current one
 
 
-class _Table(dict[Any, Any]):
+class Staged:
+    """Stands for a device array whose memory has been copied to the host."""
+
+    def __init__(self, array: Any, memory: Memory) -> None:
+        self._array, self.memory = array, memory
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._array, name)
+
+
+class Table(dict[Any, Any]):
     def __init__(self, compute: Callable[[Any], Any]) -> None:
         self._compute = compute
 
@@ -67,8 +84,8 @@ def hinted(*types: str) -> tuple[str, ...]:
     return tuple(sys.intern(type + hint) for type in types for hint in ("", HINT))
 
 
-kinds = _Table(_kind)
-pointer_specs = _Table(lambda dtype: hinted("*" + element_name(dtype), "*k" + element_name(dtype)))
+kinds = Table(_kind)
+pointer_specs = Table(lambda dtype: hinted("*" + element_name(dtype), "*k" + element_name(dtype)))
 scalar_specs = (*hinted("i32", "i64", "u64"), "u1", "fp32", ("False",), ("True",))
 
 
@@ -102,16 +119,18 @@ def constant_key(value: Any) -> tuple[str]:
     return (constant_text(value),)
 
 
+_descriptor_specs = Table(lambda key: f"tensordesc<{element_name(key[0])}{[int(extent) for extent in key[1:]]}>")
+
+
 def descriptor_leaves(descriptor: TensorDescriptor) -> tuple[Any, ...]:
     """Its spec, then its run-time values."""
-    block_shape = [int(extent) for extent in descriptor.block_shape]
-    spec = f"tensordesc<{element_name(descriptor.base.dtype)}{block_shape}>"
+    spec = _descriptor_specs[descriptor.base.dtype, *descriptor.block_shape]
     return spec, descriptor, *descriptor.shape, *descriptor.strides
 
 
-def _off_host(device: Any) -> DeviceArrayError:
+def off_host(device: Any, reason: str = "Tilery runs on the host and on NVIDIA's GPUs") -> DeviceArrayError:
     return DeviceArrayError(
-        f"the array is on {device}, and the interpreter runs on host memory. Move it to the CPU, or, for "
+        f"the array is on {device}, and {reason}. Move it to the CPU, or, for "
         "PyTorch tensors, set TILERY_INTERPRET=1 to have them copied to the host and back"
     )
 
@@ -121,10 +140,46 @@ def is_on_host(tensor: Any) -> bool:
 
 
 def _resolve_torch(tensor: Any) -> Memory:
-    storage = tensor.untyped_storage()
+    storage, device = tensor.untyped_storage(), HOST
     if not is_on_host(tensor):
-        raise _off_host(storage.device)
-    return Memory(tensor.dtype, tensor.data_ptr(), storage.data_ptr(), storage.nbytes(), False, storage)
+        if storage.device.type != "cuda":
+            raise off_host(storage.device)
+        device = storage.device.index
+    return Memory(tensor.dtype, tensor.data_ptr(), storage.data_ptr(), storage.nbytes(), False, storage, device)
+
+
+def _require_gpu(place: Any) -> None:
+    if reason := _cuda.problem():
+        raise off_host(place, reason)
+
+
+def _resolve_cuda_array(array: Any, interface: dict[str, Any]) -> Memory:
+    import numpy
+
+    _require_gpu("a GPU")
+    if interface.get("mask") is not None:
+        raise TypeError("a kernel cannot take an array that has a mask")
+    described = numpy.dtype(interface["typestr"])
+    (address, read_only), shape, size = interface["data"], interface["shape"], described.itemsize
+    strides = interface.get("strides") or [size * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    begin = address + sum(reach for reach in reaches if reach < 0)
+    span = sum(map(abs, reaches)) + size if all(shape) else 0
+    device = _cuda.library().device_of(address) if span else NO_DEVICE
+    stream = interface.get("stream")
+    if stream is None and device >= 0:
+        stream = _cuda.current_stream(device)
+    # The interface has no name for bfloat16 or the fp8 types.
+    dtype = getattr(array, "dtype", described) if described.kind == "V" else described
+    return Memory(dtype, address, begin, span, read_only, array, device, 0 if stream == _LEGACY_STREAM else stream)
+
+
+def _resolve_address(value: Any) -> Memory:
+    address = value.data_ptr()
+    device = _cuda.library().device_of(address) if address and _cuda.is_installed() else HOST if address else NO_DEVICE
+    return Memory(
+        value.dtype, address, 0, -1, False, value, device, _cuda.current_stream(device) if device >= 0 else None
+    )
 
 
 def _bases(array: Any) -> Iterator[Any]:
@@ -150,16 +205,22 @@ def _resolve_numpy(array: Any) -> Memory:
 
 
 def _resolve_dlpack(array: Any) -> Memory:
-    device = array.__dlpack_device__()
-    if device[0] not in _HOST_DEVICES:
-        raise _off_host(getattr(array, "device", f"DLPack device {tuple(device)}"))
+    kind, index = array.__dlpack_device__()
+    device, stream, ordered = HOST, None, {}
+    if kind not in _HOST_DEVICES:
+        place = getattr(array, "device", f"DLPack device {kind, index}")
+        if kind != _DLPACK_CUDA:
+            raise off_host(place)
+        _require_gpu(place)
+        device, stream = index, _cuda.current_stream(index)
+        ordered = {"stream": stream or _LEGACY_STREAM}
     try:
-        capsule = array.__dlpack__(max_version=(1, 1), copy=False)
+        capsule = array.__dlpack__(max_version=(1, 1), copy=False, **ordered)
     except TypeError:  # a producer from before those keywords
-        capsule = array.__dlpack__()
+        capsule = array.__dlpack__(**ordered)
     (code, bits, lanes), address, begin, size, read_only = _core.dlpack_span(capsule)
     name = _DLPACK_BYTES.get(code) or f"{_DLPACK_FAMILIES.get(code, f'DLPack type {code}, width ')}{bits}"
-    return Memory(name if lanes == 1 else f"{name}x{lanes}", address, begin, size, read_only, capsule)
+    return Memory(name if lanes == 1 else f"{name}x{lanes}", address, begin, size, read_only, capsule, device, stream)
 
 
 def resolve(value: Any) -> Memory:
@@ -167,7 +228,9 @@ def resolve(value: Any) -> Memory:
     if isinstance(value, TensorWrapper):
         return resolve(value.base)._replace(dtype=value.dtype)
     if isinstance(value, MockTensor):
-        return Memory(value.dtype, 0, 0, 0, False, None)
+        return Memory(value.dtype, 0, 0, 0, False, None, NO_DEVICE)
+    if isinstance(value, Staged):
+        return value.memory
     if is_torch_tensor(value):
         return _resolve_torch(value)
     if is_numpy_array(value):
@@ -176,7 +239,9 @@ def resolve(value: Any) -> Memory:
         # A wrapper may lend the storage of its tensor, or only have the method.
         if hasattr(value, "untyped_storage") and hasattr(value.untyped_storage(), "nbytes"):
             return _resolve_torch(value)
-        return Memory(value.dtype, value.data_ptr(), 0, -1, False, value)
+        return _resolve_address(value)
+    if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
+        return _resolve_cuda_array(value, interface)
     if hasattr(value, "__dlpack__"):
         return _resolve_dlpack(value)
     hint = ", or make it a tuple" if isinstance(value, list) else ""

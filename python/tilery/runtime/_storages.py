@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, compress, filterfalse
 from typing import Any
 
-from ._arguments import Memory, resolve
+from ._arguments import HOST, Memory, resolve
 
 _CHUNK = 1 << 14  # objects whose referents are listed at a time
 
@@ -66,7 +66,7 @@ def _searches() -> Iterator[Iterable[Any]]:
 def _memory(array: Any) -> Memory | None:
     try:
         if hasattr(array, "dtype"):
-            return resolve(array)
+            return memory if (memory := resolve(array)).device == HOST else None
         return Memory(None, 0, array.data_ptr(), array.nbytes(), False, array) if array.device.type == "cpu" else None
     except Exception:  # sparse, fake and device tensors, and others with no host memory of their own
         return None

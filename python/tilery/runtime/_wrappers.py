@@ -17,7 +17,7 @@ def is_numpy_array(value: Any) -> bool:
 
 
 def element_strides(array: Any) -> tuple[int, ...]:
-    if is_numpy_array(array):
+    if is_numpy_array(array) or not hasattr(array, "stride"):
         return tuple(stride // array.itemsize for stride in array.strides)
     return array.stride()
 
@@ -111,6 +111,6 @@ def reinterpret(tensor: Any, dtype: Any) -> Any:
     if isinstance(tensor, TensorWrapper):
         same = type(dtype) is type(tensor.base.dtype) and dtype == tensor.base.dtype
         return tensor.base if same else TensorWrapper(tensor.base, dtype)
-    if not (hasattr(tensor, "data_ptr") or hasattr(tensor, "__dlpack__")):
+    if not any(hasattr(tensor, name) for name in ("data_ptr", "__dlpack__", "__cuda_array_interface__")):
         raise TypeError(f"only an array can be reinterpreted, not {type(tensor).__name__}")
     return TensorWrapper(tensor, dtype)

@@ -1,7 +1,7 @@
 """@autotune and @heuristics: wrappers that fill in a kernel's constants.
 
-Timings on the interpreter say nothing about a GPU, so by default the autotuner takes the first config that
-survives pruning and compiles, without running any. The setting `autotune` picks another, or has them timed.
+On a GPU the configs are timed. Timings on the host say nothing about a GPU, so there the autotuner takes the first
+config that survives pruning and compiles, without running any. The setting `autotune` overrules both.
 """
 
 from __future__ import annotations
@@ -14,16 +14,17 @@ from functools import cached_property, lru_cache, partial
 from types import FunctionType
 from typing import Any
 
-from .. import _settings, knobs
+from .. import _core, _settings, knobs
 from .._diagnostics import USER_ERRORS, hide_frames
 from ._async_compile import FutureKernel
-from ._wrappers import TensorWrapper, is_numpy_array
+from ._wrappers import TensorWrapper
 from .cache import _digest, get_cache_manager, triton_key
 from .driver import driver
 from .errors import AutotunerError, OutOfResources, PTXASError
 from .jit import JITFunction, KernelInterface
 
 _FORMAT_VERSION = 1
+_TIMED_ON_GPU = "time on a GPU"
 _QUANTILES = (0.5, 0.2, 0.8)
 _OPTIONS = ("num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override")
 
@@ -81,21 +82,31 @@ def _unwrapped(array: Any) -> Any:
 
 
 def _zero(array: Any) -> None:
-    if is_numpy_array(array):
-        array.fill(0)
-    elif array is not None:
+    if hasattr(array, "zero_"):
         array.zero_()
+    elif array is not None:
+        array.fill(0)
 
 
 def _copy(array: Any) -> Any:
-    return array.copy() if is_numpy_array(array) else array.clone()
+    return array.clone() if hasattr(array, "clone") else array.copy()
 
 
 def _restore(array: Any, saved: Any) -> None:
-    if is_numpy_array(array):
-        array[...] = saved
-    else:
+    if hasattr(array, "detach"):
         array.detach().copy_(saved)
+    else:
+        array[...] = saved
+
+
+def _way_of_choosing(arguments: Iterable[Any]) -> int | str:
+    """The index of the config to start from, "time" for timing on the host, or _TIMED_ON_GPU."""
+    from . import _placement
+
+    setting = _settings.current().autotune
+    if not isinstance(setting, int) and _placement.runs_on_gpu(arguments):
+        return _TIMED_ON_GPU
+    return setting or 0
 
 
 class Autotuner(KernelInterface[Any]):
@@ -166,6 +177,10 @@ class Autotuner(KernelInterface[Any]):
     def do_bench(self) -> Hook:
         durations = {"warmup": self.num_warmups, "rep": self.num_reps}
         given = {name: value for name, value in durations.items() if value is not None}
+        if self.use_cuda_graph and not self._do_bench:
+            from ..testing import do_bench_cudagraph
+
+            return partial(do_bench_cudagraph, rep=given.get("rep", 100))
         return self._do_bench or partial(driver.active.get_benchmarker(), **given)
 
     def _reset_and_save(self, named: dict[str, Any], reset_only: bool = False) -> None:
@@ -215,10 +230,13 @@ class Autotuner(KernelInterface[Any]):
         """The median, 20th and 80th percentile in ms: infinite if the config cannot run, zero if it is not timed."""
         from ..compiler.errors import CompileTimeAssertionFailure
 
-        timed = _settings.current().autotune == "time"
+        way = _way_of_choosing((*args, *meta.values()))
+        timed = isinstance(way, str)
         try:
             if timed:
-                return self.do_bench(partial(self._trial, args, meta, config, timed), quantiles=_QUANTILES)
+                # For host arrays `do_bench` must read the clock, though the machine has a GPU.
+                with _settings.override(verify=False, interpret=way == "time" or None):
+                    return self.do_bench(partial(self._trial, args, meta, config, timed), quantiles=_QUANTILES)
             self._trial(args, meta, config, timed)
             return [0.0] * len(_QUANTILES)
         except (OutOfResources, CompileTimeAssertionFailure, PTXASError) as error:
@@ -253,9 +271,12 @@ class Autotuner(KernelInterface[Any]):
         kernel = self.fn
         while not isinstance(kernel, JITFunction):
             kernel = kernel.fn
-        settings = _settings.current()
-        about = (kernel.cache_key, settings.compile_key, settings.autotune, tuning_key, list(map(str, configs)))
-        store, filename = get_cache_manager(_digest(triton_key(), *about)), f"{kernel.__name__[:60]}.autotune.json"
+        way = self._chosen_by.get(tuning_key) or _way_of_choosing((self.nargs or {}).values())
+        about = [kernel.cache_key, _settings.current().compile_key, way, tuning_key, list(map(str, configs))]
+        if way == _TIMED_ON_GPU:
+            about += [triton_key(), driver.active.utils.get_device_properties(None).get("name")]
+        store = get_cache_manager(_digest(f"tilery-{_core.version}", *about))
+        filename = f"{kernel.__name__[:60]}.autotune.json"
         try:
             with open(store.get_file(filename) or "", "rb") as file:
                 stored = json.load(file)
@@ -277,13 +298,17 @@ class Autotuner(KernelInterface[Any]):
 
     def _choose(self, key: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any], setting: int | str) -> None:
         configs = self.prune_configs(kwargs)
+        if _settings.current().verifies and "configs" in _settings.read("verify_sweep"):
+            from ..conformance._verify import sweep_configs
+
+            sweep_configs([(config, partial(self._trial, args, kwargs, config, True)) for config in configs])
 
         def measure() -> None:
             started, timings = time.perf_counter(), {}
             first = setting % len(configs) if isinstance(setting, int) else 0
             for config in configs[first:] + configs[:first]:
                 timings[config] = timing = self._bench(*args, config=config, **kwargs)
-                if setting != "time" and timing != [math.inf] * len(_QUANTILES):
+                if isinstance(setting, int) and timing != [math.inf] * len(_QUANTILES):
                     timings = {config: timing}
                     break
             self.bench_time = time.perf_counter() - started
@@ -294,11 +319,12 @@ class Autotuner(KernelInterface[Any]):
                 name = self.base_fn.__name__
                 print(f"Autotuning {name} for {key} took {self.bench_time:.2f}s; best config selected: {best}")
 
+        self.cache.pop(key, None)
+        self._chosen_by[key] = setting
         if self.cache_results:
             self.check_disk_cache(key, configs, measure)
         else:
             measure()
-        self._chosen_by[key] = setting
 
     def _config_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Config:
         if len(self.configs) == 1:
@@ -308,7 +334,10 @@ class Autotuner(KernelInterface[Any]):
             _dtype_text(dtype) for value in named.values() if (dtype := getattr(value, "dtype", None)) is not None
         ]
         key = (*[named[name] for name in self.keys if name in named], *dtypes)
-        setting = _settings.current().autotune
+        # A GPU's timings serve the host too, so a warm launch there need not ask where its arrays are.
+        if self._chosen_by.get(key) == _TIMED_ON_GPU and _settings.current().autotune is None and key in self.cache:
+            return self.cache[key]
+        setting = _way_of_choosing(named.values())
         if key not in self.cache or self._chosen_by.get(key, setting) != setting:
             self._choose(key, args, kwargs, setting)
         return self.cache[key]

@@ -1,4 +1,4 @@
-"""Stores files under a key, in a folder or on a server. Kernels compile in milliseconds and are not stored."""
+"""Stores files under a key, in a folder or on a server."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from typing import Any
 
-from .. import _core, knobs
+from .. import knobs
 
 
 class CacheManager(ABC):
@@ -152,8 +152,10 @@ def get_dump_manager(key: str) -> CacheManager:
 
 
 def triton_key() -> str:
-    """Text that differs between releases."""
-    return f"tilery-{_core.version}"
+    """Text that differs between builds."""
+    from ..backends._plugin import build_stamp
+
+    return f"tilery-{build_stamp()}"
 
 
 def get_cache_key(src: Any, backend: Any, backend_options: Any, env_vars: dict[str, str] | None = None) -> str:

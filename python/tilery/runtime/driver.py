@@ -9,16 +9,36 @@ from .. import knobs
 
 class DriverConfig:
     def __init__(self) -> None:
-        self._default: Any = None
+        self._host: Any = None
+        self._machine: Any = None
         self._active: Any = None
 
     @property
     def default(self) -> Any:
-        if self._default is None:
-            from ..backends import backends
+        """The GPU's driver, if there is a GPU and the settings name no target; else the host's."""
+        from .. import _settings
+        from ..backends import backends
 
-            self._default = next(backend.driver for backend in backends.values() if backend.driver.is_active())()
-        return self._default
+        self._host = self._host or backends["cpu"].driver()
+        if _settings.names_a_target():
+            return self._host
+        if self._machine is None:
+            found = next(backend.driver for backend in backends.values() if backend.driver.is_active())
+            self._machine = self._host if found is type(self._host) else found()
+        return self._machine
+
+    def _is_on_gpu(self) -> bool:
+        from ..backends.nvidia.driver import CudaDriver
+
+        return isinstance(self.active, CudaDriver)
+
+    def _host_target(self) -> Any:
+        """What host arrays are interpreted as. It asks no GPU's driver, so that CUDA is left uninitialised."""
+        from .. import _settings
+
+        return (
+            _settings.read("target") if self._active is None or self._is_on_gpu() else self._active.get_current_target()
+        )
 
     @property
     def active(self) -> Any:

@@ -40,6 +40,14 @@ class OptionError(ValueError, AssertionError):
     """A launch option or a descriptor is invalid. Triton asserts these, so its users catch AssertionError."""
 
 
+_REMEDIES = {
+    "blocks in a cluster": "Reduce `num_ctas`.",
+    "registers": "Reduce the block sizes or `num_warps`, or leave `maxnreg` unset.",
+    "shared memory": "Reduce the block sizes or `num_stages`.",
+    "threads": "Reduce `num_warps`.",
+}
+
+
 class OutOfResources(TritonError):
     """A kernel needs more of something than its target has."""
 
@@ -50,4 +58,5 @@ class OutOfResources(TritonError):
         self.name = name
 
     def __str__(self) -> str:
-        return f"out of resource: {self.name}, Required: {self.required}, Hardware limit: {self.limit}"
+        advice = f". {_REMEDIES[self.name]}" if self.name in _REMEDIES else ""
+        return f"out of resource: {self.name}, Required: {self.required}, Hardware limit: {self.limit}{advice}"

@@ -13,7 +13,6 @@ from ._async_compile import FutureKernel, active_mode
 from ._callable import ConstexprFunction, JITCallable, constexpr_function
 from ._types import annotation_name, type_canonicalisation_dict
 from ._wrappers import MockTensor, TensorWrapper, reinterpret
-from .driver import driver
 
 if TYPE_CHECKING:
     import inspect
@@ -112,10 +111,8 @@ class _DeviceCaches(dict[Any, _DeviceCache]):
         return self[0] if device == "cpu" else self.setdefault(device, _DeviceCache({}, {}))
 
 
-class JITFunction(JITCallable, KernelInterface[T]):
+class JITFunction(_core.Launchable, JITCallable, KernelInterface[T]):
     """A kernel, or a function that kernels call. It is compiled once for each specialization of its arguments."""
-
-    _always_interprets = False
 
     def __init__(
         self,
@@ -187,32 +184,34 @@ class JITFunction(JITCallable, KernelInterface[T]):
         variadic = next((param.num for param in self.params if param._is_variadic), -1)
         return _core.Launcher(self.__name__, tuple(p._declaration() for p in self.params), variadic, self._watched)
 
-    def __getitem__(self, grid: Any) -> Any:
-        # Going straight to C saves a third of a launch, unless `run` has more to do or has been replaced.
-        if self.pre_run_hooks or getattr(self.run, "__func__", None) is not _plain_run:
-            return super().__getitem__(grid)
-        return self._launcher.on_grid(self, grid)
+    # `fn[grid]` goes straight to the launcher, unless `run` has hooks to call or is no longer `_plain_run`.
+    _getitem_through_run = KernelInterface.__getitem__
 
     def run(self, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         try:
             for hook in self.pre_run_hooks:
                 hook(*args, **kwargs)
             try:
-                return self._launcher.launch(self, grid, warmup, args, kwargs)
+                return self._launcher.launch(self, grid, warmup, *args, **kwargs)
             except ValueError as error:
                 return self._recover(error, grid, warmup, args, kwargs)
         except USER_ERRORS as error:
             hide_frames(error)
             raise
 
-    def _recover(self, error: BaseException, grid: Any, warmup: bool, args: Any, kwargs: Any = None) -> Any:
-        """Launches again on copies if `error` is about device tensors that may be copied. Otherwise raises it."""
+    _plain_run = run
+
+    def _recover(self, error: BaseException, grid: Any, warmup: bool, args: Any, kwargs: Any) -> Any:
+        """Launches again on copies if `error` is about device arrays that may be copied. Otherwise raises it."""
         from . import _staging
 
+        def launch(args: Any, kwargs: Any) -> Any:
+            return self._launcher.launch(self, grid, warmup, *args, **kwargs)
+
         try:
-            if not _staging.can_retry(error, warmup, self._always_interprets):
+            if not _staging.can_retry(error, warmup):
                 raise error
-            return _staging.retry(partial(self._launcher.launch, self, grid, warmup), (args, kwargs or {}), warmup)
+            return _staging.retry(launch, (args, kwargs), warmup)
         except USER_ERRORS as failure:
             hide_frames(failure)
             raise
@@ -221,54 +220,59 @@ class JITFunction(JITCallable, KernelInterface[T]):
 
     def preload(self, specialization_data: str) -> Any:
         """Compiles the specialization that `knobs.runtime.jit_cache_hook` was once told about."""
+        from . import _placement
         from ._specialization import Specialization
 
-        backend = _current_backend()
+        device = _placement.choose_device(_placement.NO_DEVICE)
+        backend = _placement.backend_for(device)
         specialization = Specialization.loads(specialization_data, self, backend)
         self._revalidate()
-        return self._kernel_for(specialization, specialization.key(self, backend), backend, warmup=True)
+        return self._kernel_for(specialization, specialization.key(self, backend), backend, device, warmup=True)
 
-    def _specialize(self, key: tuple[Any, ...], values: tuple[Any, ...], warmup: bool, kwargs: Any = None) -> Any:
+    def _specialize(self, key: tuple[Any, ...], values: tuple[Any, ...], warmup: bool, kwargs: Any) -> Any:
         """The launcher calls this when its key is new."""
+        from . import _placement
         from ._specialization import Specialization
 
-        backend, kwargs = _current_backend(), kwargs or {}
+        device = key[-1]
+        backend = _placement.backend_for(device)
         options = backend.parse_options(kwargs | {"debug": knobs.runtime.debug or kwargs.get("debug", self.debug)})
         for name in kwargs:
             if name not in vars(options) and name not in self.arg_names:
                 raise _unknown_keyword(self, name, options)
         specialization = Specialization.from_key(self, key, values, options)
         text = specialization.key(self, backend)
-        kernel = self._kernel_for(specialization, text, backend, warmup)
+        kernel = self._kernel_for(specialization, text, backend, device, warmup)
         if isinstance(kernel, FutureKernel) and not warmup:
             kernel = kernel.result()
         if kernel is not None:
-            self.device_caches[0].keys[key] = text
+            self.device_caches[max(device, 0)].keys[key] = text
         return kernel
 
-    def _kernel_for(self, specialization: Specialization, key: str, backend: Any, warmup: bool) -> Any:
-        from ..compiler import ASTSource, compile
+    def _kernel_for(self, specialization: Specialization, key: str, backend: Any, device: int, warmup: bool) -> Any:
+        from ..compiler.compiler import ASTSource, _compile
 
-        kernels = self.device_caches[0].kernels
+        index = max(device, 0)
+        kernels = self.device_caches[index].kernels
         if key in kernels:
             return kernels[key]
-        if self._call_hook(knobs.runtime.jit_cache_hook, specialization, key, warmup):
+        if self._call_hook(knobs.runtime.jit_cache_hook, specialization, key, index, warmup):
             return None
         source = ASTSource(self, specialization.signature, specialization.constants, specialization.attrs)
-        build = partial(compile, source, backend.target, vars(specialization.options))
+        build = partial(_compile, source, backend, vars(specialization.options), None if device < 0 else device)
         callees = self._callees
 
         def enter(kernel: Any) -> None:
             self._remember(callees, source._used_globals)
             kernels[key] = kernel
-            self._call_hook(knobs.runtime.jit_post_compile_hook, specialization, key, warmup)
+            self._call_hook(knobs.runtime.jit_post_compile_hook, specialization, key, index, warmup)
 
         if mode := active_mode.get():
-            return mode.submit((self, key), partial(copy_context().run, build), enter)
+            return mode.submit((self, index, key), partial(copy_context().run, build), enter)
         enter(kernel := build())
         return kernel
 
-    def _call_hook(self, hook: Any, specialization: Specialization, key: str, warmup: bool) -> Any:
+    def _call_hook(self, hook: Any, specialization: Specialization, key: str, device: int, warmup: bool) -> Any:
         if not hook:
             return None
         shown = ("num_warps", "num_ctas", "num_stages", "enable_fp_fusion", "launch_cooperative_grid")
@@ -277,7 +281,7 @@ class JITFunction(JITCallable, KernelInterface[T]):
         details = {
             "key": key,
             "signature": specialization.signature,
-            "device": 0,
+            "device": device,
             "constants": specialization.constants,
             "configs": [specialization.attrs],
             "extern_libs": specialization.options.extern_libs,
@@ -334,17 +338,8 @@ class JITFunction(JITCallable, KernelInterface[T]):
         return f"JITFunction({self.module}:{self.__qualname__})"
 
 
-_plain_run = JITFunction.run
-
-
 def _as_list(names: Iterable[int | str] | None) -> list[int | str]:
     return [names] if isinstance(names, str) else list(names or ())
-
-
-def _current_backend() -> Any:
-    from ..compiler import make_backend
-
-    return make_backend(driver.active.get_current_target())
 
 
 def _unknown_keyword(fn: JITFunction[Any], name: str, options: Any) -> KeyError:

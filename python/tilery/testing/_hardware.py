@@ -45,7 +45,10 @@ def set_gpu_clock(ref_sm_clock: int = 1350, ref_mem_clock: int = 1215) -> Iterat
 
 
 def get_dram_gbps(device: Any = None) -> float:
-    """The host's memory bandwidth in GB/s, as one thread measures it by copying."""
+    """A GPU's peak memory bandwidth in GB/s; without one the host's, as one thread measures it by copying."""
+    if driver._is_on_gpu():
+        known = driver.active.utils.get_device_properties(device)
+        return 2 * known["mem_clock_rate"] * known["mem_bus_width"] / 8e6
     source, destination = bytearray(b"\1") * (64 << 20), memoryview(bytearray(64 << 20))
     milliseconds = do_bench(lambda: destination.__setitem__(slice(None), source), rep=50, return_mode="min")
     return 2 * len(source) / milliseconds / 1e6

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from ... import _core
 from .._options import DEFAULTS, Options
 from ..compiler import BaseBackend, GPUTarget
 
@@ -19,7 +18,3 @@ class CPUBackend(BaseBackend):
 
     def parse_options(self, options: dict[str, Any]) -> Options:
         return Options(self.target, options)
-
-    def _build(self, module: Any, name: str, parameters: list[tuple[str, str]]) -> Any:
-        labels = tuple(label for label, _ in parameters)
-        return _core.Kernel(module, name, labels, bytes(type.startswith("i") for _, type in parameters))

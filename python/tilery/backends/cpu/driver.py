@@ -7,12 +7,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..compiler import GPUTarget
+from ..compiler import GPUTarget, shared_limit
 from ..driver import DriverBase
-
-# The most shared memory that one program may have, in KiB. The interpreter has no such limit, but
-# kernels choose their tiles by it; other targets report an H100's.
-_SHARED_KIB = {70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 120: 99, 121: 99, "gfx950": 160}
 
 
 def cpu_count() -> int:
@@ -64,7 +60,7 @@ class _Utils:
         target = self._driver.get_current_target()
         return {
             "multiprocessor_count": cpu_count(),
-            "max_shared_mem": 1024 * _SHARED_KIB.get(target.arch, 64 if target.backend == "hip" else 227),
+            "max_shared_mem": shared_limit(target),
             "max_num_regs": 65536,
             "warpSize": target.warp_size,
         }
@@ -76,12 +72,14 @@ class CPUDriver(DriverBase):
 
     @classmethod
     def is_active(cls) -> bool:
-        return True
+        from .. import backends
+
+        return not any(other.driver.is_active() for name, other in backends.items() if name != "cpu")
 
     def get_current_target(self) -> GPUTarget:
         from ... import _settings
 
-        return _settings.read("target")
+        return _settings.read("simulate") or _settings.read("target")
 
     def get_active_torch_device(self) -> Any:
         import torch

@@ -1,1 +1,1 @@
-"""What libraries ask about NVIDIA's driver."""
+"""NVIDIA's GPUs, as a back end."""

@@ -1,0 +1,34 @@
+/* What the files that make and launch kernels share. */
+#pragma once
+
+#include "python/ext/launch.h"
+
+#include "backends/cuda/driver/driver.h"
+#include "runtime/plugin.h"
+
+typedef struct {
+    PyObject ob_base;
+    TlyKernel *kernel;
+    const TlyFunc *func; /* its arguments are the parameters */
+    PyObject *module, *name;
+    PyObject *labels;    /* what the user calls each parameter */
+    PyObject *is_signed; /* a byte for each parameter */
+    /* The rest is zero unless the kernel is on a GPU. */
+    PyObject *driver; /* owns `cuda` */
+    TlyCuda *cuda;
+    int device;
+    uint64_t scratch_bytes; /* for each point of the grid */
+} TlyPyKernel;
+
+/* A _core.Kernel for (module, name, labels, is_signed). The caller fills in `kernel`. */
+TlyPyKernel *tly_py_kernel_new(PyObject *signature);
+
+/* Fills in a zeroed program from what Plugin.compile says of it: (name, threads, cluster, shared bytes, scratch
+ * bytes, params). With None for the params, they are those of `func`. The program borrows from `description`. */
+bool tly_py_read_program(PyObject *description, const TlyFunc *func, TlyGpuProgram *program);
+
+/* Launches the packed leaves on `stream`, or if that is NULL, on the stream that their arrays call for. */
+bool tly_py_cuda_launch(const TlyPyKernel *self, TlyLaunch *launch, TlyPyLeaves *leaves, PyObject *stream);
+
+/* Raises an error of the driver, and returns NULL. `kernel_name` may be NULL. */
+PyObject *tly_py_raise_from_driver(PyObject *kernel_name, const TlyError *error);

@@ -1,0 +1,174 @@
+/* _core.Plugin: the GPU compiler and the simulator. */
+#include "python/ext/gpu.h"
+
+#include "interp/platform.h"
+
+typedef struct {
+    PyObject ob_base;
+    TlyPlugin plugin;
+} PluginObject;
+
+static PyObject *plugin_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs)) {
+    PyObject *path;
+    if (!PyArg_ParseTuple(args, "O&", PyUnicode_FSConverter, &path)) return NULL;
+    PluginObject *self = (PluginObject *)PyType_GenericAlloc(type, 0);
+    TlyError error = {0};
+    if (self && !tly_plugin_open(PyBytes_AsString(path), &self->plugin, &error)) {
+        Py_CLEAR(self);
+        PyErr_Format(PyExc_OSError, "%s", error.message);
+    }
+    Py_DECREF(path);
+    return (PyObject *)self;
+}
+
+/* The options borrow from `tuple`, and keep their list of libraries in `arena`. */
+static bool read_options(PyObject *tuple, TlyArena *arena, TlyGpuOptions *options) {
+    PyObject *paths;
+    int fuse_floats, flush_in_library, line_info;
+    if (!PyArg_ParseTuple(tuple, "sIIIIIIpppO!", &options->target, &options->num_warps, &options->num_stages,
+                          &options->num_ctas, &options->max_registers, &options->ptx_version, &options->shared_limit,
+                          &fuse_floats, &flush_in_library, &line_info, &PyTuple_Type, &paths))
+        return false;
+    options->fuse_floats = fuse_floats;
+    options->flush_in_library = flush_in_library;
+    options->line_info = line_info;
+    const char **libraries = TLY_NEW(arena, const char *, (size_t)PyTuple_Size(paths) + 1);
+    if (!libraries) {
+        PyErr_NoMemory();
+        return false;
+    }
+    for (Py_ssize_t i = 0; i < PyTuple_Size(paths); i++)
+        if (!(libraries[i] = PyBytes_AsString(PyTuple_GetItem(paths, i)))) return false;
+    options->libraries = libraries;
+    return true;
+}
+
+static PyObject *describe(const TlyGpuProgram *program, const char *text) {
+    return Py_BuildValue(
+        "(NIIIIy#)N", tly_py_text(program->name ? program->name : ""), program->threads, program->cluster,
+        program->shared_bytes, program->scratch_bytes, program->params ? (const char *)program->params : "",
+        (Py_ssize_t)(program->params ? program->param_count * sizeof(TlyGpuParam) : 0), tly_py_text(text));
+}
+
+static PyObject *plugin_compile(PyObject *self, PyObject *args) {
+    PyObject *owner, *tuple;
+    const char *name;
+    unsigned stage;
+    if (!PyArg_ParseTuple(args, "OsO!I", &owner, &name, &PyTuple_Type, &tuple, &stage)) return NULL;
+    if (stage >= TLY_STAGE_COUNT) return PyErr_Format(PyExc_ValueError, "there is no stage %u", stage);
+    const TlyModule *module = tly_py_module_get(owner);
+    TlyGpuProgram program = {0};
+    TlyGpuOptions options = {.stages = 1U << stage};
+    TlyArena arena = {0};
+    PyObject *result = NULL;
+    if (module && read_options(tuple, &arena, &options)) {
+        TlyFunc renamed = *module->funcs;
+        renamed.name = name;
+        TlyError error = {0};
+        PyThreadState *thread = PyEval_SaveThread();
+        FloatMode mode = tly_enter_float_mode(); /* constants are folded */
+        bool compiled =
+            tly_verify(module, &error) &&
+            ((PluginObject *)self)->plugin.gpu_compile(&(TlyModule){.funcs = &renamed}, &options, &program, &error);
+        tly_leave_float_mode(mode);
+        PyEval_RestoreThread(thread);
+        bool too_large = program.shared_bytes > options.shared_limit;
+        result = compiled || too_large ? describe(&program, program.stages[stage]) : tly_py_raise(&error);
+    }
+    tly_arena_free(&program.arena);
+    tly_arena_free(&arena);
+    return result;
+}
+
+static PyObject *plugin_assemble(PyObject *self, PyObject *args) {
+    const char *llir;
+    PyObject *tuple, *result = NULL;
+    if (!PyArg_ParseTuple(args, "sO!", &llir, &PyTuple_Type, &tuple)) return NULL;
+    TlyGpuProgram program = {0};
+    TlyGpuOptions options = {.stages = 1U << TLY_STAGE_ASSEMBLY};
+    TlyArena arena = {0};
+    if (read_options(tuple, &arena, &options)) {
+        TlyError error = {0};
+        PyThreadState *thread = PyEval_SaveThread();
+        bool assembled = ((PluginObject *)self)->plugin.gpu_assemble(llir, &options, &program, &error);
+        PyEval_RestoreThread(thread);
+        result = assembled ? tly_py_text(program.stages[TLY_STAGE_ASSEMBLY]) : tly_py_raise(&error);
+    }
+    tly_arena_free(&program.arena);
+    tly_arena_free(&arena);
+    return result;
+}
+
+static bool fits(const TlyGpuParam *param, uint64_t arg_count) {
+    if (param->kind == TLY_PARAM_GLOBAL_SCRATCH || param->kind == TLY_PARAM_PROFILE_SCRATCH) return true;
+    if (param->kind != TLY_PARAM_TENSOR_MAP) return param->argument < arg_count;
+    return param->map.rank <= TLY_MAX_DESCRIPTOR_RANK && param->argument + 2ULL * param->map.rank < arg_count;
+}
+
+bool tly_py_read_program(PyObject *description, const TlyFunc *func, TlyGpuProgram *program) {
+    const char *bytes;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(description, "sIIIIz#", &program->name, &program->threads, &program->cluster,
+                          &program->shared_bytes, &program->scratch_bytes, &bytes, &size))
+        return false;
+    program->param_count = bytes ? (uint32_t)((size_t)size / sizeof(TlyGpuParam)) : func->body->arg_count;
+    if (!(program->params = TLY_NEW(&program->arena, TlyGpuParam, program->param_count))) {
+        PyErr_NoMemory();
+        return false;
+    }
+    for (uint32_t i = 0; i < program->param_count; i++) {
+        TlyGpuParam *param = &program->params[i];
+        if (bytes)
+            memcpy(param, bytes + i * sizeof *param, sizeof *param);
+        else
+            *param = (TlyGpuParam){TLY_PARAM_ARGUMENT, i, tly_elem_size(func->body->args[i]->type.elem)};
+        if (fits(param, func->body->arg_count)) continue;
+        PyErr_Format(PyExc_ValueError, "the code of %s was compiled for other parameters", func->name);
+        return false;
+    }
+    return true;
+}
+
+static PyObject *plugin_simulate(PyObject *self, PyObject *args) {
+    PyObject *signature, *description;
+    const char *llir, *target;
+    if (!PyArg_ParseTuple(args, "O!O!ss", &PyTuple_Type, &signature, &PyTuple_Type, &description, &llir, &target))
+        return NULL;
+    TlyPyKernel *kernel = tly_py_kernel_new(signature);
+    TlyGpuProgram program = {.stages[TLY_STAGE_LLIR] = llir};
+    if (kernel && tly_py_read_program(description, kernel->func, &program)) {
+        TlyError error = {0};
+        PyThreadState *thread = PyEval_SaveThread();
+        kernel->kernel = tly_simulated_create(&((PluginObject *)self)->plugin, &program, target, kernel->func, &error);
+        PyEval_RestoreThread(thread);
+        if (!kernel->kernel) tly_py_raise(&error);
+    }
+    tly_arena_free(&program.arena);
+    if (kernel && !kernel->kernel) Py_CLEAR(kernel);
+    return (PyObject *)kernel;
+}
+
+static PyMethodDef plugin_methods[] = {
+    {"compile", plugin_compile, METH_VARARGS,
+     "compile(module, name, options, stage): a description of the program, and the text of that stage. There may be "
+     "no text if it needs too much shared memory."},
+    {"assemble", plugin_assemble, METH_VARARGS, "assemble(llir, options): the assembly."},
+    {"simulate", plugin_simulate, METH_VARARGS, "simulate(signature, description, llir, target): a Kernel."},
+    {NULL},
+};
+
+static PyType_Slot plugin_slots[] = {
+    {Py_tp_new, plugin_new},
+    {Py_tp_methods, plugin_methods},
+    {Py_tp_doc, "Plugin(path)"},
+    {0, NULL},
+};
+
+static PyType_Spec plugin_spec = {
+    .name = "tilery._core.Plugin",
+    .basicsize = sizeof(PluginObject),
+    .flags = Py_TPFLAGS_DEFAULT,
+    .slots = plugin_slots,
+};
+
+int tly_py_plugin_init(PyObject *extension) { return tly_py_add_type(extension, &plugin_spec) ? 0 : -1; }

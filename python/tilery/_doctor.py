@@ -1,0 +1,90 @@
+"""`tilery doctor`: what this machine can run, with a kernel tried on each back end."""
+
+from __future__ import annotations
+
+import os
+import platform
+from importlib import metadata
+from typing import Any
+
+from . import _core, _settings, jit, knobs
+from . import language as tl
+from .backends import _plugin
+from .backends.cpu.driver import cpu_count
+from .backends.nvidia import _cuda, _toolkit
+
+ROWS, COLUMNS = 8, 64
+
+
+@jit
+def _row_sums(values: Any, sums: Any, WIDTH: tl.constexpr) -> None:
+    row = tl.program_id(0)
+    tl.store(sums + row, tl.sum(tl.load(values + row * WIDTH + tl.arange(0, WIDTH))))
+
+
+def _try_kernel(**settings: Any) -> None:
+    import numpy
+
+    values = numpy.arange(ROWS * COLUMNS, dtype=numpy.float32).reshape(ROWS, COLUMNS)
+    sums = numpy.zeros(ROWS, numpy.float32)
+    plain = dict.fromkeys(("interpret", "offload", "sanitize", "simulate", "verify"), False)
+    with _settings.override(**plain | settings):
+        _row_sums[(ROWS,)](values, sums, COLUMNS)
+    if not numpy.array_equal(sums, values.sum(axis=1)):
+        raise RuntimeError(f"wrong sums with {settings}: {sums}")
+
+
+def _outcome(*trials: dict[str, Any]) -> str:
+    try:
+        for settings in trials:
+            _try_kernel(**settings)
+    except Exception as error:
+        return f"FAILED: {error}"
+    return "ok"
+
+
+def _installed(distribution: str) -> str:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _gpu_rows() -> dict[str, str]:
+    devices = range(_cuda.library().device_count() if _cuda.is_available() else 0)
+    ptxas = _toolkit.find_ptxas(_cuda.target().arch if devices else 90)
+    return {
+        "GPU plug-in": _plugin.PATH if _plugin.is_installed() else "not built: it needs LLVM and MLIR 22",
+        "NVIDIA driver": _cuda.problem() or "for CUDA {}.{}".format(*_cuda.library().version()),
+        **{
+            f"GPU {device}": f"{_cuda.properties(device)['name']}, sm_{_cuda.target(device).arch}" for device in devices
+        },
+        "ptxas": ptxas if isinstance(ptxas, str) else "{}.{}, {}".format(*ptxas.release, ptxas.path),
+        "libdevice": _toolkit.find_libdevice() or _toolkit.NO_LIBDEVICE,
+    }
+
+
+def report() -> int:
+    """Prints it, and returns the exit status."""
+    variables = [f"{name}={text}" for name, text in sorted(os.environ.items()) if name[:7] in ("TILERY_", "TRITON_")]
+    compiles, has_gpu = _plugin.is_installed(), _plugin.is_installed() and _cuda.is_available()
+    trials = {"test kernel": _outcome(*({"isa": isa} for isa in _core.supported_isas()))}
+    if compiles:
+        trials["on the simulator"] = _outcome({"simulate": "sm_90"})
+    if has_gpu:
+        trials["on the GPU"] = _outcome({"offload": True})
+    rows = {
+        "tilery": f"{_core.version}, in {os.path.dirname(__file__)}",
+        "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
+        **{name: _installed(name) for name in ("numpy", "ml_dtypes", "torch")},
+        "processors": cpu_count(),
+        "instruction sets": ", ".join(_core.supported_isas()),
+        "back ends": ", ".join(["the CPU interpreter", *["the simulator"] * compiles, *["CUDA"] * has_gpu]),
+        **_gpu_rows(),
+        "cache folder": knobs.cache.dir,
+        "variables": " ".join(variables) or "none",
+        **trials,
+    }
+    for name, value in rows.items():
+        print(f"{name:18}{value}")
+    return int(any(outcome != "ok" for outcome in trials.values()))

@@ -1,0 +1,224 @@
+"""The kernel that `compile` returns, and its launches."""
+
+from __future__ import annotations
+
+import operator
+from collections import namedtuple
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
+from typing import Any
+
+from .. import _core, _settings, knobs
+from .._diagnostics import USER_ERRORS, hide_frames
+from ..backends.compiler import MAX_THREADS, shared_limit
+from ..backends.nvidia import _cuda
+from ..runtime.errors import OutOfResources
+from ._program import Program
+from ._sources import ASTSource, IRSource
+
+
+class LazyDict:
+    """What launch hooks are given. The kernel's `launch_metadata` function runs only if one calls `get`."""
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        self.data = data
+        self.extras: list[tuple[Callable[..., dict[str, Any]], tuple[Any, ...]]] = []
+
+    def add(self, func: Callable[..., dict[str, Any]], args: tuple[Any, ...]) -> None:
+        self.extras.append((func, args))
+
+    def get(self) -> dict[str, Any]:
+        while self.extras:
+            func, args = self.extras.pop(0)
+            self.data = self.data | func(*args)
+        return self.data
+
+
+class Listings(Mapping[str, Any]):
+    """A kernel's code at each stage, made when it is asked for. "sass" can be asked for, but is not listed."""
+
+    def __init__(self, program: Program, stages: tuple[str, ...], simulated: bool) -> None:
+        self._program, self._stages, self._simulated = program, stages, simulated
+
+    def __getitem__(self, stage: str) -> Any:
+        if stage not in self._stages and not ("ptx" in self._stages and stage in ("cubin", "sass")):
+            kind = "this kernel" if "ptx" in self._stages else "a kernel for the interpreter"
+            raise KeyError(f"{kind} has no {stage}, only {', '.join(self._stages[:-1])} and {self._stages[-1]}")
+        return self._program.listing(stage, self._simulated)
+
+    def __contains__(self, stage: object) -> bool:
+        return stage in self._stages
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stages)
+
+    def __len__(self) -> int:
+        return len(self._stages)
+
+
+@cache
+def _metadata_class(fields: tuple[str, ...]) -> Any:
+    return namedtuple("KernelMetadata", fields)
+
+
+def _is_set(hook: Any) -> bool:
+    return bool(getattr(hook, "calls", hook))
+
+
+def _call(hook: Callable[..., Any] | None, *args: Any) -> None:
+    if _is_set(hook):
+        hook(*args)  # type: ignore[misc]
+
+
+def _extents(grid: Any) -> tuple[int, ...] | None:
+    """None if the grid is empty, or so wrong that the launch will refuse it."""
+    try:
+        extents = tuple(map(operator.index, grid))
+    except TypeError:
+        return None
+    return extents if 1 <= len(extents) <= 3 and all(0 < extent < 2**31 for extent in extents) else None
+
+
+class CompiledKernel:
+    """One specialization. `kernel[grid](*args)` launches it again, with or without its constants."""
+
+    # Only ptxas and the driver count registers. Occupancy formulas divide by this, so it is a typical figure.
+    n_regs = 32
+    n_spills = 0
+    n_max_threads = MAX_THREADS
+
+    def __init__(
+        self, src: ASTSource | IRSource, metadata: dict[str, Any], asm: Listings, backend: str, device: int | None
+    ) -> None:
+        self.src = src
+        self.name = metadata["name"]
+        self.hash = metadata["hash"]
+        self.metadata = _metadata_class(tuple(metadata))(**metadata)
+        self.packed_metadata = (self.metadata.num_warps, self.metadata.num_ctas, self.metadata.shared)
+        self.metadata_group: dict[str, str] = {}
+        self.asm = asm
+        self.module: Any = None
+        self.function: Any = None
+        self._program = asm._program
+        self._backend, self._device = backend, device  # what it was compiled for
+        self._loaded: _core.Kernel | None = None  # there; the launcher reads this
+        self._loads: dict[tuple[str, int | None], _core.Kernel] = {}
+
+    @property
+    def kernel(self) -> bytes:
+        if "cubin" not in self.asm:
+            raise AttributeError(f"{self.name} has no cubin")
+        return self.asm["cubin"]
+
+    def _load(self, backend: str, device: int | None) -> _core.Kernel:
+        if (loaded := self._loads.get((backend, device))) is not None:
+            return loaded
+        target = self.metadata.target
+        if target.backend != "cpu" and (threads := self.metadata.num_warps * target.warp_size) > MAX_THREADS:
+            raise OutOfResources(threads, MAX_THREADS, "threads")
+        _call(knobs.runtime.kernel_load_start_hook, None, None, self.name, self.metadata_group, self.hash)
+        loaded = self._program.on(backend, device)
+        if device is not None:
+            self.module, self.function, self.n_regs, local_bytes, self.n_max_threads = self._program.handles[device]
+            self.n_spills = local_bytes // 4
+        elif self.function is None:
+            self.module, self.function = self._program.module, loaded
+        self._loads[backend, device] = loaded
+        _call(knobs.runtime.kernel_load_end_hook, self.module, self.function, self.name, self.metadata_group, self.hash)
+        return loaded
+
+    def _init_handles(self) -> None:
+        if self._loaded is not None:
+            return
+        if self._backend != "cuda":
+            self._loaded = self._load(self._backend, None)
+        elif _cuda.is_available():
+            self._loaded = self._load("cuda", _cuda.current_device() if self._device is None else self._device)
+        elif self.metadata.shared > (limit := shared_limit(self.metadata.target)):
+            raise OutOfResources(self.metadata.shared, limit, "shared memory")
+        else:
+            self._loaded = self._load("interp", None)
+
+    def launch_metadata(self, grid: Any, stream: Any, *args: Any) -> LazyDict:
+        self._init_handles()
+        described = LazyDict({"name": self.name, "function": self.function, "stream": stream})
+        if isinstance(self.src, ASTSource) and self.src.fn.launch_metadata:
+            described.add(self.src.fn.launch_metadata, (grid, self.metadata, self.src._bind(args)))
+        return described
+
+    def _route(self, values: list[Any], simulates: bool) -> tuple[str, int | None]:
+        from ..runtime import _placement
+
+        device = _placement.choose_device(_core.find_device(self._program.module, values))
+        if self._program.target.backend != "cuda":
+            return "interp", None
+        if device == _placement.HOST:
+            return "sim" if simulates else "interp", None
+        return "cuda", device
+
+    def _launch(self, grid: Any, stream: int | None, args: tuple[Any, ...]) -> None:
+        settings, values = _settings.current(), self.src._values(args)
+        backend, device = self._route(values, settings.simulates)
+        loaded = self._load(backend, device)
+        if backend == "sim" and settings.counts is not None:
+            run = partial(settings.counts.launch, loaded, grid, values)
+        else:
+            run = partial(loaded.launch, grid, values, stream)
+        if backend == "interp" or not settings.verifies or (extents := _extents(grid)) is None:
+            run()
+            return
+        from ..conformance._verify import verified_launch
+
+        verified_launch(self, extents, values, run)
+
+    def _launch_with_hooks(self, grid: Any, args: tuple[Any, ...], stream: int | None = None) -> None:
+        hooks, described = (knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook), None
+        if any(map(_is_set, hooks)):
+            current = 0
+            if self._backend == "cuda" and _cuda.is_available():
+                current = _cuda.current_stream(_cuda.current_device() if self._device is None else self._device)
+            described = self.launch_metadata(grid, current if stream is None else stream, *args)
+        self._run(grid, stream, described, *hooks, args)
+
+    def _run(self, grid: Any, stream: Any, described: Any, enter: Any, leave: Any, args: tuple[Any, ...]) -> None:
+        _call(enter, described)
+        try:
+            self._launch(grid, stream, args)
+        except ValueError as error:
+            from ..runtime import _staging
+
+            if not _staging.can_retry(error):
+                raise
+            _staging.retry(partial(self._launch, grid, stream), (args,))
+        finally:
+            _call(leave, described)
+
+    def _run_flat(
+        self,
+        grid_x: int,
+        grid_y: int,
+        grid_z: int,
+        stream: Any,
+        function: Any,
+        packed_metadata: Any,
+        launch_metadata: Any,
+        launch_enter_hook: Any,
+        launch_exit_hook: Any,
+        *args: Any,
+    ) -> None:
+        self._run((grid_x, grid_y, grid_z), stream, launch_metadata, launch_enter_hook, launch_exit_hook, args)
+
+    @property
+    def run(self) -> Callable[..., None]:
+        """The launcher that PyTorch's Inductor calls. A property, because its unpickling leaves a None of this name."""
+        return self._run_flat
+
+    def __getitem__(self, grid: Any) -> Callable[..., None]:
+        def launch(*args: Any, stream: int | None = None) -> None:
+            try:
+                self._launch_with_hooks(grid, args, stream)
+            except USER_ERRORS as error:
+                hide_frames(error)
+                raise
+
+        return launch

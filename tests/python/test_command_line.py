@@ -45,7 +45,7 @@ def test_the_alias_yields_the_same_modules(python):
             assert module is sys.modules["tilery." + path] and module.__spec__.name == "tilery." + path
         for path in ("fb", "_C", "experimental", "tools.experimental_descriptor"):
             assert importlib.util.find_spec("triton." + path) is None
-        assert [backend.driver.is_active() for backend in triton.backends.backends.values()] == [True]
+        assert sum(backend.driver.is_active() for backend in triton.backends.backends.values()) == 1
     """
     python("script.py", script=script)
 

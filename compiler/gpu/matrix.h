@@ -1,0 +1,87 @@
+/* A target's matrix instructions, and the ways that it has of feeding them. A hook that it lacks is NULL. */
+#pragma once
+
+#include "compiler/gpu/target.h"
+
+/* One bit of a row, column, depth or batch index of a product: ROW + 3 is the bit of the row that is worth 8.
+ * 0 is no bit. */
+typedef uint8_t MatrixBit;
+enum { ROW = 0x20, COLUMN = 0x40, DEPTH = 0x60, BATCH = 0x80, MATRIX_BIT_INDEX = 0x1f };
+
+/* What each bit of the index of a warp's lane, and of the index of a register, stands for. */
+typedef struct {
+    MatrixBit lanes[6], registers[6];
+} Fragment;
+
+typedef struct {
+    TlyReg *at;
+    unsigned count;
+} Registers;
+
+enum { OPERAND_A, OPERAND_B, ACCUMULATOR, MATRIX_ROLES };
+
+/* A product that one warp computes. Hooks get a fragment as registers of 32 bits or more: narrow lanes are packed. */
+typedef struct {
+    TlyElem operand, sum;
+    uint8_t log2_rows, log2_columns, log2_depth;
+    const Fragment *fragments[MATRIX_ROLES];
+    const char *name;
+} MatrixInstruction;
+
+/* A matrix in shared memory, in the layout that tly_swizzled_rows gives. */
+typedef struct {
+    TlyReg address;
+    uint32_t offset;      /* of the part to multiply */
+    uint32_t row_bytes;   /* 32, 64 or 128 */
+    uint32_t panel_bytes; /* from the first `row_bytes` of a row to the next */
+    bool rows_run_along_depth;
+} SharedMatrix;
+
+/* A product that a group of warps starts together. Each warp holds fragments of `instruction`, stacked by rows and
+ * repeated along the columns. */
+typedef struct {
+    const MatrixInstruction *instruction;
+    TlyElem elems[2];
+    unsigned columns;
+    Registers a; /* empty if A is in shared memory */
+    SharedMatrix shared[2];
+    Registers sums;
+    bool from_zero; /* `sums` is only written */
+} GroupProduct;
+
+typedef struct {
+    unsigned log2_warps, log2_max_columns;
+    const MatrixInstruction *instructions; /* a NULL name ends them */
+    /* Comes before a run of products. It settles the registers that they will read, which it may replace. */
+    void (*begin)(const TlyThread *thread, Registers a, Registers sums);
+    void (*multiply)(const TlyThread *thread, const GroupProduct *product);
+    /* Ends a run. */
+    void (*commit)(const TlyThread *thread);
+    /* Waits for all runs but the latest `pending`. Then `sums` may be used. */
+    void (*await)(const TlyThread *thread, unsigned pending, Registers sums);
+    /* Lets products see what this thread wrote to shared memory. */
+    void (*publish)(const TlyThread *thread);
+} GroupUnit;
+
+/* Copies from global to shared memory that a thread starts, and waits for later. */
+typedef struct {
+    unsigned min_bytes;
+    /* Writes zeros where `predicate`, which may be NULL, is false. */
+    void (*start)(const TlyThread *thread, const TlyOp *load, TlyReg shared, TlyReg global, unsigned bytes,
+                  TlyReg predicate);
+    void (*commit)(const TlyThread *thread);
+    void (*await)(const TlyThread *thread, unsigned pending);
+} CopyUnit;
+
+struct TlyMatrixUnit {
+    const MatrixInstruction *instructions; /* a NULL name ends them */
+    void (*multiply)(const TlyThread *thread, const MatrixInstruction *instruction, Registers a, Registers b,
+                     Registers sums);
+    /* Move 1, 2 or 4 matrices of 8 rows of 16 bytes. Lane i gives the address of row i, and gets or gives a word of
+     * each matrix: word i % 4 of row i / 4, of the matrix or of its transpose as 16-bit values. */
+    void (*load_matrices)(const TlyThread *thread, TlyReg address, bool transposed, TlyReg *words, unsigned count);
+    void (*store_matrices)(const TlyThread *thread, TlyReg address, bool transposed, const TlyReg *words,
+                           unsigned count);
+    const GroupUnit *group;
+    const CopyUnit *copies;
+};

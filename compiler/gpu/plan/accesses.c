@@ -1,0 +1,87 @@
+/* What an access to global memory costs in each layout. The unit is an instruction, or a turn of the L1 cache. */
+#include "compiler/gpu/plan/planner.h"
+
+enum { CACHE_LINE = 128, BARRIER_COST = 32 };
+
+bool tly_is_access(const TlyOp *op) {
+    return op->code == TLY_OP_LOAD || op->code == TLY_OP_STORE || op->code == TLY_OP_ATOMIC_RMW ||
+           op->code == TLY_OP_ATOMIC_CAS;
+}
+
+const TlyValue *tly_access_mask(const TlyOp *op) {
+    return op->code == TLY_OP_ATOMIC_CAS ? NULL : op->operands[op->code == TLY_OP_LOAD ? 1 : 2];
+}
+
+static unsigned size_of_access(const TlyOp *op) { return tly_elem_size(tly_pointee(op->operands[0]->type).elem); }
+
+/* With no known contiguity, the last axis that the address changes along is the best guess. */
+unsigned tly_access_axis(const Planner *planner, const TlyOp *op) {
+    TlyType type = op->operands[0]->type;
+    const TlyIndexFacts *facts = &planner->facts[op->operands[0]->id];
+    unsigned best = 0, best_score = 0;
+    for (unsigned axis = 0; axis < type.rank; axis++) {
+        unsigned score = 2 * facts->contiguity[axis] + (facts->constancy[axis] < type.log2_shape[axis]);
+        if (score < best_score) continue;
+        best = axis;
+        best_score = score;
+    }
+    return best;
+}
+
+static unsigned log2_widest(const Planner *planner, const TlyOp *op) {
+    if (!is_tile(op->operands[0]) || op->code == TLY_OP_ATOMIC_CAS) return 0;
+    const TlyGpuTarget *target = planner->target;
+    unsigned lanes = target->max_access_bytes / size_of_access(op);
+    if (op->code != TLY_OP_LOAD && op->code != TLY_OP_STORE)
+        lanes = target->max_atomic_lanes(target, op, op->results[0]->type.elem);
+    unsigned known =
+        tly_log2_access_width(planner->facts, op->operands[0], tly_access_mask(op), tly_access_axis(planner, op));
+    return TLY_MIN(known, log2_of(lanes));
+}
+
+uint32_t tly_access_vector(const Planner *planner, const TlyOp *op, const Layout *layout) {
+    unsigned shift = tly_axis_shift(op->operands[0]->type, tly_access_axis(planner, op));
+    return low_mask(TLY_MIN(log2_widest(planner, op), log2_of(~(layout->registers >> shift)))) << shift;
+}
+
+Layout tly_coalesced_layout(const Planner *planner, const TlyOp *op) {
+    TlyType type = op->operands[0]->type;
+    return tly_layout_dealt(tly_log2_lanes(type), axis_mask(type, tly_access_axis(planner, op)),
+                            log2_widest(planner, op), planner->kernel->log2_threads);
+}
+
+static uint64_t conversion_cost(const Layout *from, const Layout *to, unsigned size) {
+    if (tly_layout_stays_within(from, to, 0)) return 0;
+    return BARRIER_COST + (uint64_t)(register_count(from) + register_count(to)) * TLY_MAX(size, 2) * 3 / 8;
+}
+
+static uint64_t cost_in(const Planner *planner, const TlyOp *op, const Layout *layout) {
+    TlyType type = op->operands[0]->type;
+    const TlyIndexFacts *facts = &planner->facts[op->operands[0]->id];
+    unsigned along = tly_access_axis(planner, op);
+    uint32_t same_line = (CACHE_LINE / size_of_access(op) - 1) << tly_axis_shift(type, along) & axis_mask(type, along);
+    for (unsigned axis = 0; axis < type.rank; axis++)
+        same_line |= low_mask(facts->constancy[axis]) << tly_axis_shift(type, axis);
+    uint64_t lines = 1U << bit_count(tly_layout_held_by(layout, 0, planner->target->log2_warp_size) & ~same_line);
+    /* A write is not gathered in the cache, so a scattered one costs more. */
+    uint64_t cost = (register_count(layout) >> bit_count(tly_access_vector(planner, op, layout))) *
+                    (1 + lines * (op->code == TLY_OP_LOAD ? 1 : 2));
+    const TlyValue *addressing[] = {op->operands[0], tly_access_mask(op)};
+    for (unsigned i = 0; i < TLY_COUNT(addressing); i++) {
+        const ValueInfo *info = addressing[i] ? info_of(planner, addressing[i]) : NULL;
+        if (info && info->has_home && !info->is_free)
+            cost += conversion_cost(&info->home, layout, tly_elem_size(addressing[i]->type.elem));
+    }
+    return cost;
+}
+
+Layout tly_access_layout(const Planner *planner, const TlyOp *op, const Layout *wanted, uint64_t *cost) {
+    Layout coalesced = tly_coalesced_layout(planner, op);
+    bool is_load = op->code == TLY_OP_LOAD;
+    uint64_t direct = cost_in(planner, op, wanted);
+    uint64_t converted =
+        cost_in(planner, op, &coalesced) +
+        conversion_cost(is_load ? &coalesced : wanted, is_load ? wanted : &coalesced, size_of_access(op));
+    if (cost) *cost = TLY_MIN(direct, converted);
+    return direct <= converted ? *wanted : coalesced;
+}

@@ -1,0 +1,107 @@
+/* Plans regions, and the ops that have them. What passes into or out of a region is in its home layout. */
+#include "compiler/gpu/plan/planner.h"
+
+static uint32_t depth_of_block(const Planner *planner) {
+    uint32_t depth = 0;
+    while (planner->open[depth] != planner->block) depth++;
+    return depth;
+}
+
+static Held *held_at_home(Planner *planner, const TlyValue *value) {
+    Layout home = tly_home_of(planner, value);
+    Held *held = tly_new_held(planner, value->type, &home);
+    tly_define(planner, value, held);
+    return held;
+}
+
+static Held *hold_like(Planner *planner, const TlyValue *value, const TlyValue *receiver) {
+    Layout home = tly_home_of(planner, receiver);
+    return tly_hold(planner, value, &home);
+}
+
+Block *tly_open_region(Planner *planner, const TlyBlock *region, uint32_t depth) {
+    Block *block = PLAN_NEW(planner, Block, 1);
+    Held **args = PLAN_NEW(planner, Held *, region->arg_count);
+    if (!block || !args) return NULL;
+    *block = (Block){region->arg_count, args};
+    for (uint32_t i = 0; i < region->arg_count; i++) args[i] = held_at_home(planner, region->args[i]);
+    return planner->block = planner->open[depth] = block;
+}
+
+/* The value that takes operand `index` of a region's terminator. */
+static const TlyValue *receiver_of(const TlyOp *terminator, uint32_t index) {
+    const TlyOp *op = terminator->parent->parent;
+    if (terminator->code == TLY_OP_CONDITION) return index ? op->results[index - 1] : terminator->operands[0];
+    if (op->code == TLY_OP_WHILE) return op->regions[0]->args[index];
+    return op->code == TLY_OP_IF || op->code == TLY_OP_FOR ? op->results[index] : terminator->operands[index];
+}
+
+void tly_plan_region(Planner *planner, const TlyBlock *region, Pipeline *pipeline) {
+    const TlyOp *last = region->last;
+    for (const TlyOp *op = region->first; op != last && !has_failed(planner); op = op->next) tly_plan_op(planner, op);
+    planner->op = last;
+    if (has_failed(planner)) return;
+    if (pipeline && tly_products_may_overlap(planner, region->parent))
+        pipeline->products_in_flight = planner->in_flight_count;
+    else
+        tly_await_products(planner, NULL);
+    Step *step = region->parent ? tly_new_step(planner, STEP_OP, last->operand_count, 0) : NULL;
+    if (!step) return;
+    for (uint32_t i = 0; i < last->operand_count; i++) {
+        Held *copy = info_of(planner, last->operands[i])->copies;
+        step->in[i] = copy && copy->in_flight ? copy : hold_like(planner, last->operands[i], receiver_of(last, i));
+    }
+    tly_append_step(planner, step);
+}
+
+static Block *plan_nested(Planner *planner, const TlyOp *op, unsigned index, Pipeline *pipeline) {
+    uint32_t depth = depth_of_block(planner) + 1;
+    Block *outer = planner->block, *interrupted = planner->open[depth]; /* by a demand for this op's result */
+    Block *block = tly_open_region(planner, op->regions[index], depth);
+    if (block) tly_plan_region(planner, op->regions[index], pipeline);
+    planner->open[depth] = interrupted;
+    planner->block = outer;
+    planner->op = op;
+    return block;
+}
+
+Block *tly_plan_lane_region(Planner *planner, const TlyOp *op) {
+    /* The products in flight are no concern of the region's. */
+    unsigned in_flight_count = planner->in_flight_count;
+    planner->in_flight_count = 0;
+    planner->lane_regions++;
+    Block *block = plan_nested(planner, op, 0, NULL);
+    planner->lane_regions--;
+    planner->in_flight_count = in_flight_count;
+    return block;
+}
+
+static const TlyValue *receiver_of_operand(const TlyOp *op, uint32_t index) {
+    if (op->code == TLY_OP_WHILE) return op->regions[0]->args[index];
+    return op->code == TLY_OP_FOR && index >= 3 ? op->results[index - 3] : op->operands[index];
+}
+
+void tly_plan_control(Planner *planner, const TlyOp *op) {
+    tly_await_products(planner, NULL);
+    Prefetch prefetch = op->code == TLY_OP_FOR ? tly_plan_prefetch(planner, op) : (Prefetch){0};
+    uint32_t extra = prefetch.region ? prefetch.region->arg_count - 1 : 0;
+    Step *step = tly_new_step(planner, STEP_OP, op->operand_count + extra, op->result_count);
+    if (!step) return;
+    step->pipeline = prefetch.pipeline;
+    step->regions[1] = prefetch.region;
+    for (uint32_t i = 0; i < extra; i++) step->in[op->operand_count + i] = prefetch.initial[i];
+    for (uint32_t i = 0; i < op->operand_count; i++)
+        step->in[i] = hold_like(planner, op->operands[i], receiver_of_operand(op, i));
+    uint32_t retired = planner->retired_ring_bytes;
+    if (step->pipeline) planner->retired_ring_bytes = 0;
+    for (uint32_t i = 0; i < op->region_count; i++) step->regions[i] = plan_nested(planner, op, i, step->pipeline);
+    for (uint32_t i = 0; i < op->result_count; i++) step->out[i] = held_at_home(planner, op->results[i]);
+    tly_append_step(planner, step);
+    if (!step->pipeline || has_failed(planner)) return;
+
+    tly_await_carried(planner, op, planner->in_flight, step->pipeline->products_in_flight);
+    uint32_t ring_bytes = 0;
+    for (uint32_t i = 0; i < step->pipeline->ring_count; i++)
+        ring_bytes += step->pipeline->rings[i]->bytes * step->pipeline->slots;
+    planner->retired_ring_bytes = TLY_MAX(retired, ring_bytes);
+}

@@ -1,0 +1,109 @@
+/* The plan of a kernel: the tile IR as steps on tiles that each have a layout, in registers or in shared memory. */
+#pragma once
+
+#include "compiler/gpu/gpu.h"
+#include "compiler/gpu/swizzle.h"
+
+typedef struct Step Step;
+
+/* A piece of shared memory. */
+typedef struct Buffer {
+    uint32_t id, bytes, alignment;
+    uint32_t slots; /* above 0 for the ring of a pipelined loop, which holds `bytes` for each iteration in flight */
+    bool read_by_groups; /* a group of warps multiplies straight from it */
+    bool is_used;
+    uint32_t offset;
+    uint32_t first_use, last_use;
+    TlyReg address; /* while lowering: of a ring's current slot */
+    struct Buffer *next;
+} Buffer;
+
+/* One copy of a value. A scalar is a tile of one lane that every thread holds. */
+typedef struct Held {
+    uint32_t id;
+    TlyType type;
+    Buffer *buffer;    /* NULL if it is in registers */
+    Layout layout;     /* in registers */
+    LinearMap offsets; /* in shared memory */
+    bool is_used;
+    uint32_t unused_bits;   /* no step reads a lane that has one of these */
+    Step *in_flight;        /* while planning: the product that has yet to be waited for */
+    struct Held *next_copy; /* while planning: of the same value */
+    TlyReg *registers;      /* while lowering */
+} Held;
+
+typedef struct {
+    uint32_t arg_count;
+    Held **args;
+    Step *first, *last;
+} Block;
+
+typedef enum {
+#define STEP(id, text) STEP_##id,
+#include "compiler/gpu/steps.def"
+} StepKind;
+
+typedef enum { BY_FMA, BY_WARPS, BY_GROUPS } ProductMethod;
+
+/* How a dot is computed. */
+typedef struct {
+    ProductMethod method;
+    const MatrixInstruction *instruction;
+    Layout layouts[MATRIX_ROLES]; /* what each thread needs of each matrix */
+    unsigned log2_columns;        /* of one instruction of a group */
+} Product;
+
+/* A loop whose loads run ahead of its body, into rings. Its second region starts the copies of one iteration: its
+ * arguments are the index and the carried values that it needs, whose first values follow the loop's own. */
+typedef struct {
+    uint32_t slots, ring_count;
+    Buffer **rings;
+    unsigned products_in_flight; /* that one iteration leaves to the next */
+} Pipeline;
+
+struct Step {
+    StepKind kind;
+    const TlyOp *op;
+    uint32_t in_count, out_count;
+    Held **in, **out; /* an operand that the op lacks is NULL */
+    Block *regions[2];
+    bool follows_barrier;
+    uint32_t end; /* when its regions end, by the clock of the lives of buffers */
+
+    LinearMap source;    /* view: from a lane of the result to one of the operand */
+    uint32_t bits, lane; /* see steps.def */
+    uint32_t pending;    /* await: how many later products stay in flight */
+    int root;            /* an access: the parameter that its pointers come from, or -1 */
+    const Product *product;
+    Pipeline *pipeline;
+    Step *previous, *next;
+};
+
+struct TlyGpuKernel {
+    const TlyGpuTarget *target;
+    const TlyFunc *func;
+    const TlyGpuProgram *program;
+    unsigned log2_threads;
+    Block *body;
+    Buffer *buffers;
+};
+
+static inline bool is_step_of(const Step *step, TlyOpCode code) {
+    return step->kind == STEP_OP && step->op->code == code;
+}
+static inline bool is_loop(const Step *step) { return is_step_of(step, TLY_OP_FOR) || is_step_of(step, TLY_OP_WHILE); }
+
+/* Other products of a group wait for their own sums, to add or unpack them. */
+static inline bool stays_in_flight(const Step *multiply) {
+    return multiply->product->method == BY_GROUPS && !multiply->bits && multiply->product->instruction->sum != TLY_F16;
+}
+
+/* The bit of a lane's index that a matrix bit is in one of the three matrices of a dot, or 0 if it has none. */
+uint32_t tly_matrix_lane(const TlyOp *dot, unsigned role, MatrixBit bit);
+
+/* Removes the steps whose results nothing needs, and finds the lanes that nothing reads. */
+void tly_prune_steps(Block *block);
+/* Gives each buffer its offset, and returns the bytes needed. `spare` bytes may be spent on saving barriers. */
+uint32_t tly_allocate_shared(TlyGpuKernel *kernel, uint32_t spare, TlyError *error);
+void tly_place_barriers(TlyGpuKernel *kernel, TlyError *error);
+const char *tly_print_steps(const TlyGpuKernel *kernel, TlyArena *arena, TlyError *error);

@@ -1,1 +1,1 @@
-plugin_sources += files('assembly.c', 'copies.c', 'mma.c', 'wgmma.c')
+waiting_sources += files('assembly.c', 'copies.c', 'mma.c', 'wgmma.c')

@@ -1,3 +1,4 @@
+plugin_sources += files('plugin.c')
 subdir('cuda/codegen')
 subdir('cuda/driver')
 subdir('cuda/matrix')

@@ -1,7 +1,8 @@
 /* Builds the program of one thread in MLIR. Values are opaque, so only the files behind this header see MLIR.
  *
  * Failure is sticky: once the error is set, every call returns NULL without reading its arguments.
- * Integer ops on constants are folded, as are identities such as x + 0 and x & 0. */
+ * Integer ops on constants are folded, as are identities such as x + 0 and x & 0. An op without effects that
+ * was emitted before, and is still in scope, gives the same TlyReg again. */
 #pragma once
 
 #include "compiler/ir/ir.h"
@@ -51,6 +52,11 @@ TlyReg tly_emit_param(TlyEmitter *emitter, uint32_t index);
 /* The start of the block's shared memory, which is aligned to 1,024 bytes. */
 TlyReg tly_emit_shared_base(TlyEmitter *emitter);
 
+/* The generic address of a constant string. */
+TlyReg tly_emit_string(TlyEmitter *emitter, const char *text);
+/* The generic address of thread-private memory, aligned to 8 bytes. Requests of one size get the same memory. */
+TlyReg tly_emit_stack(TlyEmitter *emitter, uint32_t bytes);
+
 /* Ops emitted between these two go to the start of the kernel, so every later op may use them. They nest. */
 void tly_emit_begin_prologue(TlyEmitter *emitter);
 void tly_emit_end_prologue(TlyEmitter *emitter);
@@ -65,6 +71,7 @@ typedef enum {
     TLY_ADD,
     TLY_SUB,
     TLY_MUL,
+    TLY_UMULH, /* the high half of the unsigned product */
     TLY_SDIV,
     TLY_UDIV,
     TLY_SREM,
@@ -114,6 +121,10 @@ void tly_emit_shared_add(TlyEmitter *emitter, TlyReg pointer, TlyReg value);
 
 /* An LLVM intrinsic ("llvm.fma.f32") or a function of a linked library. NULL if `result` is void. */
 TlyReg tly_emit_call(TlyEmitter *emitter, const char *name, TlyRegType result, const TlyReg *args, unsigned count);
+/* The same, for a function whose result depends on its arguments alone. */
+TlyReg tly_emit_pure_call(TlyEmitter *emitter, const char *name, TlyRegType result, const TlyReg *args, unsigned count);
+/* An intrinsic of LLVM's own that is overloaded on the one type of its arguments and result: "fma", "umin". */
+TlyReg tly_emit_intrinsic(TlyEmitter *emitter, const char *name, const TlyReg *args, unsigned count);
 
 typedef struct {
     const char *text, *constraints; /* in LLVM's syntax: $0, "=r,r" */
@@ -137,7 +148,7 @@ void tly_emit_begin_if(TlyEmitter *emitter, TlyReg condition);
 void tly_emit_begin_else(TlyEmitter *emitter, const TlyReg *yielded, unsigned count);
 void tly_emit_end_if(TlyEmitter *emitter, const TlyReg *yielded, unsigned count, TlyReg *results);
 
-/* Runs while index < upper, signed; the step is positive. The loop is never unrolled. */
+/* Runs while index < upper, signed; the step is positive. LLVM does not unroll the loop; ptxas may. */
 TlyReg tly_emit_begin_for(TlyEmitter *emitter, TlyReg lower, TlyReg upper, TlyReg step, TlyReg *carried,
                           unsigned count);
 void tly_emit_end_for(TlyEmitter *emitter, const TlyReg *next, unsigned count, TlyReg *results);

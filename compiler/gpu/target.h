@@ -2,10 +2,12 @@
 #pragma once
 
 #include "compiler/gpu/emit.h"
+#include "compiler/ir/lane.h"
 #include "runtime/gpu.h"
 
 typedef struct TlyGpuTarget TlyGpuTarget;
 typedef struct TlyMatrixUnit TlyMatrixUnit; /* matrix.h */
+typedef struct TlyCodegen TlyCodegen;       /* mlir/codegen.h */
 
 /* What every hook is given. */
 typedef struct {
@@ -36,6 +38,7 @@ struct TlyGpuTarget {
     uint32_t shared_limit, log2_shared_banks; /* banks are 4 bytes wide */
     uint32_t max_access_bytes;
     const TlyMatrixUnit *matrix;
+    const TlyCodegen *codegen;
 
     TlyReg (*index)(const TlyThread *thread, TlyIndexKind kind, unsigned axis); /* an i32 */
     /* Waits for the whole block, and orders its accesses to shared and global memory. */
@@ -53,6 +56,15 @@ struct TlyGpuTarget {
     void (*atomic)(const TlyThread *thread, const TlyAccess *access);
     unsigned (*max_atomic_lanes)(const TlyGpuTarget *target, const TlyOp *op, TlyElem elem);
 
+    /* An op of accuracy TLY_BOUNDED on f32 or f64 scalars. `b` is NULL but for a division. */
+    TlyReg (*approximate)(const TlyThread *thread, TlyOpCode code, TlyReg a, TlyReg b);
+    /* Converts a vector of two floats in one instruction that gives the reference's bits, or returns NULL. */
+    TlyReg (*convert_pair)(const TlyThread *thread, TlyElem from, TlyElem to, TlyRounding rounding, TlyReg pair);
+    /* An f32 or f64 to an integer of 32 or 64 bits, toward zero. It saturates, and NaN gives 0. */
+    TlyReg (*float_to_int)(const TlyThread *thread, TlyReg value, unsigned bits, bool is_signed);
+    /* The width of the register that an assembly constraint gives to a value of `bits`, or 0 if it names none. */
+    unsigned (*asm_register_bits)(char constraint, unsigned bits);
+
     /* Prints lane `coordinates` (i32s, one for each axis) of operand `operand` of a print op, as the interpreter
      * does. With no `value`, prints the prefix alone. */
     void (*print)(const TlyThread *thread, const TlyOp *op, unsigned operand, const TlyReg *coordinates, TlyReg value);
@@ -65,3 +77,7 @@ struct TlyGpuTarget {
  * at a time, and is given zeros past the last. Undefined cases give the values that ops.def lists. */
 void tly_lower_lanes(const TlyThread *thread, const TlyOp *op, TlyReg *const *results, const TlyReg *const *operands,
                      unsigned count);
+
+/* The same for any lanewise op but extern, where there is no TlyOp for it: results[i] from operands[o][i]. */
+void tly_lower_lane_op(const TlyThread *thread, const TlyLaneOp *op, TlyReg *results, const TlyReg *const *operands,
+                       unsigned count);

@@ -1,0 +1,1 @@
+plugin_sources += files('casts.c', 'floats.c', 'fp8.c', 'inline_asm.c', 'integers.c', 'lanes.c')

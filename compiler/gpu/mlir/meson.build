@@ -1,0 +1,11 @@
+plugin_sources += files(
+  'arithmetic.c',
+  'control.c',
+  'effects.c',
+  'emitter.c',
+  'guard.c',
+  'libraries.c',
+  'locations.c',
+  'types.c',
+  'unit.c',
+)

@@ -1,0 +1,29 @@
+/* What LLVM needs to be told about one vendor's GPUs. */
+#pragma once
+
+#include <llvm-c/Core.h>
+
+#include "compiler/gpu/target.h"
+
+typedef struct {
+    char processor[24], features[64];
+} TlyProcessor;
+
+struct TlyCodegen {
+    const char *triple;
+    unsigned global_space, shared_space, stack_space;
+    const char *block_scope; /* the synchronization scope of one block */
+    /* Functions that LLVM or the driver supplies, and words that cannot name a kernel. NULL ends each list. */
+    const char *const *provided_functions, *const *reserved_words;
+    const char *library_advice; /* for a call that no library defines */
+    const char *early_passes;   /* module passes that come before any other */
+
+    /* Registers the back end with LLVM. It is called once. */
+    void (*initialize)(void);
+    /* Fills in `target` if it is one of this vendor's. False with no error means that it is another's. */
+    bool (*find_target)(const char *name, TlyGpuTarget *target, TlyError *error);
+    bool (*choose_processor)(const TlyGpuTarget *target, const TlyGpuOptions *options, TlyProcessor *processor,
+                             TlyError *error);
+    /* Makes a function an entry point: its calling convention, block size and parameters' attributes. */
+    void (*mark_kernel)(LLVMValueRef kernel, const TlyGpuProgram *program, const TlyGpuOptions *options);
+};

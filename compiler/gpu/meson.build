@@ -1,8 +1,7 @@
-waiting_sources = []
 subdir('lanes')
 subdir('lower')
 subdir('mlir')
 subdir('plan')
 
 layout_sources = files('layout.c', 'swizzle.c')
-waiting_sources += layout_sources + files('allocate.c', 'barriers.c', 'gpu.c', 'print.c', 'prune.c')
+plugin_sources += layout_sources + files('allocate.c', 'barriers.c', 'gpu.c', 'print.c', 'prune.c')

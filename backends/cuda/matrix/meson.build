@@ -1,1 +1,1 @@
-waiting_sources += files('assembly.c', 'copies.c', 'mma.c', 'wgmma.c')
+plugin_sources += files('assembly.c', 'copies.c', 'mma.c', 'wgmma.c')

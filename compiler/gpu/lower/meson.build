@@ -1,4 +1,4 @@
-waiting_sources += files(
+plugin_sources += files(
   'combine.c', 'control.c', 'exchange.c', 'global.c', 'lanes.c', 'multiply.c', 'report.c', 'shared.c', 'steps.c',
   'threads.c', 'words.c',
 )

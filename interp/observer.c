@@ -99,6 +99,41 @@ bool tly_program_footprint(TlyProgram *program, TlyFootprint *footprint) {
     return tly_access_lanes(program, &access, &footprint->addresses, &footprint->live);
 }
 
+bool tly_program_is_within(TlyProgram *program, uint64_t *low, uint64_t *high) {
+    Access access;
+    *low = *high = 0;
+    if (!tly_access_of(program, program->subject, &access)) return true;
+    uint64_t steps = access.pointer.base;
+    for (unsigned axis = 0; axis < access.shape->axes; axis++) steps |= (uint64_t)access.pointer.stride[axis];
+    const Buffer *table = access.pointer.buffer;
+    for (size_t i = 0, count = table ? lanes_in(access.pointer.varies) : 0; i < count; i++)
+        steps |= read_lane(table->data, i, sizeof steps);
+    if (steps % tly_elem_size(access.elem) || !tly_box_is_inside(program, &access)) return false;
+    *low = access.low;
+    *high = access.high;
+    return true;
+}
+
+void tly_program_strides(const TlyProgram *program, const TlyValue *descriptor, int64_t *strides) {
+    const Buffer *fields = program->slots[slot_of(program, descriptor)].buffer;
+    for (unsigned axis = 0; axis < descriptor->type.rank; axis++)
+        strides[axis] = fields ? ((const Descriptor *)fields->data)->stride[axis] : 0;
+}
+
+void *tly_program_scratch(TlyProgram *program, size_t bytes) {
+    Buffer *buffer = new_buffer(program, bytes);
+    return buffer ? memset(buffer->data, 0, bytes) : NULL;
+}
+
+void tly_program_range(TlyProgram *program, const TlyValue *value, int64_t *low, int64_t *high) {
+    const Tile *tile = &program->slots[slot_of(program, value)];
+    unsigned bits = tly_elem_bits(value->type.elem);
+    *low = *high = tly_sign_extend(tile->base, bits);
+    if (is_uniform(tile) || (bits > 1 && tly_tile_range(program, tile, value->type, low, high))) return;
+    *high = (int64_t)(tly_low_bits(~0ULL, bits) >> 1);
+    *low = -*high - 1;
+}
+
 bool tly_marks_hint(const TlyOp *bind) { return strncmp(bind->attrs.text, "tl.", 3) == 0; }
 
 bool tly_same_call(const TlyLoc *a, const TlyLoc *b) {

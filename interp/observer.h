@@ -45,6 +45,15 @@ const void *tly_program_lanes(TlyProgram *program, const TlyValue *value);
 /* The same, as a copy. */
 bool tly_program_read(TlyProgram *program, const TlyValue *value, void *lanes);
 
+/* A descriptor's strides, in elements. */
+void tly_program_strides(const TlyProgram *program, const TlyValue *descriptor, int64_t *strides);
+
+/* Zeroed memory that lasts until `notify` returns. */
+void *tly_program_scratch(TlyProgram *program, size_t bytes);
+
+/* Bounds on the lanes of an integer value as signed numbers, which may be loose. Symbolic tiles stay as they are. */
+void tly_program_range(TlyProgram *program, const TlyValue *value, int64_t *low, int64_t *high);
+
 /* The index of the argument that a pointer value came from, or -1 if there is no single one. */
 int tly_program_origin(const TlyProgram *program, const TlyValue *value);
 
@@ -57,6 +66,10 @@ typedef struct {
 
 /* For the op of this TLY_BEFORE_OP or TLY_AFTER_OP. It lasts until `notify` returns. */
 bool tly_program_footprint(TlyProgram *program, TlyFootprint *footprint);
+
+/* A quick look at the same op. True if it is plain that every live lane is aligned and inside its storage, and then
+ * it touches nothing outside [*low, *high). */
+bool tly_program_is_within(TlyProgram *program, uint64_t *low, uint64_t *high);
 
 /* The storage that a pointer of that origin may reach `size` bytes at `address` in, or NULL. */
 const TlyStorage *tly_program_storage(TlyProgram *program, int origin, uint64_t address, uint64_t size);

@@ -106,5 +106,8 @@ typedef enum { UNOBSERVED, OBSERVED, OBSERVED_OUTSIDE_REGIONS, WATCH_COUNT } Wat
 Plan *tly_plan_create(const TlyFunc *func, const Isa *isa, Watch watch, TlyError *error);
 void tly_plan_destroy(Plan *plan);
 
+/* The lane bits of the axes inside this one. */
+unsigned tly_bits_below(TlyType type, unsigned axis);
+
 /* The type of its first result, or else of what it stores or looks at. */
 TlyType tly_main_type(const TlyOp *op);

@@ -241,6 +241,8 @@ typedef enum { NOT_SYMBOLIC, SYMBOLIC, SYMBOLIC_FAILED } Outcome;
 
 /* Tries a lanewise instruction without expanding its operands. */
 Outcome tly_try_symbolic(Program *program, const Instr *instr, const Tile *const *in, Tile *out);
+/* The extremes of a plain or affine integer tile, as signed numbers. False if it may wrap. */
+bool tly_tile_range(Program *program, const Tile *tile, TlyType type, int64_t *low, int64_t *high);
 /* Makes a box plain if it is full or empty. */
 void tly_simplify_box(Tile *tile, const Shape *shape);
 

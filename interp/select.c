@@ -43,7 +43,7 @@ static unsigned long_axes(TlyType type, unsigned before) {
     return count;
 }
 
-static unsigned bits_below(TlyType type, unsigned axis) {
+unsigned tly_bits_below(TlyType type, unsigned axis) {
     unsigned count = 0;
     while (++axis < type.rank) count += type.log2_shape[axis];
     return count;
@@ -55,7 +55,7 @@ static Remap remap_of(const TlyOp *op) {
     for (unsigned to = 0; to < result.rank; to++) {
         unsigned from = op->code == TLY_OP_TRANS ? op->attrs.order[to] : to;
         for (unsigned bit = 0; bit < source.log2_shape[from]; bit++)
-            remap.bit[bits_below(source, from) + bit] = bits_below(result, to) + bit;
+            remap.bit[tly_bits_below(source, from) + bit] = tly_bits_below(result, to) + bit;
         if (remap.keeps_axes && source.log2_shape[from]) remap.axis[long_axes(source, from)] = long_axes(result, to);
     }
     return remap;
@@ -87,7 +87,7 @@ static void select_combiner(const Isa *isa, Instr *instr) {
     const TlyOp *op = instr->op, *only = single_op(op->regions[0]);
     TlyType type = op->operands[0]->type;
     Region *region = &instr->region;
-    region->first_bit = bits_below(type, op->attrs.axis);
+    region->first_bit = tly_bits_below(type, op->attrs.axis);
     region->bit_count = type.log2_shape[op->attrs.axis];
     if (!only) return;
     instr->lanewise = tly_lanewise(isa, tly_lane_op(only));

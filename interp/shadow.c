@@ -33,12 +33,19 @@ const void *tly_shadow(TlyProgram *program, const TlyValue *value) {
     return spread->data;
 }
 
-void *tly_shadow_create(TlyProgram *program, const TlyValue *value) {
+static void *replace(Program *program, const TlyValue *value, const void *entries) {
     size_t lanes = lanes_of_value(value), bytes = lanes * entry_size(program);
     Buffer *buffer = new_buffer(program, bytes);
     if (!buffer) return NULL;
+    void *copy = entries ? memcpy(buffer->data, entries, bytes) : memset(buffer->data, 0, bytes);
     assign(program, shadow_of(program, value), (Shadow){buffer, lanes == 1});
-    return memset(buffer->data, 0, bytes);
+    return copy;
+}
+
+void *tly_shadow_create(TlyProgram *program, const TlyValue *value) { return replace(program, value, NULL); }
+
+void *tly_shadow_edit(TlyProgram *program, const TlyValue *value) {
+    return replace(program, value, tly_shadow(program, value));
 }
 
 void tly_shadow_share(TlyProgram *program, const TlyValue *to, const TlyValue *from) {

@@ -18,5 +18,8 @@ const void *tly_shadow(TlyProgram *program, const TlyValue *value);
  * operand, so it may not be given one. NULL if memory ran out, which fails the program. */
 void *tly_shadow_create(TlyProgram *program, const TlyValue *value);
 
+/* The same, but it starts as a copy of the one that the value has, if any. */
+void *tly_shadow_edit(TlyProgram *program, const TlyValue *value);
+
 /* Gives `to` the shadow of a scalar, or of a value with as many lanes. A NULL `from` takes it away. */
 void tly_shadow_share(TlyProgram *program, const TlyValue *to, const TlyValue *from);

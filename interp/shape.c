@@ -114,9 +114,8 @@ HANDLER(split) {
 
 GatherAxis tly_gather_axis(const TlyOp *op) {
     TlyType source = op->operands[0]->type;
-    GatherAxis axis = {0, source.log2_shape[op->attrs.axis], op->operands[1]->type.log2_shape[op->attrs.axis]};
-    for (unsigned later = op->attrs.axis + 1; later < source.rank; later++) axis.inner += source.log2_shape[later];
-    return axis;
+    unsigned axis = op->attrs.axis;
+    return (GatherAxis){tly_bits_below(source, axis), source.log2_shape[axis], op->operands[1]->type.log2_shape[axis]};
 }
 
 HANDLER(gather) {

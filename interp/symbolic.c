@@ -63,6 +63,18 @@ static inline bool signed_range(const Context *context, const Tile *tile, Range 
     return range->low >= -top - 1 && range->high <= top;
 }
 
+bool tly_tile_range(Program *program, const Tile *tile, TlyType type, int64_t *low, int64_t *high) {
+    Shape shape = tly_shape_of(type);
+    Tile affine;
+    copy_tile(&affine, tile);
+    affine.base = base_of(tile);
+    Range range;
+    if (!signed_range(&(Context){program, &shape, type.elem, tly_elem_bits(type.elem)}, &affine, &range)) return false;
+    *low = range.low;
+    *high = range.high;
+    return true;
+}
+
 static void take_table(Tile *out, const Tile *from) {
     out->buffer = from->buffer;
     out->varies = from->varies;

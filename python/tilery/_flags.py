@@ -33,6 +33,7 @@ def declarations() -> Iterator[tuple[str, dict[str, Any]]]:
 
 def apply(value_of: Callable[[str], str | None]) -> None:
     """Sets the variables, given the value of each `dest`. Raises ValueError if any setting is then wrong."""
+    inherited_report = _settings.read("sanitize_json")
     for name in _TABLE:
         if value := value_of(f"tilery_{name}"):
             os.environ[_settings.variable(name)] = os.path.abspath(value) if _TABLE[name][0] == "PATH" else value
@@ -40,3 +41,7 @@ def apply(value_of: Callable[[str], str | None]) -> None:
                 os.environ[_settings.variable(switch)] = "1"
     for name in _settings.NAMES:
         _settings.read(name)
+    if _settings.read("sanitize"):
+        from ._sanitizer import begin_run
+
+        begin_run(has_new_report=_settings.read("sanitize_json") != inherited_report)

@@ -1,1 +1,1 @@
-ext_sources += files('init.c')
+ext_sources += files('check.c', 'init.c')

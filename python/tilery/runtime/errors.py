@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ..errors import TritonError
 
 
@@ -26,6 +28,14 @@ class OutOfBoundsError(InterpreterError, IndexError):
 
 class DeviceAssertionError(InterpreterError):
     """An assertion in a kernel failed."""
+
+
+class SanitizerError(InterpreterError):
+    """The sanitizer found faults in a launch. `findings` has them as its JSON report does."""
+
+    def __init__(self, error_message: str | None = None, findings: list[dict[str, Any]] | None = None) -> None:
+        super().__init__(error_message)
+        self.findings = findings or []
 
 
 class AutotunerError(_MessageError):

@@ -79,7 +79,7 @@ if has_gpu
   endif
   llvm = declare_dependency(compile_args: ['-isystem', llvm_dirs['includedir']],
     link_args: ['-B' + llvm_dirs['bindir'], '-fuse-ld=lld', '-Wl,--gc-sections', llvm_libraries, '-lstdc++'],
-    dependencies: [dependency('threads'), cc.find_library('m')])
+    dependencies: [dependency('openmp'), dependency('threads'), cc.find_library('m')])
   plugin = shared_library('tilery_gpu', plugin_sources, include_directories: root, dependencies: llvm,
     link_with: core, link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'backends/plugin.map',
     link_depends: 'backends/plugin.map', install_rpath: '$ORIGIN', kwargs: core_install)

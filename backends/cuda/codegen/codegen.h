@@ -1,7 +1,7 @@
 /* NVIDIA's GPUs, for the compiler: the target descriptor's hooks, which emit NVVM intrinsics and PTX. */
 #pragma once
 
-#include "compiler/gpu/target.h"
+#include "compiler/gpu/mlir/codegen.h"
 
 extern const TlyCodegen tly_cuda_codegen;
 
@@ -23,6 +23,9 @@ unsigned tly_cuda_max_atomic_lanes(const TlyGpuTarget *target, const TlyOp *op, 
 TlyReg tly_cuda_approximate(const TlyThread *thread, TlyOpCode code, TlyReg a, TlyReg b);
 TlyReg tly_cuda_convert_pair(const TlyThread *thread, TlyElem from, TlyElem to, TlyRounding rounding, TlyReg pair);
 TlyReg tly_cuda_float_to_int(const TlyThread *thread, TlyReg value, unsigned bits, bool is_signed);
+
+/* lines.c */
+const char *tly_cuda_write_ptx(TlyUnit *unit, TlyArena *arena);
 
 /* reports.c */
 void tly_cuda_print(const TlyThread *thread, const TlyOp *op, unsigned operand, const TlyReg *coordinates,

@@ -7,7 +7,6 @@
 
 #include "backends/cuda/codegen/codegen.h"
 #include "backends/cuda/matrix/matrix.h"
-#include "compiler/gpu/mlir/codegen.h"
 
 enum { NEWEST_PTX = 90, FIRST_WITH_SPECIFIC_FEATURES = 90, TENSOR_MAP_BYTES = 128, TENSOR_MAP_ALIGNMENT = 64 };
 
@@ -151,4 +150,5 @@ const TlyCodegen tly_cuda_codegen = {
     .find_target = find_target,
     .choose_processor = choose_processor,
     .mark_kernel = mark_kernel,
+    .write_assembly = tly_cuda_write_ptx,
 };

@@ -5,6 +5,8 @@
 
 #include "compiler/gpu/target.h"
 
+typedef struct TlyUnit TlyUnit; /* unit.h */
+
 typedef struct {
     char processor[24], features[64];
 } TlyProcessor;
@@ -26,4 +28,6 @@ struct TlyCodegen {
                              TlyError *error);
     /* Makes a function an entry point: its calling convention, block size and parameters' attributes. */
     void (*mark_kernel)(LLVMValueRef kernel, const TlyGpuProgram *program, const TlyGpuOptions *options);
+    /* The unit's assembly, or NULL with its error set. */
+    const char *(*write_assembly)(TlyUnit *unit, TlyArena *arena);
 };

@@ -13,7 +13,8 @@
  * so these few do what O3 would. Library functions are simplified once, before each call gets a copy. */
 #define COMBINE "instcombine<no-verify-fixpoint>"
 #define LIBRARY_PASSES "function(simplifycfg,sroa,early-cse),always-inline,globaldce,"
-#define KERNEL_PASSES "function(sroa,early-cse," COMBINE ",simplifycfg,loop-mssa(licm),early-cse,adce),globaldce"
+#define KERNEL_PASSES \
+    "function(sroa,early-cse,reassociate," COMBINE ",simplifycfg,loop-mssa(licm),early-cse,adce),globaldce"
 
 bool tly_unit_fail(TlyUnit *unit, const char *reason) {
     int length = (int)strnlen(reason, TLY_MESSAGE_SIZE);
@@ -46,7 +47,7 @@ bool tly_unit_open(TlyUnit *unit, const TlyGpuTarget *target, const TlyGpuOption
     char *message;
     if (LLVMGetTargetFromTriple(codegen->triple, &back_end, &message)) return fail_with_message(unit, message);
     unit->machine = LLVMCreateTargetMachine(back_end, codegen->triple, processor.processor, processor.features,
-                                            LLVMCodeGenLevelAggressive, LLVMRelocPIC, LLVMCodeModelDefault);
+                                            LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
     return true;
 }
 
@@ -155,8 +156,7 @@ const char *tly_unit_text(TlyUnit *unit, TlyArena *arena) {
     return copy;
 }
 
-const char *tly_unit_assembly(TlyUnit *unit, TlyArena *arena) {
-    if (!unit->options->line_info) LLVMStripModuleDebugInfo(unit->module);
+const char *tly_unit_run_back_end(TlyUnit *unit, TlyArena *arena) {
     LLVMMemoryBufferRef buffer;
     char *message;
     if (LLVMTargetMachineEmitToMemoryBuffer(unit->machine, unit->module, LLVMAssemblyFile, &message, &buffer)) {
@@ -167,4 +167,9 @@ const char *tly_unit_assembly(TlyUnit *unit, TlyArena *arena) {
     LLVMDisposeMemoryBuffer(buffer);
     if (!copy) tly_fail_memory(unit->error);
     return unit->error->kind ? NULL : copy;
+}
+
+const char *tly_unit_assembly(TlyUnit *unit, TlyArena *arena) {
+    if (!unit->options->line_info) LLVMStripModuleDebugInfo(unit->module);
+    return unit->codegen->write_assembly(unit, arena);
 }

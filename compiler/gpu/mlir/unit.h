@@ -5,7 +5,7 @@
 
 #include "compiler/gpu/mlir/codegen.h"
 
-typedef struct {
+struct TlyUnit {
     const TlyCodegen *codegen;
     const TlyGpuOptions *options;
     TlyError *error;
@@ -14,7 +14,7 @@ typedef struct {
     LLVMTargetMachineRef machine;
     LLVMModuleRef module;
     bool has_libraries;
-} TlyUnit;
+};
 
 /* The unit must stay where it is until it is closed, which it must be even if this fails. */
 bool tly_unit_open(TlyUnit *unit, const TlyGpuTarget *target, const TlyGpuOptions *options, TlyError *error);
@@ -32,6 +32,8 @@ void tly_unit_name_kernel(TlyUnit *unit, const char *name);
 
 const char *tly_unit_text(TlyUnit *unit, TlyArena *arena);
 const char *tly_unit_assembly(TlyUnit *unit, TlyArena *arena);
+/* The assembly as LLVM writes it, for a vendor's write_assembly. */
+const char *tly_unit_run_back_end(TlyUnit *unit, TlyArena *arena);
 
 /* For the files of this folder. */
 bool tly_unit_fail(TlyUnit *unit, const char *reason);

@@ -7,13 +7,17 @@ from fractions import Fraction
 import mpmath as mp
 import numpy as np
 import pytest
+from tiles import assert_same, evaluate
 
 import tilery
 import tilery.language as tl
+from tilery import _settings
 from tilery.language.extra import _symbols, cuda, hip, libdevice
 
 DTYPES = {"i": np.int32, "I": np.uint32, "l": np.int64, "L": np.uint64, "f": np.float32, "d": np.float64}
 INF, NAN = math.inf, math.nan
+# A GPU runs its vendor's library. No function tested here has a larger bound in NVIDIA's tables.
+GPU_ULPS = 12
 
 
 @tilery.jit
@@ -36,6 +40,7 @@ def overloads(table):
     return [(name, overload.split(":")[0]) for name, row in table.items() for overload in row.split()]
 
 
+@pytest.mark.reference
 def test_every_overload_runs_and_the_vendors_agree():
     amd = set(overloads(_symbols.AMD))
     for name, types in overloads(_symbols.NVIDIA):
@@ -45,6 +50,32 @@ def test_every_overload_runs_and_the_vendors_agree():
             amd.remove((name, types))
             assert call(name, types, *args, library=hip.libdevice).tobytes() == result.tobytes(), name
     assert not amd
+
+
+@pytest.mark.sampled(4)
+@pytest.mark.parametrize("first", range(24))
+def test_every_overload_agrees_with_the_reference(first):
+    chosen = overloads(_symbols.NVIDIA)[first::24]
+    tiles = {f"{letter}{i}": np.array([0.75 + i, 2 + i], dtype) for letter, dtype in DTYPES.items() for i in range(4)}
+    models = {}
+    for name, types in chosen:
+        operands, result = types.split(">")
+        models[f"libdevice.{name}({', '.join(f'{letter}{i}' for i, letter in enumerate(operands))})"] = np.zeros(
+            2, DTYPES[result]
+        )
+    results = evaluate(tiles, models, names={"libdevice": libdevice}, num_warps=1)
+    with _settings.override(simulate=False, offload=False):
+        references = evaluate(tiles, models, names={"libdevice": libdevice})
+    for text, got in results.items():
+        # The fast functions are the hardware's approximations, of which tanh is the coarsest.
+        rtol = (
+            2**-11
+            if "fast_" in text or "rcp64h" in text
+            else GPU_ULPS * np.finfo(got.dtype).eps
+            if got.dtype.kind == "f"
+            else 0
+        )
+        assert_same(got, references[text], text, rtol, rtol / 4)
 
 
 def _erfcinv(y):
@@ -106,11 +137,12 @@ APPROXIMATIONS = {
 }
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("name", APPROXIMATIONS)
 @pytest.mark.parametrize("letter", "fd")
 @np.errstate(over="ignore")
 @mp.workprec(100)
-def test_accuracy(name, letter):
+def test_accuracy(name, letter, backend):
     function, ranges, bound = APPROXIMATIONS[name]
     dtype = DTYPES[letter]
     points = np.concatenate(ranges).astype(dtype)
@@ -119,9 +151,13 @@ def test_accuracy(name, letter):
         true = function(mp.mpf(float(x)))
         nearest = dtype(float(true))
         ulps = 0 if result == nearest else abs(true - float(result)) / float(np.spacing(abs(nearest)))
-        assert ulps <= (2 if letter == "f" else bound), x
+        if backend.is_reference:
+            assert ulps <= (2 if letter == "f" else bound), x
+        elif min(abs(x), abs(nearest)) >= np.finfo(dtype).tiny:  # subnormals may be flushed
+            assert ulps <= GPU_ULPS, x
 
 
+@pytest.mark.reference
 @pytest.mark.parametrize("kind, function", [("j", mp.besselj), ("y", mp.bessely)])
 @pytest.mark.parametrize("order", [0, 1, 2, 30])
 @mp.workprec(80)
@@ -134,6 +170,7 @@ def test_bessel_functions(kind, function, order):
         assert call(f"{kind}{order}", "d>d", x).tolist() == result.tolist()
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("mode", ["rn", "rz", "rd", "ru"])
 @pytest.mark.parametrize("letter", "fd")
 def test_directed_rounding(mode, letter):
@@ -171,6 +208,7 @@ def test_directed_rounding(mode, letter):
         assert call(f"double2float_{mode}", "d>f", wide).tolist() == [rounded(Fraction(x)) for x in wide]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     "name, types, args, expected",
     [
@@ -181,7 +219,13 @@ def test_directed_rounding(mode, letter):
         ("llround", "f>l", [[0.5, -2.5]], [1, -3]),
         ("ull2float_rz", "L>f", [[2**64 - 1, 0]], [2**64 - 2**40, 0]),
         ("round", "f>f", [[0.5, -2.5, 0.49999997]], [1, -3, 0]),
-        ("ilogb", "f>i", [[1e-45, 0, INF, NAN, 8]], [-149, -(2**31), 2**31 - 1, -(2**31), 3]),
+        pytest.param(
+            "ilogb",
+            "f>i",
+            [[1e-45, 0, INF, NAN, 8]],
+            [-149, -(2**31), 2**31 - 1, -(2**31), 3],
+            marks=pytest.mark.reference,
+        ),
         ("saturatef", "f>f", [[NAN, -1, 0.25, 7]], [0, 0, 0.25, 1]),
         ("signbit", "d>i", [[-0.0, 0.0]], [1, 0]),
         ("isinf", "f>i", [[-INF, NAN, 1]], [1, 0, 0]),
@@ -190,7 +234,7 @@ def test_directed_rounding(mode, letter):
         ("atan2", "dd>d", [[0, 1], [-1, 0]], [math.pi, math.pi / 2]),
         ("fmod", "ff>f", [[-7, 2.0**100], [3, 3]], [-1, 1]),
         ("remainder", "dd>d", [[5, 7], [2, 2]], [1, -1]),
-        ("ldexp", "fi>f", [[1, 1], [-149, 128]], [2**-149, INF]),
+        pytest.param("ldexp", "fi>f", [[1, 1], [-149, 128]], [2**-149, INF], marks=pytest.mark.reference),
         ("norm3d", "ddd>d", [[2.0**1000 * 2, INF], [2.0**1000 * 3, NAN], [2.0**1000 * 6, 0]], [2.0**1000 * 7, INF]),
         ("rhypot", "ff>f", [[0, INF, 0], [0, 1, 4]], [INF, 0, 0.25]),
         ("erfinv", "f>f", [[1, -1, 2, 0, NAN]], [INF, -INF, NAN, 0, NAN]),
@@ -199,7 +243,7 @@ def test_directed_rounding(mode, letter):
         ("erfcx", "d>d", [[INF, -INF, 0, NAN]], [0, INF, 1, NAN]),
         ("cyl_bessel_i1", "d>d", [[-INF, 0, NAN]], [-INF, 0, NAN]),
         ("y0", "d>d", [[0, -1, INF]], [-INF, NAN, 0]),
-        ("jn", "id>d", [[-1, 5, 2**30, 500], [1, 0, 1, 1]], [NAN, 0, NAN, 0]),
+        pytest.param("jn", "id>d", [[-1, 5, 2**30, 500], [1, 0, 1, 1]], [NAN, 0, NAN, 0], marks=pytest.mark.reference),
         ("clz", "l>i", [[0, 1, -1]], [64, 63, 0]),
         ("ffs", "i>i", [[0, 8, -(2**31)]], [0, 4, 32]),
         ("brev", "i>i", [[1, 6]], [-(2**31), 3 << 29]),
@@ -229,6 +273,7 @@ def test_zeros_have_the_signs_that_a_gpu_gives(name, arguments, negative, types)
     assert not zeros.any() and np.signbit(zeros).tolist() == negative
 
 
+@pytest.mark.reference
 def test_nans_are_canonical_unless_only_bits_move():
     assert call("log", "f>f", [-1, -NAN]).view(np.uint32).tolist() == [0x7FFFFFFF] * 2
     assert call("uint_as_float", "I>f", [0xFFC01234]).view(np.uint32).tolist() == [0xFFC01234]

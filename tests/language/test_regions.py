@@ -1,4 +1,4 @@
-"""Reductions and scans on each of the interpreter's paths: one op, whole vectors, and lane by lane."""
+"""Reductions and scans whose regions hold one op, several, a branch or a loop."""
 
 import numpy as np
 import pytest
@@ -40,6 +40,7 @@ def lanes(SHAPE: tl.constexpr):
     return tl.reshape(tl.arange(0, SHAPE[0] * SHAPE[1] * SHAPE[2]), SHAPE)
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("combine", [add, add_in_branches, add_in_a_loop], ids=lambda fn: fn.__name__)
 @pytest.mark.parametrize("axis", range(3))
 @pytest.mark.parametrize("shape", SHAPES)
@@ -55,13 +56,14 @@ def test_sums(shape, axis, combine):
 
     x = np.random.default_rng(0).integers(0, 4, shape, np.int32)
     out = np.zeros((4, *shape), np.int32)
-    kernel[(1,)](x, out, shape, axis, combine)
+    kernel[(1,)](x, out, shape, axis, combine, num_warps=16 if x.size > 1024 else 4)
     assert (out[0] == x.sum(axis, keepdims=True)).all()
     assert (out[1] == x.cumsum(axis)).all()
     assert (out[2] == np.flip(np.flip(x, axis).cumsum(axis), axis)).all()
     assert (out[3] == 3 * shape[axis]).all()
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("axis", range(3))
 @pytest.mark.parametrize("shape", SHAPES)
@@ -77,10 +79,11 @@ def test_a_scan_keeps_its_operands_in_order(shape, axis, reverse):
     steps, factors = (np.moveaxis(np.flip(x, axis) if reverse else x, axis, 0) for x in (expected, scales))
     for step in range(1, shape[axis]):
         steps[step] += steps[step - 1] * factors[step]
-    kernel[(1,)](scales, shifts, shape, axis, reverse)
+    kernel[(1,)](scales, shifts, shape, axis, reverse, num_warps=16 if scales.size > 1024 else 2)
     assert (shifts == expected).all()
 
 
+@pytest.mark.reference
 @pytest.mark.parametrize("combine", [add, add_in_branches], ids=lambda fn: fn.__name__)
 @pytest.mark.parametrize("axis", range(3))
 def test_a_float_sum_halves(axis, combine):

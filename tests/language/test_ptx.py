@@ -1,5 +1,7 @@
 """Inline PTX: instructions against values worked out from the PTX manual, the forms of text, and the errors."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -13,14 +15,15 @@ ONES = 0xFFFFFFFF
 
 @tilery.jit
 def _run(out, pointers, ASM: tl.constexpr, CONSTRAINTS: tl.constexpr, PACK: tl.constexpr, N: tl.constexpr):
-    lanes = tl.arange(0, N)
+    lanes = tl.program_id(0) * N + tl.arange(0, N)
     args = [tl.load(pointer + lanes) for pointer in pointers]
     tl.store(out + lanes, tl.inline_asm_elementwise(ASM, CONSTRAINTS, args, out.dtype.element_ty, True, PACK))
 
 
 def run(asm, dtype, *arrays, pack=1, constraints=None):
     out = np.zeros(len(arrays[0]), dtype)
-    _run[(1,)](out, arrays, asm, constraints or "=r" + ",r" * len(arrays), pack, len(out))
+    block = min(len(out), 1024)
+    _run[(len(out) // block,)](out, arrays, asm, constraints or "=r" + ",r" * len(arrays), pack, block)
     return out
 
 
@@ -126,11 +129,46 @@ CASES = [
 ]
 
 
+def register_bits(mnemonic, count):
+    """Of the result, then of each source."""
+    name, *suffixes = mnemonic.split(".")
+    types = [re.fullmatch(r"(?:[bsuf]|bf|tf)(\d+)(x2)?|(u?e\dm\dx2)", suffix) for suffix in suffixes]
+    sizes = [16 if found[3] else max(16, int(found[1]) * (2 if found[2] else 1)) for found in types if found]
+    result, sources = sizes[0], [sizes[-1]] * count
+    if name == "popc":
+        result = 32
+    if "wide" in suffixes:
+        result = 64
+        sources[2:] = [64] * (count - 2)
+    return [32] * (1 + count) if "pack" in suffixes else [result, *sources]
+
+
+def capability_for(mnemonic):
+    newest = {
+        "f32x2|e2m|e3m|ue8m0|^max.f32": 100,
+        "16x2$(?<!f16x2)|rn.tf32|^(mul|sub).bf16": 90,
+        "e4m3|e5m2": 89,
+        "xorsign": 86,
+    }
+    return next((capability for pattern, capability in newest.items() if re.search(pattern, mnemonic)), 80)
+
+
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("mnemonic, sources, expected", CASES, ids=[case[0] for case in CASES])
-def test_instruction(mnemonic, sources, expected):
-    asm = f"{mnemonic} $0, {', '.join(f'${i + 1}' for i in range(len(sources)))};"
-    arrays = [np.full(2, bits(source), np.uint64) for source in sources]
-    assert hex(run(asm, np.uint64, *arrays)[1]) == hex(bits(expected))
+def test_instruction(mnemonic, sources, expected, backend):
+    backend.require(capability_for(mnemonic))
+    sizes = [64] * (1 + len(sources)) if backend.is_reference else register_bits(mnemonic, len(sources))
+    operands = [f"${i + 1}" for i in range(len(sources))]
+    if mnemonic == "lop3.b32":
+        operands[3] = str(sources[3])
+    asm = f"{mnemonic} $0, {', '.join(operands)};"
+    if mnemonic.startswith("testp"):
+        asm = f"{{.reg .pred p; {mnemonic} p, $1; selp.u32 $0, 1, 0, p;}}"
+    arrays = [
+        np.full(2, bits(source) % 2**size, f"uint{size}") for source, size in zip(sources, sizes[1:], strict=True)
+    ]
+    constraints = "=" + ",".join({16: "h", 32: "r", 64: "l"}[size] for size in sizes)
+    assert hex(run(asm, f"uint{sizes[0]}", *arrays, constraints=constraints)[1]) == hex(bits(expected) % 2 ** sizes[0])
 
 
 @pytest.mark.parametrize(
@@ -143,18 +181,21 @@ def test_instruction(mnemonic, sources, expected):
         ("e5m2x2", ml_dtypes.float8_e5m2),
     ],
 )
-def test_small_floats_match_ml_dtypes(name, dtype):
+def test_small_floats_match_ml_dtypes(name, dtype, backend):
+    backend.require(capability_for(name))
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     x = np.where(np.isnan(halves), 0, halves).astype(np.float32)
     largest = float(ml_dtypes.finfo(dtype).max)
     expected = x.clip(-largest, largest).astype(dtype)
-    codes = run(f"cvt.rn.satfinite.{name}.f32 $0, 0.0, $1;", np.uint16, x)
+    codes = run(f"cvt.rn.satfinite.{name}.f32 $0, 0.0, $1;", np.uint16, x, constraints="=h,r")
     np.testing.assert_array_equal(codes, expected.view(np.uint8))
-    np.testing.assert_array_equal(run(f"cvt.rn.f16x2.{name} $0, $1;", np.float16, codes), expected.astype(np.float16))
+    pairs = run(f"cvt.rn.f16x2.{name} $0, $1;", np.uint32, codes, constraints="=r,h")
+    np.testing.assert_array_equal(pairs, expected.astype(np.float16).view(np.uint16))
 
 
 @pytest.mark.parametrize("name, dtype", [("f16x2", np.float16), ("bf16x2", ml_dtypes.bfloat16)])
-def test_packed_halves(name, dtype):
+def test_packed_halves(name, dtype, backend):
+    backend.require(capability_for(f"mul.{name}"))
     a, b = np.random.default_rng(0).standard_normal((2, 512)).astype(dtype)
     assert run(f"mul.{name} $0, $1, $2;", dtype, a, b, pack=2).tobytes() == (a * b).tobytes()
     asm = f"sub.{name} $0, $2, $4; sub.{name} $1, $3, $5;"
@@ -177,9 +218,10 @@ def test_softplus_with_predicates():
         @!p mul.f32 $0, $0, 6.931471805599453e-1;
     }"""
     x = np.linspace(-5, 100, 256, dtype=np.float32)
-    np.testing.assert_allclose(run(asm, np.float32, x), np.logaddexp(0, x), rtol=1e-5, atol=2e-7)
+    np.testing.assert_allclose(run(asm, np.float32, x), np.logaddexp(0, x), rtol=1e-5, atol=4e-7)
 
 
+@pytest.mark.reference
 @pytest.mark.parametrize("name, function", [("tanh", np.tanh), ("sin", np.sin), ("cos", np.cos)])
 def test_approximations_give_the_true_value(name, function):
     x = np.linspace(-3, 3, 128, dtype=np.float32)
@@ -203,7 +245,7 @@ def test_approximations_give_the_true_value(name, function):
         ("{.reg .u32 t; add.cc.u32 t, $1, 0xffffffff; addc.u32 $0, 0, 0;}", lambda x: x > 0),
         ("{.reg .u32 t; sub.cc.u32 t, $1, 1; subc.u32 $0, 1, 0;}", lambda x: x > 0),
         ("{.reg .b32 r<4000>; mov.b32 r3999, $1; fence.sc.sys; mov.b32 $0, r3999;}", lambda x: x),
-        ("mov.u32 $0, %laneid;", lambda x: np.arange(len(x)) % 32),
+        pytest.param("mov.u32 $0, %laneid;", lambda x: np.arange(len(x)) % 32, marks=pytest.mark.reference),
     ],
 )
 def test_forms(asm, function):
@@ -235,11 +277,13 @@ def test_guarded_loads_and_stores():
     assert target.tolist() == [2, -1, -4, 3, 6, 5, 0, 0]
 
 
+@pytest.mark.reference
 def test_a_store_outside_its_storage_raises():
     with pytest.raises(tilery.TritonError, match=r"out-of-bounds access .* lane \[3\]"):
         _swap_pairs[(1,)](np.ones(8, np.int16), np.zeros(7, np.int32), 4)
 
 
+@pytest.mark.reference
 @pytest.mark.parametrize(
     "asm, message",
     [

@@ -1,9 +1,4 @@
-"""Everyday kernels whose CPU result must be the one an NVIDIA GPU (sm_90) gives.
-
-Set CASE_DEVICE=cuda to run the same cases on a GPU.
-"""
-
-import os
+"""Everyday kernels whose result must be the one an NVIDIA GPU (sm_90) gives."""
 
 import pytest
 import torch
@@ -12,16 +7,7 @@ import tilery
 import tilery.language as tl
 from tilery.language.extra import libdevice
 
-DEVICE = os.environ.get("CASE_DEVICE", "cpu")
 NAN = float("nan")
-
-
-def tensor(values, dtype):
-    return torch.tensor(values, dtype=dtype).to(DEVICE)
-
-
-def zeros(shape, dtype):
-    return torch.zeros(shape, dtype=dtype).to(DEVICE)
 
 
 def test_bfloat16_arithmetic_works_on_values():
@@ -38,14 +24,18 @@ def test_bfloat16_arithmetic_works_on_values():
 
     a = torch.tensor([1.5, -7.0, 256.0, 258.0, -0.375, 3.140625, 0.0, -96.0], dtype=torch.bfloat16)
     b = torch.tensor([0.25, -3.0, 1.0, 1.0, 0.625, 2.71875, -1.0, -97.0], dtype=torch.bfloat16)
-    total, product, less = zeros(8, torch.bfloat16), zeros(8, torch.bfloat16), zeros(8, torch.bool)
-    kernel[(1,)](a.to(DEVICE), b.to(DEVICE), total, product, less, N=8)
+    total, product, less = (
+        torch.zeros(8, dtype=torch.bfloat16),
+        torch.zeros(8, dtype=torch.bfloat16),
+        torch.zeros(8, dtype=torch.bool),
+    )
+    kernel[(1,)](a, b, total, product, less, N=8)
     assert total.tolist() == (a + b).tolist()
     assert product.tolist() == (a * b).tolist()
     assert less.tolist() == (a < b).tolist()
 
 
-def test_narrowing_casts_round_to_nearest_even():
+def test_narrowing_casts_round_to_nearest_even(backend):
     """Casts from float32 to bfloat16 and float8 round ties to even, carry into the exponent, and float8 saturates."""
 
     @tilery.jit
@@ -53,13 +43,14 @@ def test_narrowing_casts_round_to_nearest_even():
         i = tl.arange(0, N)
         tl.store(out_ptr + i, tl.load(x_ptr + i).to(out_ptr.dtype.element_ty))
 
-    out = zeros(8, torch.bfloat16)
-    kernel[(1,)](tensor([257, 259, 257.5, 511.5, -1.999, 0.1, 3, -261], torch.float32), out, N=8)
+    out = torch.zeros(8, dtype=torch.bfloat16)
+    kernel[(1,)](torch.tensor([257, 259, 257.5, 511.5, -1.999, 0.1, 3, -261], dtype=torch.float32), out, N=8)
     assert out.tolist() == [256, 260, 258, 512, -2, 0.10009765625, 3, -260]
 
-    out = zeros(8, torch.float8_e4m3fn)
-    kernel[(1,)](tensor([17, 19, 30.5, 31.5, 7.9, -124.5, 0.5, 1000], torch.float32), out, N=8)
-    assert out.cpu().float().tolist() == [16, 20, 30, 32, 8, -128, 0.5, 448]
+    backend.require(89)
+    out = torch.zeros(8, dtype=torch.float8_e4m3fn)
+    kernel[(1,)](torch.tensor([17, 19, 30.5, 31.5, 7.9, -124.5, 0.5, 1000], dtype=torch.float32), out, N=8)
+    assert out.float().tolist() == [16, 20, 30, 32, 8, -128, 0.5, 448]
 
 
 def test_bfloat16_atomic_add_accumulates_across_programs():
@@ -72,8 +63,8 @@ def test_bfloat16_atomic_add_accumulates_across_programs():
 
     # Small integers: every partial sum is exact, so the order does not matter.
     x = (torch.arange(6 * 16).reshape(6, 16) % 11 - 4).float()
-    acc = zeros(16, torch.bfloat16)
-    kernel[(6,)](x.bfloat16().to(DEVICE), acc, N=16)
+    acc = torch.zeros(16, dtype=torch.bfloat16)
+    kernel[(6,)](x.bfloat16(), acc, N=16)
     assert acc.tolist() == x.sum(0).tolist()
 
 
@@ -91,10 +82,10 @@ def test_float32_dot_defaults_to_tf32_inputs():
     # The extra bit is below half a tf32 step: truncating and rounding both drop it.
     coarse = 1 + (torch.arange(32 * 32).reshape(32, 32) % 64) / 64
     a = coarse + 2.0**-13
-    default, ieee = zeros((32, 32), torch.float32), zeros((32, 32), torch.float32)
-    kernel[(1,)](a.to(DEVICE), torch.eye(32).to(DEVICE), default, ieee, N=32)
-    assert torch.equal(ieee.cpu(), a)
-    assert torch.equal(default.cpu(), coarse)
+    default, ieee = torch.zeros((32, 32), dtype=torch.float32), torch.zeros((32, 32), dtype=torch.float32)
+    kernel[(1,)](a, torch.eye(32), default, ieee, N=32)
+    assert torch.equal(ieee, a)
+    assert torch.equal(default, coarse)
 
 
 def test_fma_rounds_once():
@@ -108,9 +99,9 @@ def test_fma_rounds_once():
 
     # (1 + e)^2 - (1 + 2e) is exactly e^2.
     steps = [2.0**-13, 2.0**-15, 2.0**-18, 2.0**-22]
-    x = tensor([1 + e for e in steps], torch.float32)
-    c = tensor([-(1 + 2 * e) for e in steps], torch.float32)
-    out = zeros(4, torch.float32)
+    x = torch.tensor([1 + e for e in steps], dtype=torch.float32)
+    c = torch.tensor([-(1 + 2 * e) for e in steps], dtype=torch.float32)
+    out = torch.zeros(4, dtype=torch.float32)
     kernel[(1,)](x, c, out, N=4)
     assert out.tolist() == [e * e for e in steps]
 
@@ -127,8 +118,13 @@ def test_maximum_minimum_and_clamp_skip_nan():
         tl.store(out_ptr + N + i, tl.minimum(a, b))
         tl.store(out_ptr + 2 * N + i, tl.clamp(a, -1.0, 2.0))
 
-    out = zeros((3, 4), torch.float32)
-    kernel[(1,)](tensor([NAN, 5, -3, 0.5], torch.float32), tensor([4, NAN, -8, 9], torch.float32), out, N=4)
+    out = torch.zeros((3, 4), dtype=torch.float32)
+    kernel[(1,)](
+        torch.tensor([NAN, 5, -3, 0.5], dtype=torch.float32),
+        torch.tensor([4, NAN, -8, 9], dtype=torch.float32),
+        out,
+        N=4,
+    )
     assert out.tolist() == [[4, 5, -3, 9], [4, 5, -8, 0.5], [-1, 2, -1, 0.5]]
 
 
@@ -144,8 +140,8 @@ def test_one_bit_integers_wrap():
         tl.store(out_ptr + i, (positive + odd).to(tl.int32))
         tl.store(out_ptr + N + i, (positive - odd).to(tl.int32))
 
-    out = zeros((2, 4), torch.int32)
-    kernel[(1,)](tensor([7, 6, -5, -4], torch.int32), out, N=4)
+    out = torch.zeros((2, 4), dtype=torch.int32)
+    kernel[(1,)](torch.tensor([7, 6, -5, -4], dtype=torch.int32), out, N=4)
     assert out.tolist() == [[0, 1, 1, 0], [0, 1, 1, 0]]
 
 
@@ -159,11 +155,11 @@ def test_keyword_and_combines_masks_elementwise():
         c = tl.arange(0, N)[None, :]
         tl.store(out_ptr + r * N + c, 1, mask=(r < rows) and (c < cols))
 
-    out = zeros((8, 8), torch.int32)
+    out = torch.zeros((8, 8), dtype=torch.int32)
     kernel[(1,)](out, 3, 5, N=8)
     expected = torch.zeros(8, 8, dtype=torch.int32)
     expected[:3, :5] = 1
-    assert torch.equal(out.cpu(), expected)
+    assert torch.equal(out, expected)
 
 
 def test_loop_bound_can_be_a_kernel_argument():
@@ -177,8 +173,8 @@ def test_loop_bound_can_be_a_kernel_argument():
             acc += tl.load(x_ptr + i, mask=i < n, other=0)
         tl.store(out_ptr, tl.sum(acc))
 
-    out = zeros(1, torch.int32)
-    kernel[(1,)](tensor(list(range(75)), torch.int32), out, 75, BLOCK=16)
+    out = torch.zeros(1, dtype=torch.int32)
+    kernel[(1,)](torch.tensor(list(range(75)), dtype=torch.int32), out, 75, BLOCK=16)
     assert out.item() == sum(range(75))
 
 
@@ -191,7 +187,7 @@ def test_loop_variable_is_an_int32_scalar():
             tl.store(quot_ptr + (tap + RADIUS), tap // 2)
             tl.store(rem_ptr + (tap + RADIUS), tap % 2)
 
-    quot, rem = zeros(7, torch.int32), zeros(7, torch.int32)
+    quot, rem = torch.zeros(7, dtype=torch.int32), torch.zeros(7, dtype=torch.int32)
     kernel[(1,)](quot, rem, RADIUS=3)
     assert quot.tolist() == [-1, -1, 0, 0, 0, 1, 1]
     assert rem.tolist() == [-1, 0, -1, 0, 1, 0, 1]
@@ -209,11 +205,11 @@ def test_scalar_arguments_are_typed_values():
     def flag_kernel(out_ptr, flag):
         tl.store(out_ptr, tl.where(flag, 11, 22))
 
-    out = zeros(4, torch.float32)
-    scale_kernel[(1,)](tensor([40000, 2047, -1025, 2], torch.float16), out, 3.0, N=4)
+    out = torch.zeros(4, dtype=torch.float32)
+    scale_kernel[(1,)](torch.tensor([40000, 2047, -1025, 2], dtype=torch.float16), out, 3.0, N=4)
     assert out.tolist() == [120000, 6141, -3075, 6]
 
-    picked = zeros(1, torch.int32)
+    picked = torch.zeros(1, dtype=torch.int32)
     for flag, expected in ((True, 11), (False, 22)):
         flag_kernel[(1,)](picked, flag)
         assert picked.item() == expected
@@ -231,11 +227,11 @@ def test_libdevice_functions_are_available():
         tl.store(out_ptr + 2 * N + i, libdevice.rint(x))
 
     x = torch.tensor([-3.5, -1.25, -0.5, 0.125, 0.75, 1.5, 2.5, 4.0])
-    out = zeros((3, 8), torch.float32)
-    kernel[(1,)](x.to(DEVICE), out, N=8)
+    out = torch.zeros((3, 8), dtype=torch.float32)
+    kernel[(1,)](x, out, N=8)
     wide = x.double()
     expected = torch.stack([wide.tanh(), wide.abs().pow(wide), wide.round()])
-    assert torch.allclose(out.cpu().double(), expected, rtol=2e-6, atol=0)
+    assert torch.allclose(out.double(), expected, rtol=2e-6, atol=0)
 
 
 def test_inline_ptx_permutes_bytes():
@@ -249,8 +245,8 @@ def test_inline_ptx_permutes_bytes():
         )
         tl.store(out_ptr + i, swapped)
 
-    out = zeros(4, torch.int32)
-    kernel[(1,)](tensor([0x11223344, 0x7F, 0x00AB0000, -2], torch.int32), out, N=4)
+    out = torch.zeros(4, dtype=torch.int32)
+    kernel[(1,)](torch.tensor([0x11223344, 0x7F, 0x00AB0000, -2], dtype=torch.int32), out, N=4)
     assert out.tolist() == [0x44332211, 0x7F000000, 0x0000AB00, -0x01000001]
 
 
@@ -263,7 +259,7 @@ def test_autotuned_kernel_runs_unchanged():
         i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
         tl.store(x_ptr + i, tl.load(x_ptr + i, mask=i < n) + 5, mask=i < n)
 
-    x = tensor(list(range(150)), torch.int32)
+    x = torch.tensor(list(range(150)), dtype=torch.int32)
     kernel[lambda meta: (tilery.cdiv(150, meta["BLOCK"]),)](x, 150)
     assert x.tolist() == list(range(5, 155))
     assert kernel.best_config.kwargs["BLOCK"] in (32, 128)
@@ -278,7 +274,7 @@ def test_name_bound_only_inside_a_loop_is_rejected():
             latest = tl.load(x_ptr + step)
         tl.store(out_ptr, latest)
 
-    out = zeros(1, torch.int32)
+    out = torch.zeros(1, dtype=torch.int32)
     with pytest.raises(tilery.CompilationError, match="latest"):
-        kernel[(1,)](tensor([4, 5, 6], torch.int32), out, STEPS=3)
+        kernel[(1,)](torch.tensor([4, 5, 6], dtype=torch.int32), out, STEPS=3)
     assert out.item() == 0

@@ -8,12 +8,14 @@ import tilery.language as tl
 
 
 @pytest.fixture(autouse=True, params=[1, 2, 7])
-def threads(request):
+def threads(request, backend):
+    if request.param != 2 and not backend.is_reference:
+        pytest.skip("threads are the interpreter's")
     with tilery.settings(threads=request.param):
         yield
 
 
-def test_a_lock_orders_plain_accesses():
+def test_a_lock_orders_plain_accesses(backend):
     @tilery.jit
     def kernel(total, lock, PLAIN_RELEASE: tl.constexpr):
         at = total + tl.arange(0, 256)
@@ -26,13 +28,15 @@ def test_a_lock_orders_plain_accesses():
         else:
             tl.atomic_xchg(lock, 0)
 
-    for plain_release in (False, True):
+    programs = 100 if backend.name.startswith("sim") else 3000
+    # On a GPU, a plain store releases nothing.
+    for plain_release in (False, True) if backend.is_reference else (False,):
         total = np.zeros(256, np.int32)
-        kernel[(3000,)](total, np.zeros(1, np.int32), plain_release)
-        assert (total == 3000).all()
+        kernel[(programs,)](total, np.zeros(1, np.int32), plain_release)
+        assert (total == programs).all()
 
 
-@pytest.mark.parametrize("poll", ["atomic", "volatile", "plain", "counting"])
+@pytest.mark.parametrize("poll", ["atomic", "volatile", pytest.param("plain", marks=pytest.mark.reference), "counting"])
 @pytest.mark.parametrize("direction", [1, -1], ids=["later", "earlier"])
 def test_each_program_waits_for_its_neighbour(direction, poll):
     @tilery.jit
@@ -49,7 +53,7 @@ def test_each_program_waits_for_its_neighbour(direction, poll):
         tl.atomic_xchg(mine, depth + 1 + (spins < 0))
 
     depths = np.array([1, *[0] * 40, 1], np.int32)
-    kernel[(40,)](depths, direction, poll)
+    kernel[(40,)](depths, direction, poll, num_warps=1)
     assert depths[1:-1][::-direction].tolist() == list(range(2, 42))
 
 
@@ -71,7 +75,7 @@ def test_a_tile_loaded_before_waiting_keeps_its_values():
     assert (out == np.arange(1024)).all()
 
 
-def test_rows_and_lanes_of_atomics_lose_no_update():
+def test_rows_and_lanes_of_atomics_lose_no_update(backend):
     @tilery.jit
     def kernel(total):
         lanes = tl.arange(0, 2048)
@@ -80,5 +84,6 @@ def test_rows_and_lanes_of_atomics_lose_no_update():
         tl.atomic_add(total + 3 + tl.program_id(0), 4)
 
     total = np.zeros(2051, np.int32)
-    kernel[(2048,)](total)
-    assert (total[3:] == 3 * 2048 + 4).all() and not total[:3].any()
+    programs = 64 if backend.name.startswith("sim") else 2048
+    kernel[(programs,)](total)
+    assert (total[3:] == 3 * programs + 4 * (np.arange(2048) < programs)).all() and not total[:3].any()

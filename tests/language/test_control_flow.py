@@ -38,6 +38,7 @@ def statements(rng, depth, in_loop):
     return lines
 
 
+@pytest.mark.sampled(15)
 @pytest.mark.parametrize("seed", range(40))
 def test_random_programs_agree_with_python(seed):
     rng = random.Random(seed)
@@ -75,6 +76,7 @@ def test_ranges(bounds, expected):
     assert run(body, 5, 8, "int64") == [*expected, *[0] * (8 - len(expected))]
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("n", [0, 17, 299, 300])
 def test_hundreds_of_early_returns_do_not_nest(n):
     body = """

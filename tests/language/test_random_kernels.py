@@ -1,4 +1,4 @@
-"""Seeded random kernels against NumPy. They hunt for a shortcut of the interpreter that changes a result."""
+"""Seeded random kernels against NumPy. They hunt for a shortcut that changes a result."""
 
 import random
 
@@ -18,6 +18,16 @@ def jit(parameters, lines):
     body = "\n".join(f"    {line}" for line in lines)
     source = f"@tilery.jit(do_not_specialize={scalars})\ndef kernel({', '.join(parameters)}):\n{body}\n"
     return define(source)["kernel"], source
+
+
+@pytest.fixture
+def optimizations(backend):
+    """A GPU's code is always optimized."""
+    return (True, False) if backend.is_reference else (True,)
+
+
+def warps(seed):
+    return [4, 8, 16, 2][seed % 4]
 
 
 def quotient(a, b):
@@ -89,8 +99,9 @@ class Program:
         self.add(*rng.choice(choices)())
 
 
+@pytest.mark.sampled(15)
 @pytest.mark.parametrize("seed", range(150))
-def test_index_arithmetic(seed):
+def test_index_arithmetic(seed, optimizations):
     program = Program(seed)
     for _ in range(25):
         program.step()
@@ -98,10 +109,10 @@ def test_index_arithmetic(seed):
     rows, columns = program.shape
     stores = [f"tl.store(out + {i * rows * columns} + r * {columns} + c, {v[0]})" for i, v in enumerate(values)]
     kernel, source = jit(["out", "table", "s0", "s1", "s2", "s3"], program.lines + stores)
-    for optimize in (True, False):
+    for optimize in optimizations:
         out = np.zeros((len(values), rows, columns), np.int64)
         with tilery.settings(optimize=optimize):
-            kernel[(1,)](out, program.table, *program.scalars)
+            kernel[(1,)](out, program.table, *program.scalars, num_warps=warps(seed + 1))
         for got, (name, want) in zip(out, values, strict=True):
             assert (got == want).all(), f"{name} with {program.scalars}\n{source}"
 
@@ -137,8 +148,9 @@ def rearrange(rng, a):
     return rng.choice(choices)
 
 
+@pytest.mark.sampled(15)
 @pytest.mark.parametrize("seed", range(150))
-def test_shape_ops_on_every_form_of_tile(seed):
+def test_shape_ops_on_every_form_of_tile(seed, optimizations):
     rng = random.Random(seed)
     lanes = np.arange(rng.choice([1, 2, 16, 256]), dtype=np.int32)
     start = f"tl.arange(0, {lanes.size})"
@@ -150,10 +162,10 @@ def test_shape_ops_on_every_form_of_tile(seed):
         lines += [f"x = {text}", f"tl.store(out + {len(expected)} + {at}, x)"]
         expected += value.ravel().tolist()
     kernel, source = jit(["out", "s0"], lines)
-    for optimize in (True, False):
+    for optimize in optimizations:
         out = np.zeros(len(expected), np.int32)
         with tilery.settings(optimize=optimize):
-            kernel[(1,)](out, 5)
+            kernel[(1,)](out, 5, num_warps=warps(seed))
         assert out.tolist() == expected, source
 
 
@@ -176,8 +188,9 @@ def random_statements(rng, depth):
     return lines
 
 
+@pytest.mark.sampled(15)
 @pytest.mark.parametrize("seed", range(100))
-def test_tiles_carried_through_control_flow(seed):
+def test_tiles_carried_through_control_flow(seed, optimizations):
     rng = random.Random(seed)
     size, statements = rng.choice([8, 2048]), random_statements(rng, 3) + random_statements(rng, 2)
     lines = ["a, b, c, d = lanes, lanes ^ 5, zeros + s1, zeros", *statements]
@@ -186,15 +199,16 @@ def test_tiles_carried_through_control_flow(seed):
     stores = [f"tl.store(out + (tl.program_id(0) * 4 + {i}) * {size} + lanes, {x})" for i, x in enumerate("abcd")]
     start = f"lanes, zeros = tl.arange(0, {size}), tl.zeros(({size},), tl.int32)"
     kernel, source = jit(["out", "s0", "s1"], [start, *lines, *stores])
-    for optimize in (True, False):
+    for optimize in optimizations:
         out = np.zeros((3, 4, size), np.int32)
         with tilery.settings(optimize=optimize, threads=1):
-            kernel[(3,)](out, 11, 4)
+            kernel[(3,)](out, 11, 4, num_warps=warps(seed))
         assert (out == [scope[x] for x in "abcd"]).all(), source
 
 
+@pytest.mark.sampled(15)
 @pytest.mark.parametrize("seed", range(300))
-def test_accesses_touch_the_live_lanes_and_raise_if_one_is_outside(seed):
+def test_accesses_touch_the_live_lanes_and_raise_if_one_is_outside(seed, backend):
     rng = random.Random(seed)
     rows, columns = rng.choice(SHAPES)
     kind = rng.choice(["load", "store", "atomic_add"])
@@ -208,9 +222,13 @@ def test_accesses_touch_the_live_lanes_and_raise_if_one_is_outside(seed):
     terms = ["r < s2", "c < s3", "c >= s2", "r * 2 > s3", "tr % 2 == 0", "tc % 3 != 0", "r >= c", "r >= 0"]
     mask = " & ".join(f"({term})" for term in rng.sample(terms, rng.randint(1, 3)))
     at, live = np.broadcast_arrays(eval(offsets, scope), eval(mask, scope))
-    start = -int(at[live].min(initial=0)) - (rng.random() < 0.1)
+    if not backend.is_reference and kind != "load":  # lanes that write one address have no order on a GPU
+        live = live & (np.unique(at[live]).size == live.sum())
+        mask += "" if live.any() else " & (c < 0)"
+    strays = 0.1 if backend.is_reference else 0
+    start = -int(at[live].min(initial=0)) - (rng.random() < strays)
     at = at + start
-    memory = (np.arange(max(1, at[live].max(initial=0) + (rng.random() < 0.9))) % 101).astype(dtype)
+    memory = (np.arange(max(1, at[live].max(initial=0) + (rng.random() < 1 - strays))) % 101).astype(dtype)
     tile = (np.arange(rows * columns) % 7 + 1).astype(dtype).reshape(rows, columns)
 
     lines = [
@@ -231,7 +249,7 @@ def test_accesses_touch_the_live_lanes_and_raise_if_one_is_outside(seed):
         with pytest.raises(OutOfBoundsError):
             kernel[(1,)](*arguments)
     else:
-        kernel[(1,)](*arguments)
+        kernel[(1,)](*arguments, num_warps=warps(seed))
         for lane in np.ndindex(rows, columns):
             if not live[lane]:
                 tile[lane] *= kind != "atomic_add"
@@ -258,8 +276,9 @@ def test_where_under_a_range_leaves_its_operand_alone(lanes):
     ).all()
 
 
+@pytest.mark.sampled(15)
 @pytest.mark.parametrize("seed", range(60))
-def test_runs_of_ops_on_large_tiles(seed):
+def test_runs_of_ops_on_large_tiles(seed, backend):
     """Queued ops, reused buffers and borrowed loads, with stores to the loaded memory in between."""
     rng = random.Random(seed)
     rows, columns = rng.choice([(16, 256), (64, 64), (256, 16), (2, 4096)])
@@ -267,11 +286,12 @@ def test_runs_of_ops_on_large_tiles(seed):
     got, values = memory.copy(), [memory[0].copy(), memory[1].copy()]
     lines = [f"at = memory + tl.arange(0, {rows})[:, None] * {columns} + tl.arange(0, {columns})[None, :]"]
     lines += ["v0 = tl.load(at)", f"v1 = tl.load(at + {rows * columns})"]
+    barrier = [] if backend.is_reference else ["tl.debug_barrier()"]
     for _ in range(40):
         i, j = rng.randrange(max(0, len(values) - 3), len(values)), rng.randrange(len(values))
         a, b, axis, half = values[i], values[j], rng.randrange(2), rng.randrange(2)
         if rng.random() < 0.1:
-            lines.append(f"tl.store(at + {half * rows * columns}, v{i})")
+            lines += [*barrier, f"tl.store(at + {half * rows * columns}, v{i})", *barrier]
             memory[half] = a
             continue
         text, value = rng.choice(
@@ -286,8 +306,8 @@ def test_runs_of_ops_on_large_tiles(seed):
         )
         lines.append(f"v{len(values)} = {text}")
         values.append(value)
-    lines.append(f"tl.store(at, v{len(values) - 1} + v0)")
+    lines += [*barrier, f"tl.store(at, v{len(values) - 1} + v0)"]
     memory[0] = values[-1] + values[0]
     kernel, source = jit(["memory"], lines)
-    kernel[(1,)](got)
+    kernel[(1,)](got, num_warps=16, enable_fp_fusion=False)
     assert np.array_equal(got, memory), source

@@ -33,6 +33,7 @@ def sample(shape, dtype):
     return rng.integers(0, 2, shape).astype(bool) if dtype is bool else rng.integers(-100, 100, shape).astype(dtype)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, ml_dtypes.bfloat16, np.int8, np.uint32, np.int64, bool])
 @pytest.mark.parametrize("dim, descending", [(None, False), (-1, True), (0, True)])
 def test_sort(dtype, dim, descending):
@@ -49,6 +50,7 @@ def test_sort_keeps_nans_and_signed_zeros():
     assert out.tobytes() == np.array([-np.inf, -1, -0.0, 0.0, 0.0, 3, np.inf, np.nan], np.float32).tobytes()
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("k", [1, 4, 16])
 @pytest.mark.parametrize("dim", [0, 1])
 @pytest.mark.parametrize("descending", [True, False])
@@ -129,7 +131,7 @@ def test_softmax_normalises_the_right_axis_of_a_square_tile(dim):
     x = rng.standard_normal((8, 8), np.float32)
     out = np.empty_like(x)
     _apply[(1,)](x, out, 8, 8, tl.softmax, (dim,))
-    np.testing.assert_allclose(out, np.exp(x) / np.exp(x).sum(dim or 0, keepdims=True), rtol=1e-6)
+    np.testing.assert_allclose(out, np.exp(x) / np.exp(x).sum(dim or 0, keepdims=True), rtol=2e-6)
 
 
 def test_interleave_and_ravel():

@@ -16,7 +16,8 @@ def _words(out, counters, seed):
 
 @tilery.jit
 def _draw(out, seed, start, FN: tl.constexpr, N: tl.constexpr):
-    tl.store(out + tl.arange(0, N), FN(seed, start + tl.arange(0, N)))
+    i = tl.program_id(0) * N + tl.arange(0, N)
+    tl.store(out + i, FN(seed, start + i))
 
 
 @pytest.mark.parametrize(
@@ -67,7 +68,7 @@ def test_uniform_floats_stay_below_one(dtype, top):
 @pytest.mark.parametrize("function, moments", [(tl.rand, [1 / 2, 1 / 3, 1 / 4]), (tl.randn, [0, 1, 0])])
 def test_moments(function, moments):
     out = np.empty(1 << 17, np.float32)
-    _draw[(1,)](out, 42, 0, function, out.size)
+    _draw[(out.size // 512,)](out, 42, 0, function, 512)
     np.testing.assert_allclose([np.mean(out**power) for power in (1, 2, 3)], moments, atol=0.03)
 
 

@@ -1,0 +1,72 @@
+"""One suite of kernels for every back end. Its arrays are on the host, and `--backend` says what runs on them."""
+
+import itertools
+import math
+import random
+from dataclasses import dataclass
+
+import pytest
+
+from tilery import _settings
+
+BACKENDS = ["interp", "sim:sm_80", "sim:sm_90", "cuda"]
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+
+    @property
+    def is_reference(self):
+        """Any other back end has the latitude of each op's accuracy class (docs/ops.md)."""
+        return self.name == "interp"
+
+    @property
+    def capability(self):
+        """90 for sm_90. The interpreter has every feature."""
+        if self.name == "cuda":
+            from tilery.backends.nvidia import _cuda
+
+            return _cuda.target().arch
+        return 1000 if self.is_reference else int(self.name.removeprefix("sim:sm_"))
+
+    def require(self, capability):
+        if self.capability < capability:
+            pytest.skip(f"needs sm_{capability}")
+
+    def settings(self):
+        if self.name == "cuda":
+            return {"offload": True}
+        return {} if self.is_reference else {"simulate": self.name.removeprefix("sim:")}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--backend", choices=BACKENDS, default="interp", help="what runs the kernels of tests/language")
+    parser.addoption("--unsampled", action="store_true", help="compile every case of the tests marked `sampled`")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Where kernels are compiled, leaves out what only the interpreter promises, and samples the long tables."""
+    if config.getoption("backend") == "interp":
+        return
+    kept, dropped = [], []
+    for _, group in itertools.groupby(items, lambda item: item.nodeid.partition("[")[0]):
+        cases = list(group)
+        sampled = None if config.getoption("unsampled") else cases[0].get_closest_marker("sampled")
+        chosen = random.Random(0).sample(cases, math.ceil(len(cases) / sampled.args[0])) if sampled else cases
+        for case in cases:
+            (kept if case in chosen and not case.get_closest_marker("reference") else dropped).append(case)
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
+
+
+@pytest.fixture(scope="session")
+def cache_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(autouse=True)
+def backend(request, cache_dir):
+    chosen = Backend(request.config.getoption("backend"))
+    with _settings.override(cache_dir=cache_dir, **chosen.settings()):
+        yield chosen

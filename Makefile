@@ -6,41 +6,52 @@ BUILD := build/release
 export PATH := $(BIN):$(PATH)
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libsleef-dev python3-dev python3-venv
+GPU_PACKAGES := llvm-22-dev libmlir-22-dev lld-22 g++ zlib1g-dev libzstd-dev
 TEST_PACKAGES := libcriterion-dev
 LINT_PACKAGES := clang-format clang-tidy libomp-dev
 C_FILES = $(shell find backends compiler conformance interp runtime python tests tools -name '*.[ch]')
-PACKAGE_SETS := packages-BUILD packages-TEST packages-LINT
-GROUPS := $(addprefix $(VENV)/group-,build test libraries lint bench)
+PACKAGE_SETS := packages-BUILD packages-GPU packages-TEST packages-LINT
+GROUPS := $(addprefix $(VENV)/group-,build cuda test libraries lint bench)
 
-.PHONY: build demo test sanitize lint format bench clean $(PACKAGE_SETS)
+.PHONY: build build-gpu demo test test-gpu gpu-bundle sanitize lint format bench clean $(PACKAGE_SETS)
 .NOTPARALLEL:
 
+# This builds the GPU plug-in too if LLVM 22 is installed. build-gpu installs it.
 build: $(VENV)/group-build
 	$(BIN)/pip install --quiet --no-build-isolation --no-deps -Cbuild-dir=$(BUILD) $(SETUP_ARGS) .
+
+build-gpu: SETUP_ARGS += -Csetup-args=-Dgpu=enabled
+build-gpu: packages-GPU $(VENV)/group-cuda build
 
 demo: build
 	$(BIN)/python examples/fused_attention.py
 
 test sanitize: SETUP_ARGS := -Csetup-args=-Dtests=true
-test: packages-TEST $(VENV)/group-test $(VENV)/group-libraries build
+test: packages-TEST $(VENV)/group-test $(VENV)/group-libraries build-gpu
 	meson test -C $(BUILD)
-	$(BIN)/pytest -n auto tests/python
+	$(BIN)/pytest -n auto tests/language tests/python
 	$(BIN)/pytest -n auto tests/libraries
+
+test-gpu: $(VENV)/group-test build-gpu
+	$(BIN)/pytest -n auto --maxprocesses 8 tests/language tests/gpu --backend cuda --unsampled
+
+gpu-bundle: build-gpu
+	tools/gpu-bundle $(BUILD) build/tilery-gpu.tar.gz
 
 # A leak fails a Criterion test only if it aborts. The random kernels need the frontend, so Python runs them,
 # with the instrumented core loaded in place of its own.
 sanitize: export UBSAN_OPTIONS := halt_on_error=1:abort_on_error=1:print_stacktrace=1
-sanitize: packages-TEST $(VENV)/group-test build
+sanitize: packages-TEST $(VENV)/group-test build-gpu
 	meson setup --reconfigure build/sanitize -Dpython=false -Dtests=true -Doptimization=1 -Ddebug=true \
 		-Db_sanitize=address,undefined -Db_lundef=false
 	ASAN_OPTIONS=abort_on_error=1 meson test -C build/sanitize
 	ASAN_OPTIONS=detect_leaks=0 LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $(CURDIR)/build/sanitize/libtilery.so" \
-		$(BIN)/pytest -q --capture=sys $(addprefix tests/python/test_,symbolic_tiles.py regions.py waiting.py standard.py)
+		$(BIN)/pytest -q --capture=sys $(addprefix tests/language/test_,random_kernels.py regions.py waiting.py standard.py)
 
-lint: packages-TEST packages-LINT $(VENV)/group-build $(VENV)/group-lint
+lint: packages-GPU packages-TEST packages-LINT $(VENV)/group-build $(VENV)/group-lint
 	meson setup --reconfigure build/lint -Dtests=true > /dev/null
 	clang-format --dry-run --Werror $(C_FILES)
-	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -n 4 clang-tidy --quiet -p build/lint
+	printf '%s\n' $(filter-out tests/cuda/%,$(filter %.c,$(C_FILES))) | xargs -P "$$(nproc)" -n 4 clang-tidy --quiet -p build/lint
 	ruff format --check
 	ruff check
 	mypy

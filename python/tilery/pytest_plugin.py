@@ -12,6 +12,8 @@ from . import _alias, _core, _flags
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.getgroup("tilery").addoption("--tilery", action="store_true", help="make `import triton` yield Tilery")
+    about = "what tilery.conformance.test_matrix judges"
+    parser.getgroup("tilery").addoption("--tilery-subject", default="interp", metavar="S", help=about)
 
 
 def _enable() -> None:
@@ -34,9 +36,8 @@ def pytest_configure(config: pytest.Config) -> None:
     # When a conftest names this plugin, it is loaded too late for the hook above.
     if config.getoption("tilery"):
         _enable()
-    if config.getoption("tilery") or any(
-        value for name, value in vars(config.option).items() if name.startswith("tilery_")
-    ):
+    flagged = any(config.getoption(keywords["dest"], None) for _, keywords in _flags.declarations())
+    if flagged or config.getoption("tilery"):
         try:
             _flags.apply(vars(config.option).get)
         except ValueError as error:

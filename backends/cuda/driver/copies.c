@@ -37,18 +37,7 @@ static uint64_t lay_out(Span *spans, size_t count) {
     return size + -size % ALIGNMENT;
 }
 
-static bool copy_spans(const TlyCuda *cuda, const Span *spans, size_t count, const TlyArg *args, CUdeviceptr memory,
-                       bool back, TlyError *error) {
-    uintptr_t reached = 0;
-    for (const Span *span = spans; span < spans + count; span++) {
-        if (span->end <= reached || (back && args[span->argument].storage.read_only)) continue;
-        CUdeviceptr host = TLY_MAX(span->begin, reached), device = memory + span->offset + (host - span->begin);
-        if (!TLY_CU(cuda, error, cuMemcpy, back ? host : device, back ? device : host, span->end - host)) return false;
-        reached = span->end;
-    }
-    return true;
-}
-
+/* The copies are gathered on the host first: each transfer waits its turn on a GPU that processes share. */
 static bool run(const TlyCuda *cuda, TlyKernel *kernel, TlyLaunch launch, TlyArg *args, Span *spans,
                 uint64_t scratch_bytes, TlyError *error) {
     size_t count = 0;
@@ -59,19 +48,31 @@ static bool run(const TlyCuda *cuda, TlyKernel *kernel, TlyLaunch launch, TlyArg
             return tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "a bare host address cannot be copied to the GPU");
         if (args[i].storage.size) spans[count++] = (Span){begin, begin + args[i].storage.size, 0, i};
     }
-    uint64_t size = lay_out(spans, count);
+    uint64_t size = TLY_MAX(lay_out(spans, count), ALIGNMENT);
+    char *gathered = calloc(size, 1);
     CUdeviceptr memory;
-    if (!TLY_CU(cuda, error, cuMemAlloc_v2, &memory, size + scratch_bytes + 1)) return false;
-    for (const Span *span = spans; span < spans + count; span++)
-        args[span->argument].bits += memory + span->offset - span->begin;
+    if (!gathered || !TLY_CU(cuda, error, cuMemAlloc_v2, &memory, size + scratch_bytes)) {
+        free(gathered);
+        return tly_fail_memory(error);
+    }
+    for (const Span *span = spans; span < spans + count; span++) {
+        TlyArg *arg = &args[span->argument];
+        memcpy(gathered + span->offset, arg->storage.begin, arg->storage.size);
+        arg->bits += memory + span->offset - span->begin;
+    }
     launch.args = args;
     launch.stream = NULL;
     launch.scratch = scratch_bytes ? memory + size : 0;
-    bool ran = copy_spans(cuda, spans, count, args, memory, false, error) &&
+    bool ran = TLY_CU(cuda, error, cuMemcpy, memory, (uintptr_t)gathered, size) &&
                tly_kernel_launch(kernel, &launch, error) &&
                tly_cuda_check(cuda, cuda->cuCtxSynchronize(), "the kernel failed", error) &&
-               copy_spans(cuda, spans, count, args, memory, true, error);
+               TLY_CU(cuda, error, cuMemcpy, (uintptr_t)gathered, memory, size);
+    for (const Span *span = spans; ran && span < spans + count; span++) {
+        const TlyStorage *storage = &args[span->argument].storage;
+        if (!storage->read_only) memcpy(storage->begin, gathered + span->offset, storage->size);
+    }
     cuda->cuMemFree_v2(memory);
+    free(gathered);
     return ran;
 }
 

@@ -19,7 +19,7 @@ subdir('ext/verify')
 
 python.extension_module('_core', ext_sources + frontend_python_sources, include_directories: root, link_with: core,
   dependencies: dependency('dl'),
-  c_args: '-DTLY_VERSION="@0@"'.format(meson.project_version()),
+  c_args: ['-DTLY_VERSION="@0@"'.format(meson.project_version()), cc.get_supported_arguments('-fno-plt')],
   limited_api: '3.11', subdir: 'tilery', install: true, install_rpath: '$ORIGIN')
 
 install_subdir('tilery', install_dir: python.get_install_dir())

@@ -161,6 +161,7 @@ static PyObject *specialize_object(PyObject *value, const TlyPyRules *rules, Tly
 }
 
 static PyObject *specialize(PyObject *value, const TlyPyRules *rules, TlyPyLeaves *leaves, int depth) {
+    if (tly_py_is_tensor(value)) return specialize_array(value, TLY_PY_TORCH, rules, leaves);
     bool is_bool = PyBool_Check(value), annotated = rules->annotated != Py_None;
     if (!is_bool && PyLong_Check(value)) return specialize_integer(value, rules, leaves);
     if (is_bool || PyFloat_Check(value) || (annotated && (value == Py_None || PyTuple_Check(value)))) {
@@ -200,7 +201,7 @@ bool tly_py_pack_descriptor(TlyPyLeaf *leaf, TlyArg *arg) {
 }
 
 static bool pack_integer(PyObject *value, unsigned width, bool is_signed, uint64_t *bits) {
-    PyObject *integer = PyNumber_Index(value);
+    PyObject *integer = PyLong_CheckExact(value) ? Py_NewRef(value) : PyNumber_Index(value);
     bool is_large, read = integer && read_integer(integer, bits, &is_large);
     Py_XDECREF(integer);
     if (!read) return false;

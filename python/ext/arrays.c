@@ -1,27 +1,62 @@
 /* Finds the memory behind an array. Plain PyTorch and NumPy arrays are read here; Python resolves the rest. */
 #include "python/ext/launch.h"
 
+/* The C functions behind a plain tensor's members, found once. Looking each up by name costs more than calling it. */
+static struct {
+    PyTypeObject *type;
+    PyCFunction data_ptr, get_device;
+    PyObject *dtype, *is_cuda; /* descriptors, which `get` reads */
+    descrgetfunc get;
+} tensors;
+
+static PyCFunction plain_method(PyObject *method) {
+    return PyCFunction_Check(method) && PyCFunction_GetFlags(method) == METH_NOARGS ? PyCFunction_GetFunction(method)
+                                                                                    : NULL;
+}
+
+static bool learn_tensors(PyObject *tensor) {
+    PyObject *members = PyObject_CallFunctionObjArgs(tly_py.tensor_members, tensor, NULL);
+    PyObject *type, *data_ptr, *get_device, *dtype, *is_cuda;
+    if (!members || !PyArg_ParseTuple(members, "OOOOO", &type, &data_ptr, &get_device, &dtype, &is_cuda)) {
+        Py_XDECREF(members);
+        return false;
+    }
+    tensors.data_ptr = plain_method(data_ptr);
+    tensors.get_device = plain_method(get_device);
+    tensors.get = (descrgetfunc)PyType_GetSlot(Py_TYPE(dtype), Py_tp_descr_get);
+    tensors.dtype = Py_NewRef(dtype);
+    tensors.is_cuda = Py_NewRef(is_cuda);
+    tensors.type = (PyTypeObject *)Py_NewRef(type);
+    Py_DECREF(members);
+    return true;
+}
+
+bool tly_py_is_tensor(PyObject *value) { return Py_IS_TYPE(value, tensors.type); }
+
 bool tly_py_kind(PyObject *value, TlyPyKind *kind) {
     PyObject *found = tly_py_lookup(tly_py.kinds, (PyObject *)Py_TYPE(value));
     if (!found) return false;
     *kind = (TlyPyKind)PyLong_AsLong(found);
     Py_DECREF(found);
-    return true;
+    return *kind != TLY_PY_TORCH || tensors.type || learn_tensors(value);
 }
 
-static bool call_for_integer(PyObject *object, PyObject *method, uint64_t *result) {
-    PyObject *integer = PyObject_CallMethodObjArgs(object, method, NULL);
+/* These two consume their argument, which is NULL after an error. */
+static bool take_integer(PyObject *integer, uint64_t *result) {
     if (!integer) return false;
     *result = PyLong_AsUnsignedLongLongMask(integer);
     Py_DECREF(integer);
     return *result != UINT64_MAX || !PyErr_Occurred();
 }
 
-static bool is_true(PyObject *object, PyObject *attribute) {
-    PyObject *value = PyObject_GetAttr(object, attribute);
+static bool take_flag(PyObject *value) {
     bool holds = value == Py_True;
     Py_XDECREF(value);
     return holds;
+}
+
+static bool call_for_integer(PyObject *object, PyObject *method, uint64_t *result) {
+    return take_integer(PyObject_CallMethodObjArgs(object, method, NULL), result);
 }
 
 static TlyStorage storage_at(uint64_t begin, uint64_t size, bool read_only) {
@@ -32,15 +67,17 @@ static TlyStorage storage_at(uint64_t begin, uint64_t size, bool read_only) {
 /* The three readers return the owner. The first two return NULL with no exception to decline. */
 static PyObject *read_torch(PyObject *tensor, TlyArg *arg) {
     uint64_t device;
-    /* Under --fake-cuda, a host tensor says that it is_cuda. */
-    if (is_true(tensor, tly_py.names.is_cuda) && call_for_integer(tensor, tly_py.names.get_device, &device) &&
-        device <= INT16_MAX) {
+    if (!tensors.data_ptr || !tensors.get_device || !take_integer(tensors.get_device(tensor, NULL), &device))
+        return NULL;
+    if (device <= INT16_MAX) {
         arg->place = TLY_ON_DEVICE;
         arg->device = (int16_t)device;
-        return call_for_integer(tensor, tly_py.names.data_ptr, &arg->bits) ? Py_NewRef(tensor) : NULL;
+        bool is_read = take_flag(tensors.get(tensors.is_cuda, tensor, NULL)) &&
+                       take_integer(tensors.data_ptr(tensor, NULL), &arg->bits);
+        return is_read ? Py_NewRef(tensor) : NULL;
     }
-    if (PyErr_Occurred() || !is_true(tensor, tly_py.names.is_cpu) ||
-        !call_for_integer(tensor, tly_py.names.data_ptr, &arg->bits))
+    if (!take_flag(PyObject_GetAttr(tensor, tly_py.names.is_cpu)) ||
+        !take_integer(tensors.data_ptr(tensor, NULL), &arg->bits))
         return NULL;
     PyObject *storage = PyObject_CallMethodObjArgs(tensor, tly_py.names.untyped_storage, NULL);
     uint64_t begin, size;
@@ -117,7 +154,11 @@ static PyObject *read_other(PyObject *value, TlyArg *arg, PyObject **dtype) {
 bool tly_py_array(PyObject *value, TlyPyKind kind, TlyArg *arg, PyObject **owner, PyObject **dtype) {
     arg->place = TLY_ON_HOST;
     *owner = kind == TLY_PY_TORCH ? read_torch(value, arg) : kind == TLY_PY_NUMPY ? read_numpy(value, arg) : NULL;
-    if (*owner) return (*dtype = PyObject_GetAttr(value, tly_py.names.dtype)) != NULL;
+    if (*owner) {
+        *dtype = kind == TLY_PY_TORCH ? tensors.get(tensors.dtype, value, NULL)
+                                      : PyObject_GetAttr(value, tly_py.names.dtype);
+        return *dtype != NULL;
+    }
     if (!PyErr_Occurred()) *owner = read_other(value, arg, dtype);
     return *owner != NULL;
 }

@@ -47,7 +47,8 @@ static PyObject *kernel_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObj
 }
 
 static bool read_extent(const TlyPyKernel *self, PyObject *grid, Py_ssize_t axis, uint32_t limit, uint32_t *extent) {
-    PyObject *entry = PySequence_GetItem(grid, axis);
+    PyObject *entry =
+        PyTuple_CheckExact(grid) ? Py_NewRef(PyTuple_GetItem(grid, axis)) : PySequence_GetItem(grid, axis);
     if (!entry) return false;
     Py_ssize_t value = PyNumber_AsSsize_t(entry, NULL);
     Py_DECREF(entry);
@@ -67,7 +68,9 @@ static bool read_extent(const TlyPyKernel *self, PyObject *grid, Py_ssize_t axis
 }
 
 static bool read_grid(const TlyPyKernel *self, PyObject *grid, uint32_t outer_limit, uint32_t extents[3]) {
-    Py_ssize_t rank = PySequence_Check(grid) && !PyUnicode_Check(grid) ? PySequence_Size(grid) : -1;
+    Py_ssize_t rank = PyTuple_CheckExact(grid)                           ? PyTuple_Size(grid)
+                      : PySequence_Check(grid) && !PyUnicode_Check(grid) ? PySequence_Size(grid)
+                                                                         : -1;
     if (rank < 1 || rank > 3) {
         PyErr_Clear();
         PyErr_Format(

@@ -8,15 +8,16 @@
 /* Attribute names, interned once. */
 /* clang-format off */
 #define TLY_PY_NAMES(X) \
-    X(base) X(data_ptr) X(device_caches) X(dtype) X(get_device) X(is_cpu) X(is_cuda) X(language) X(nbytes) X(padding) \
+    X(base) X(data_ptr) X(device_caches) X(dtype) X(is_cpu) X(language) X(nbytes) X(padding) \
     X(pre_run_hooks) X(remembered) X(round_f32_to_tf32) X(run) X(runtime) X(untyped_storage) X(_getitem_through_run) \
-    X(_init_handles) X(_launch_with_hooks) X(_launcher) X(_loaded) X(_plain_run) X(_recover) X(_revalidate) \
+    X(_init_handles) X(_launch_with_hooks) X(_launcher) X(_loaded) X(_recover) X(_revalidate) \
     X(_revision) X(_specialize)
 /* clang-format on */
 
 /* What the launch path calls in tilery.runtime._arguments, for the cases that need not be fast. */
 #define TLY_PY_HELPERS(X) \
-    X(constant_key) X(descriptor_leaves) X(kinds) X(plain_scalar) X(pointer_specs) X(resolve) X(scalar_specs)
+    X(constant_key)       \
+    X(descriptor_leaves) X(kinds) X(plain_scalar) X(pointer_specs) X(resolve) X(scalar_specs) X(tensor_members)
 
 /* The same for tilery.runtime._placement. */
 #define TLY_PY_PLACERS(X) X(allocate_scratch) X(choose_device) X(refuse_device) X(stream_readers)
@@ -25,11 +26,11 @@
 typedef struct {
     struct {
         TLY_PY_NAMES(TLY_PY_FIELD)
-        PyObject *function_of_method;
     } names;
     TLY_PY_HELPERS(TLY_PY_FIELD)
     TLY_PY_PLACERS(TLY_PY_FIELD)
-    PyObject *knobs; /* the dict of that module */
+    PyObject *knobs;     /* the dict of that module */
+    PyObject *plain_run; /* JITFunction.run, as Tilery defines it */
     PyObject *current_scope, *refresh_settings;
 } TlyPyShared;
 #undef TLY_PY_FIELD
@@ -70,6 +71,9 @@ typedef enum {
 } TlyPyKind;
 
 bool tly_py_kind(PyObject *value, TlyPyKind *kind);
+
+/* A quick test that, if true, spares asking for the kind: it is TLY_PY_TORCH. */
+bool tly_py_is_tensor(PyObject *value);
 
 /* Finds an array's address, place and, on the host, storage. *owner, which keeps that alive, and *dtype are new
  * references. */

@@ -316,36 +316,36 @@ static PyObject *launch_on_grid(PyObject *state, PyObject *const *args, Py_ssize
     return kernel ? kernel : recover(&request);
 }
 
-/* False if fn.run has hooks to call, or has been replaced. */
-static bool can_skip_run(PyObject *fn) {
-    PyObject *hooks = PyObject_GetAttr(fn, tly_py.names.pre_run_hooks);
-    PyObject *method = hooks && PyObject_Not(hooks) == 1 ? PyObject_GetAttr(fn, tly_py.names.run) : NULL;
-    PyObject *function = method ? PyObject_GetAttr(method, tly_py.names.function_of_method) : NULL;
-    PyObject *plain = function ? PyObject_GetAttr((PyObject *)Py_TYPE(fn), tly_py.names._plain_run) : NULL;
-    bool can = plain && plain == function;
-    if (!plain) PyErr_Clear();
-    Py_XDECREF(plain);
-    Py_XDECREF(function);
-    Py_XDECREF(method);
-    Py_XDECREF(hooks);
-    return can;
-}
-
 static PyTypeObject *launcher_type;
+
+/* Its launcher, borrowed; NULL if it has none yet, or if fn.run has hooks to call or has been replaced. */
+static PyObject *direct_launcher(PyObject *fn) {
+    PyObject *members = PyObject_GenericGetDict(fn, NULL);
+    PyObject *run = members ? PyObject_GetAttr((PyObject *)Py_TYPE(fn), tly_py.names.run) : NULL;
+    PyObject *hooks = run == tly_py.plain_run ? PyDict_GetItemWithError(members, tly_py.names.pre_run_hooks) : NULL;
+    bool is_plain =
+        hooks && PyList_CheckExact(hooks) && !PyList_Size(hooks) && !PyDict_GetItemWithError(members, tly_py.names.run);
+    PyObject *launcher = is_plain ? PyDict_GetItemWithError(members, tly_py.names._launcher) : NULL;
+    Py_XDECREF(run);
+    Py_XDECREF(members);
+    return launcher && Py_IS_TYPE(launcher, launcher_type) ? launcher : NULL;
+}
 
 /* fn[grid]. Written in Python, it would be a fifth of the cost of a launch. */
 static PyObject *launchable_subscript(PyObject *fn, PyObject *grid) {
     static PyMethodDef definition = {"launch", (PyCFunction)(void (*)(void))launch_on_grid,
                                      METH_FASTCALL | METH_KEYWORDS, "Launches the kernel on its grid."};
     if (!tly_py_prepare()) return NULL;
-    if (!can_skip_run(fn)) return PyObject_CallMethodObjArgs(fn, tly_py.names._getitem_through_run, grid, NULL);
-    PyObject *launcher = PyObject_GetAttr(fn, tly_py.names._launcher);
-    if (!launcher) return NULL;
-    PyObject *state = Py_IS_TYPE(launcher, launcher_type) ? PyTuple_Pack(3, launcher, fn, grid)
-                                                          : PyErr_Format(PyExc_TypeError, "%R has no launcher", fn);
+    PyObject *launcher = direct_launcher(fn);
+    if (!launcher && !PyErr_Occurred()) { /* the first time, it has yet to be made */
+        Py_XDECREF(PyObject_GetAttr(fn, tly_py.names._launcher));
+        launcher = PyErr_Occurred() ? NULL : direct_launcher(fn);
+    }
+    if (!launcher)
+        return PyErr_Occurred() ? NULL : PyObject_CallMethodObjArgs(fn, tly_py.names._getitem_through_run, grid, NULL);
+    PyObject *state = PyTuple_Pack(3, launcher, fn, grid);
     PyObject *function = state ? PyCFunction_NewEx(&definition, state, NULL) : NULL;
     Py_XDECREF(state);
-    Py_DECREF(launcher);
     return function;
 }
 

@@ -21,7 +21,7 @@ bool tly_py_prepare(void) {
 #undef INTERN
 #undef HELPER
 #undef PLACER
-    return (tly_py.names.function_of_method = PyUnicode_InternFromString("__func__")) &&
+    return (tly_py.plain_run = tly_py_import("tilery.runtime.jit", "_plain_run")) &&
            (tly_py.knobs = tly_py_import("tilery.knobs", "__dict__")) &&
            (tly_py.current_scope = tly_py_import("tilery._settings", "current_scope")) &&
            (tly_py.refresh_settings = tly_py_import("tilery._settings", "refresh"));

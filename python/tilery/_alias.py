@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, MutableMapping
 from importlib import import_module
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 # Tilery follows 3.6, and accepts later names. Libraries distrust 3.4.0 to 3.7.0 for faults of Triton's own.
@@ -62,6 +62,14 @@ class _Finder:
         pass
 
 
+def _rename_builtins() -> None:
+    """Inductor copies a kernel's source, and imports a bare name in it only if its module's starts with "triton"."""
+    for name, module in list(sys.modules.items()):
+        for value in vars(module).values() if name.startswith("tilery.language") else ():
+            if isinstance(value, FunctionType) and hasattr(value, "__triton_builtin__"):
+                value.__module__ = _renamed(value.__module__, "tilery", "triton") or value.__module__
+
+
 def alias_triton() -> None:
     """From here on, `import triton...` yields Tilery's modules, and `triton.__version__` is Triton's."""
     tilery = sys.modules["tilery"]
@@ -77,6 +85,7 @@ def alias_triton() -> None:
     for name, module in list(sys.modules.items()):
         if alias := _renamed(name, "tilery", "triton"):
             sys.modules[alias] = module
+    _rename_builtins()
     # Inductor gives its compile workers this process's path, and they must have the alias too.
     if _STARTUP not in sys.path:
         sys.path.insert(1, _STARTUP)

@@ -16,7 +16,8 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
     _Static_assert(__builtin_types_compatible_p(__typeof__(name), CUresult(__VA_ARGS__)), #name);
 #include "backends/cuda/driver/functions.def"
 
-#define SAME_TYPE(Ours, Theirs) _Static_assert(sizeof(Ours) == sizeof(Theirs) && _Alignof(Ours) % _Alignof(Theirs) == 0, #Ours)
+#define SAME_TYPE(Ours, Theirs) \
+    _Static_assert(sizeof(Ours) == sizeof(Theirs) && _Alignof(Ours) % _Alignof(Theirs) == 0, #Ours)
 #define SAME_FIELD(Ours, ours, Theirs, theirs) _Static_assert(offsetof(Ours, ours) == offsetof(Theirs, theirs), #ours)
 SAME_TYPE(TlyCudaAttribute, CUlaunchAttribute);
 SAME_TYPE(TlyCudaConfig, CUlaunchConfig);
@@ -184,7 +185,9 @@ CUresult cuEventDestroy(CUevent event) {
 /* The GPU's clock: only the test moves it. */
 double milliseconds_passed;
 
-CUresult cuEventRecord(CUevent event, CUstream stream) { ANSWER(event, ((struct CUevent_st){stream, milliseconds_passed})); }
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+    ANSWER(event, ((struct CUevent_st){stream, milliseconds_passed}));
+}
 
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
     ANSWER(milliseconds, (float)(end->milliseconds - start->milliseconds));
@@ -242,7 +245,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
                                 const cuuint64_t *extents, const cuuint64_t *strides, const cuuint32_t *box,
                                 const cuuint32_t *steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
-    if ((uintptr_t)map % 64 || (uintptr_t)base % 16 || rank > 4 || interleave || !promotion) return CUDA_ERROR_INVALID_VALUE;
+    if ((uintptr_t)map % 64 || (uintptr_t)base % 16 || rank > 4 || interleave || !promotion)
+        return CUDA_ERROR_INVALID_VALUE;
     *map = (CUtensorMap){{(uintptr_t)base, type, swizzle, fill}};
     for (cuuint32_t axis = 0; axis < rank; axis++) {
         cuuint64_t stride = axis ? strides[axis - 1] : 0;
@@ -258,7 +262,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
     if (function->device != current_device()) return CUDA_ERROR_INVALID_HANDLE;
     if (extra || config->sharedMemBytes > (unsigned)function->shared_limit) return CUDA_ERROR_INVALID_VALUE;
     for (unsigned i = 0; i < config->numAttrs; i++)
-        if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE && config->gridDimX > MULTIPROCESSORS * BLOCKS_AT_ONCE)
+        if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE &&
+            config->gridDimX > MULTIPROCESSORS * BLOCKS_AT_ONCE)
             return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
     if (on_launch) on_launch(function->device, config, params);
     return CUDA_SUCCESS;

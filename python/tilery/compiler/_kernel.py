@@ -146,10 +146,10 @@ class CompiledKernel:
             described.add(self.src.fn.launch_metadata, (grid, self.metadata, self.src._bind(args)))
         return described
 
-    def _route(self, values: list[Any], simulates: bool) -> tuple[str, int | None]:
+    def _route(self, found: int, simulates: bool) -> tuple[str, int | None]:
         from ..runtime import _placement
 
-        device = _placement.choose_device(_core.find_device(self._program.module, values))
+        device = _placement.choose_device(found)
         if self._program.target.backend != "cuda":
             return "interp", None
         if device == _placement.HOST:
@@ -158,7 +158,11 @@ class CompiledKernel:
 
     def _launch(self, grid: Any, stream: int | None, args: tuple[Any, ...]) -> None:
         settings, values = _settings.current(), self.src._values(args)
-        backend, device = self._route(values, settings.simulates)
+        found = _core.find_device(self._program.module, values)
+        if not (settings.keeps_to_host or settings.verifies) and (loaded := self._loads.get(("cuda", found))):
+            loaded.launch(grid, values, stream)
+            return
+        backend, device = self._route(found, settings.simulates)
         loaded = self._load(backend, device)
         if backend == "sim" and settings.counts is not None:
             run = partial(settings.counts.launch, loaded, grid, values)
@@ -172,16 +176,21 @@ class CompiledKernel:
         verified_launch(self, extents, values, run)
 
     def _launch_with_hooks(self, grid: Any, args: tuple[Any, ...], stream: int | None = None) -> None:
-        hooks, described = (knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook), None
-        if any(map(_is_set, hooks)):
-            current = 0
-            if self._backend == "cuda" and _cuda.is_available():
-                current = _cuda.current_stream(_cuda.current_device() if self._device is None else self._device)
-            described = self.launch_metadata(grid, current if stream is None else stream, *args)
-        self._run(grid, stream, described, *hooks, args)
-
-    def _run(self, grid: Any, stream: Any, described: Any, enter: Any, leave: Any, args: tuple[Any, ...]) -> None:
+        enter, leave = knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook
+        if not (_is_set(enter) or _is_set(leave)):
+            self._run(grid, stream, args)
+            return
+        current = 0
+        if self._backend == "cuda" and _cuda.is_available():
+            current = _cuda.current_stream(_cuda.current_device() if self._device is None else self._device)
+        described = self.launch_metadata(grid, current if stream is None else stream, *args)
         _call(enter, described)
+        try:
+            self._run(grid, stream, args)
+        finally:
+            _call(leave, described)
+
+    def _run(self, grid: Any, stream: int | None, args: tuple[Any, ...]) -> None:
         try:
             self._launch(grid, stream, args)
         except ValueError as error:
@@ -190,8 +199,6 @@ class CompiledKernel:
             if not _staging.can_retry(error):
                 raise
             _staging.retry(partial(self._launch, grid, stream), (args,))
-        finally:
-            _call(leave, described)
 
     def _run_flat(
         self,
@@ -206,7 +213,11 @@ class CompiledKernel:
         launch_exit_hook: Any,
         *args: Any,
     ) -> None:
-        self._run((grid_x, grid_y, grid_z), stream, launch_metadata, launch_enter_hook, launch_exit_hook, args)
+        _call(launch_enter_hook, launch_metadata)
+        try:
+            self._run((grid_x, grid_y, grid_z), stream, args)
+        finally:
+            _call(launch_exit_hook, launch_metadata)
 
     @property
     def run(self) -> Callable[..., None]:

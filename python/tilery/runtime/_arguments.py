@@ -80,6 +80,14 @@ def _kind(cls: type) -> Kind:
     return Kind.CONSTANT if issubclass(cls, constexpr | JITCallable) else Kind.OTHER
 
 
+def tensor_members(tensor: Any) -> tuple[Any, ...]:
+    """The class of plain tensors, two of its methods as PyTorch defines them, and two of its descriptors."""
+    torch = sys.modules["torch"]
+    members = vars(torch.Tensor.__base__)
+    methods = [members[name].__get__(tensor) for name in ("data_ptr", "get_device")]
+    return torch.Tensor, *methods, members["dtype"], members["is_cuda"]
+
+
 def hinted(*types: str) -> tuple[str, ...]:
     return tuple(sys.intern(type + hint) for type in types for hint in ("", HINT))
 

@@ -199,8 +199,6 @@ class JITFunction(_core.Launchable, JITCallable, KernelInterface[T]):
             hide_frames(error)
             raise
 
-    _plain_run = run
-
     def _recover(self, error: BaseException, grid: Any, warmup: bool, args: Any, kwargs: Any) -> Any:
         """Launches again on copies if `error` is about device arrays that may be copied. Otherwise raises it."""
         from . import _staging
@@ -336,6 +334,9 @@ class JITFunction(_core.Launchable, JITCallable, KernelInterface[T]):
 
     def __repr__(self) -> str:
         return f"JITFunction({self.module}:{self.__qualname__})"
+
+
+_plain_run = JITFunction.run
 
 
 def _as_list(names: Iterable[int | str] | None) -> list[int | str]:

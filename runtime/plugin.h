@@ -4,8 +4,7 @@
 #include "runtime/kernel.h"
 #include "runtime/simulator.h"
 
-#define TLY_PLUGIN_FUNCTIONS(X) \
-    X(gpu_compile) X(gpu_assemble) X(sim_load) X(sim_unload) X(sim_lines) X(sim_launch)
+#define TLY_PLUGIN_FUNCTIONS(X) X(gpu_compile) X(gpu_assemble) X(sim_load) X(sim_unload) X(sim_lines) X(sim_launch)
 
 typedef struct {
 #define FIELD(name) __typeof__(tly_##name) *name;

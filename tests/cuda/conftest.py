@@ -70,7 +70,10 @@ class StandIn:
     def _record(self, device, config, params):
         *sizes, shared, stream, attributes, count = struct.unpack("7IPPI", ctypes.string_at(config, 52))
         entries = (struct.unpack("I4x3I", ctypes.string_at(attributes + 72 * i, 20)) for i in range(count))
-        values = [struct.unpack(form, ctypes.string_at(params[i], struct.calcsize(form))) for i, form in enumerate(self.layout)]
+        values = [
+            struct.unpack(form, ctypes.string_at(params[i], struct.calcsize(form)))
+            for i, form in enumerate(self.layout)
+        ]
         launch = SimpleNamespace(device=device, grid=tuple(sizes[:3]), threads=sizes[3], shared=shared, stream=stream)
         launch.attributes = {entry[0]: entry[1:] for entry in entries}
         launch.params = [value[0] if len(value) == 1 else value for value in values]

@@ -123,7 +123,9 @@ def test_tensors_use_the_current_stream_of_their_device(gpu, add, monkeypatch):
     wrapped = tilery.reinterpret(x, tl.float32)
     add[(1,)](gpu.array(ONES, 1, stream=0x501), x, 4, 2.0)
     add[(1,)](wrapped, wrapped, 4, 2.0)
-    assert [(launch.device, launch.stream, launch.params[1]) for launch in gpu.launches] == [(1, 0x501, x.data_ptr())] * 2
+    assert [(launch.device, launch.stream, launch.params[1]) for launch in gpu.launches] == [
+        (1, 0x501, x.data_ptr())
+    ] * 2
     assert "cubin" in add.warmup(torch.float32, torch.float32, 4, 2.0, grid=(1,)).asm
     with pytest.raises(ValueError, match="argument 'y': the array is on the CPU.*cuda:1"):
         add[(1,)](x, torch.ones(4), 4, 2.0)
@@ -146,7 +148,11 @@ def test_dlpack_arrays_and_bare_addresses(gpu, add):
 
     memory, exported, gpu.layout = gpu.memory(ONES, 1), Exported(), "PP"
     add[(1,)](exported, Bare(), 4, 2.0)
-    assert (gpu.launches[0].device, gpu.launches[0].params, exported.stream) == (1, [address(memory), address(memory) + 4], 1)
+    assert (gpu.launches[0].device, gpu.launches[0].params, exported.stream) == (
+        1,
+        [address(memory), address(memory) + 4],
+        1,
+    )
 
 
 def test_only_pinned_host_arrays_go_with_device_arrays(gpu, add):
@@ -206,7 +212,9 @@ def test_too_many_registers(gpu, add):
     x = gpu.array(ONES)
     with pytest.raises(tilery.OutOfResources, match="registers, Required: 131072, Hardware limit: 65536. Reduce"):
         add[(1,)](x, x, 4, 2.0, num_warps=32)
-    with pytest.raises(tilery.OutOfResources, match="threads, Required: 2048, Hardware limit: 1024. Reduce `num_warps`"):
+    with pytest.raises(
+        tilery.OutOfResources, match="threads, Required: 2048, Hardware limit: 1024. Reduce `num_warps`"
+    ):
         add[(1,)](x, x, 4, 2.0, num_warps=64)
 
 

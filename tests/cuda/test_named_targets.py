@@ -151,7 +151,12 @@ def test_a_cached_kernel_needs_no_compiler(monkeypatch, tmp_path):
     monkeypatch.setattr(_plugin, "load", None)
     monkeypatch.setattr(_toolkit, "assemble", None)
     again = build()
-    assert (first.was_cached, again.was_cached, again.metadata, again.n_regs) == (False, True, first.metadata, first.n_regs)
+    assert (first.was_cached, again.was_cached, again.metadata, again.n_regs) == (
+        False,
+        True,
+        first.metadata,
+        first.n_regs,
+    )
     # This is where Inductor looks.
     assert (tmp_path / "cache" / _base32(again.hash) / "scale.cubin").read_bytes() == again.asm["cubin"] == first.kernel
 

@@ -91,6 +91,11 @@ int tly_program_origin(const TlyProgram *program, const TlyValue *value) {
     return program->slots[slot_of(program, value)].origin;
 }
 
+bool tly_program_pads_with_nan(const TlyProgram *program, const TlyValue *descriptor) {
+    const Buffer *buffer = program->slots[slot_of(program, descriptor)].buffer;
+    return buffer && ((const Descriptor *)buffer->data)->pad_with_nan;
+}
+
 bool tly_program_footprint(TlyProgram *program, TlyFootprint *footprint) {
     const Instr *instr = program->subject;
     *footprint = (TlyFootprint){shape_lanes(&instr->shape), tly_elem_size(instr->elem)};

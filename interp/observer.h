@@ -57,6 +57,9 @@ void tly_program_range(TlyProgram *program, const TlyValue *value, int64_t *low,
 /* The index of the argument that a pointer value came from, or -1 if there is no single one. */
 int tly_program_origin(const TlyProgram *program, const TlyValue *value);
 
+/* Whether loads through a descriptor give NaN outside its tensor. */
+bool tly_program_pads_with_nan(const TlyProgram *program, const TlyValue *descriptor);
+
 /* What a load, store, atomic or descriptor access touches. */
 typedef struct {
     size_t lanes, size;        /* `size` is that of an element */

@@ -13,6 +13,7 @@ typedef struct {
     PyObject *module, *name;
     PyObject *labels;    /* what the user calls each parameter */
     PyObject *is_signed; /* a byte for each parameter */
+    bool needs_debugger;
     /* The rest is zero unless the kernel is on a GPU. */
     PyObject *driver; /* owns `cuda` */
     TlyCuda *cuda;
@@ -22,6 +23,9 @@ typedef struct {
 
 /* A _core.Kernel for (module, name, labels, is_signed). The caller fills in `kernel`. */
 TlyPyKernel *tly_py_kernel_new(PyObject *signature);
+
+/* The kernel of a _core.Kernel, which still owns it. NULL, with a TypeError, for any other object. */
+TlyKernel *tly_py_kernel_get(PyObject *object);
 
 /* Fills in a zeroed program from what Plugin.compile says of it: (name, threads, cluster, shared bytes, scratch
  * bytes, params). With None for the params, they are those of `func`. The program borrows from `description`. */

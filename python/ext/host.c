@@ -1,12 +1,10 @@
 /* Serves a running kernel. Its calls may come from any thread, so each takes the GIL, and an exception
  * waits here until the launch has ended. */
-#include "python/ext/launch.h"
+#include "python/ext/host.h"
 
-typedef struct {
-    PyObject *type, *exception, *traceback;
-    PyObject *finder;  /* keeps alive the storages that it has found */
-    PyObject *warning; /* the first, given on the launching thread so that it points at the launch */
-} Host;
+#include "python/ext/debugger/debugger.h"
+
+typedef TlyPyHost Host;
 
 static void hold_exception(Host *host) {
     if (!PyErr_Occurred()) return;
@@ -76,23 +74,32 @@ static void warn(void *context, const TlyError *warning) {
     PyGILState_Release(state);
 }
 
+TlyHost tly_py_host_open(TlyPyHost *host) {
+    *host = (Host){0};
+    return (TlyHost){host, should_stop, find_storage, print, warn};
+}
+
+bool tly_py_host_close(TlyPyHost *host, bool finished, const TlyError *error) {
+    Py_XDECREF(host->finder);
+    if (host->warning) {
+        Py_XDECREF(tly_py_diagnose("warn", host->warning));
+        hold_exception(host);
+    }
+    if (host->type)
+        PyErr_Restore(host->type, host->exception, host->traceback);
+    else if (!finished)
+        Py_XDECREF(tly_py_diagnose("raise_launch_error", tly_py_error_details(error)));
+    return finished && !host->type;
+}
+
 bool tly_py_host_launch(TlyKernel *kernel, TlyLaunch *launch) {
-    Host host = {0};
+    if (launch->host.context) return tly_py_run_twin(launch);
+    Host host;
     TlyError error = {0};
-    launch->host = (TlyHost){&host, should_stop, find_storage, print, warn};
+    launch->host = tly_py_host_open(&host);
     PyThreadState *thread = PyEval_SaveThread();
     bool finished = tly_kernel_launch(kernel, launch, &error);
     PyEval_RestoreThread(thread);
     launch->host = (TlyHost){0};
-
-    Py_XDECREF(host.finder);
-    if (host.warning) {
-        Py_XDECREF(tly_py_diagnose("warn", host.warning));
-        hold_exception(&host);
-    }
-    if (host.type)
-        PyErr_Restore(host.type, host.exception, host.traceback);
-    else if (!finished)
-        Py_XDECREF(tly_py_diagnose("raise_launch_error", tly_py_error_details(&error)));
-    return finished && !host.type;
+    return tly_py_host_close(&host, finished, &error);
 }

@@ -1,10 +1,21 @@
 /* _core.Kernel: one specialization, loaded on some back end. */
 #include "python/ext/gpu.h"
 
+#include <structmember.h>
+
+#include "python/ext/debugger/debugger.h"
+
 static PyTypeObject *kernel_type;
+
+static int kernel_traverse(PyObject *object, visitproc visit, void *arg) {
+    Py_VISIT(Py_TYPE(object));
+    Py_VISIT(((TlyPyKernel *)object)->module);
+    return 0;
+}
 
 static void kernel_dealloc(PyObject *object) {
     TlyPyKernel *self = (TlyPyKernel *)object;
+    PyObject_GC_UnTrack(object);
     tly_kernel_destroy(self->kernel);
     Py_XDECREF(self->driver);
     Py_XDECREF(self->module);
@@ -39,10 +50,17 @@ TlyPyKernel *tly_py_kernel_new(PyObject *signature) {
 static PyObject *kernel_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObject *Py_UNUSED(kwargs)) {
     TlyPyKernel *self = tly_py_kernel_new(args);
     if (!self) return NULL;
+    self->needs_debugger = tly_py_needs_debugger(tly_py_module_get(self->module));
     TlyError error = {0};
     if ((self->kernel = tly_kernel_create(tly_py_module_get(self->module), &error))) return (PyObject *)self;
     tly_py_raise(&error);
     Py_DECREF(self);
+    return NULL;
+}
+
+TlyKernel *tly_py_kernel_get(PyObject *object) {
+    if (Py_IS_TYPE(object, kernel_type)) return ((TlyPyKernel *)object)->kernel;
+    PyErr_Format(PyExc_TypeError, "%R is not a loaded kernel", object);
     return NULL;
 }
 
@@ -126,15 +144,15 @@ static bool run(const TlyPyKernel *self, PyObject *grid, TlyPyLeaves *leaves, co
     if (!launch.grid[0] || !launch.grid[1] || !launch.grid[2]) return true;
     if (self->cuda) return tly_py_cuda_launch(self, &launch, leaves, stream);
     bool is_interpreted = tly_kernel_module(self->kernel, false) != NULL;
+    if (is_interpreted && (self->needs_debugger || settings->post_mortem || tly_py_debugger_is_near()))
+        return tly_py_debug_launch(self, &launch, leaves, settings->sanitize);
     if (is_interpreted && settings->sanitize)
         return tly_py_sanitize(self->kernel, &launch, self->name, self->labels, leaves);
     return tly_py_host_launch(self->kernel, &launch);
 }
 
 bool tly_py_kernel_run(PyObject *kernel, PyObject *grid, TlyPyLeaves *leaves, const TlyPySettings *settings) {
-    if (Py_IS_TYPE(kernel, kernel_type)) return run((TlyPyKernel *)kernel, grid, leaves, settings, NULL, NULL);
-    PyErr_Format(PyExc_TypeError, "%R is not a loaded kernel", kernel);
-    return false;
+    return tly_py_kernel_get(kernel) && run((TlyPyKernel *)kernel, grid, leaves, settings, NULL, NULL);
 }
 
 static bool run_on_list(PyObject *self, PyObject *grid, PyObject *values, PyObject *stream, TlySimCounts *counts) {
@@ -214,7 +232,17 @@ static PyMethodDef kernel_methods[] = {
     {NULL},
 };
 
+static PyMemberDef kernel_members[] = {
+    {"module", T_OBJECT, offsetof(TlyPyKernel, module), READONLY},
+    {"name", T_OBJECT, offsetof(TlyPyKernel, name), READONLY},
+    {"labels", T_OBJECT, offsetof(TlyPyKernel, labels), READONLY},
+    {"is_signed", T_OBJECT, offsetof(TlyPyKernel, is_signed), READONLY},
+    {NULL},
+};
+
 static PyType_Slot kernel_slots[] = {
+    {Py_tp_traverse, kernel_traverse},
+    {Py_tp_members, kernel_members},
     {Py_tp_new, kernel_new},
     {Py_tp_dealloc, kernel_dealloc},
     {Py_tp_methods, kernel_methods},
@@ -225,7 +253,7 @@ static PyType_Slot kernel_slots[] = {
 static PyType_Spec kernel_spec = {
     .name = "tilery._core.Kernel",
     .basicsize = sizeof(TlyPyKernel),
-    .flags = Py_TPFLAGS_DEFAULT,
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
     .slots = kernel_slots,
 };
 

@@ -52,7 +52,7 @@ typedef struct {
     PyObject *compile_key; /* equal for settings that compile alike */
     const char *isa;
     uint32_t threads, outer_grid_limit;
-    bool lenient_reads, unoptimized, hooked, dense, sanitize;
+    bool lenient_reads, unoptimized, hooked, dense, sanitize, post_mortem;
     bool keeps_to_host; /* device arrays are copied to the host */
     bool offloads;      /* host arrays are copied to the device */
 } TlyPySettings;

@@ -1,6 +1,8 @@
 /* _core.Launcher: the whole of a warm launch, for one JITFunction. It returns to Python to compile. */
 #include "python/ext/launch.h"
 
+#include "python/ext/debugger/debugger.h"
+
 /* The references are borrowed from the launcher's `declared`. */
 typedef struct {
     PyObject *name, *fallback; /* the default value, or NULL */
@@ -332,7 +334,7 @@ static PyObject *direct_launcher(PyObject *fn) {
 }
 
 /* fn[grid]. Written in Python, it would be a fifth of the cost of a launch. */
-static PyObject *launchable_subscript(PyObject *fn, PyObject *grid) {
+static PyObject *bind_grid(PyObject *fn, PyObject *grid) {
     static PyMethodDef definition = {"launch", (PyCFunction)(void (*)(void))launch_on_grid,
                                      METH_FASTCALL | METH_KEYWORDS, "Launches the kernel on its grid."};
     if (!tly_py_prepare()) return NULL;
@@ -347,6 +349,18 @@ static PyObject *launchable_subscript(PyObject *fn, PyObject *grid) {
     PyObject *function = state ? PyCFunction_NewEx(&definition, state, NULL) : NULL;
     Py_XDECREF(state);
     return function;
+}
+
+typedef struct {
+    PyObject ob_base;
+    bool is_in_use;
+} Launchable;
+
+/* A function's first launch runs much Python, which a debugger's `step` should pass over. */
+static PyObject *launchable_subscript(PyObject *fn, PyObject *grid) {
+    if (((Launchable *)fn)->is_in_use) return bind_grid(fn, grid);
+    ((Launchable *)fn)->is_in_use = true;
+    return tly_py_bind_unseen(bind_grid, fn, grid);
 }
 
 static PyObject *argument_spec(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -390,6 +404,7 @@ static PyType_Slot launchable_slots[] = {
 
 static PyType_Spec launchable_spec = {
     .name = "tilery._core.Launchable",
+    .basicsize = sizeof(Launchable),
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .slots = launchable_slots,
 };

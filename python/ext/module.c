@@ -2,6 +2,7 @@
 #include "python/ext/ext.h"
 
 #include <stdlib.h>
+#include <structmember.h>
 
 #include "compiler/ir/text/text.h"
 #include "compiler/passes/passes.h"
@@ -10,6 +11,7 @@
 typedef struct {
     PyObject ob_base;
     TlyModule *module;
+    PyObject *debuggee;
 } ModuleObject;
 
 static PyTypeObject *module_type;
@@ -30,7 +32,20 @@ TlyModule *tly_py_module_get(PyObject *object) {
     return NULL;
 }
 
+static int module_traverse(PyObject *self, visitproc visit, void *arg) {
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(((ModuleObject *)self)->debuggee);
+    return 0;
+}
+
+static int module_clear(PyObject *self) {
+    Py_CLEAR(((ModuleObject *)self)->debuggee);
+    return 0;
+}
+
 static void module_dealloc(PyObject *self) {
+    PyObject_GC_UnTrack(self);
+    module_clear(self);
     tly_module_destroy(((ModuleObject *)self)->module);
     tly_py_free(self);
 }
@@ -107,7 +122,15 @@ static PyMethodDef module_methods[] = {
     {NULL},
 };
 
+static PyMemberDef module_members[] = {
+    {"debuggee", T_OBJECT, offsetof(ModuleObject, debuggee), 0, "What the debugger keeps with it, or None."},
+    {NULL},
+};
+
 static PyType_Slot module_slots[] = {
+    {Py_tp_traverse, module_traverse},
+    {Py_tp_clear, module_clear},
+    {Py_tp_members, module_members},
     {Py_tp_dealloc, module_dealloc},
     {Py_tp_methods, module_methods},
     {0, NULL},
@@ -116,7 +139,7 @@ static PyType_Slot module_slots[] = {
 static PyType_Spec module_spec = {
     .name = "tilery._core.Module",
     .basicsize = sizeof(ModuleObject),
-    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .slots = module_slots,
 };
 

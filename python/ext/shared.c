@@ -92,7 +92,8 @@ bool tly_py_settings(TlyPySettings *settings) {
         DENSE,
         KEEPS_TO_HOST,
         OFFLOADS,
-        SANITIZE
+        SANITIZE,
+        POST_MORTEM
     };
     PyObject *fields = current_fields();
     if (!fields) return false;
@@ -110,6 +111,7 @@ bool tly_py_settings(TlyPySettings *settings) {
         .keeps_to_host = PyTuple_GetItem(fields, KEEPS_TO_HOST) == Py_True,
         .offloads = PyTuple_GetItem(fields, OFFLOADS) == Py_True,
         .sanitize = PyTuple_GetItem(fields, SANITIZE) == Py_True,
+        .post_mortem = PyTuple_GetItem(fields, POST_MORTEM) == Py_True,
     };
     return true;
 }

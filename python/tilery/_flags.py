@@ -18,6 +18,8 @@ _TABLE: dict[str, tuple[str | None, str]] = {
     "sanitize_json": ("PATH", "sanitize, and write the findings to a file"),
     "sanitize_nan": (None, "sanitize, and report the first op that makes a NaN or an infinity"),
     "sanitize_shuffle": ("SEED", "sanitize, with the programs in a shuffled order"),
+    "post_mortem": (None, "open the debugger where a kernel faults, or the sanitizer finds something"),
+    "debug_programs": ("IDS", "print and stop only in these programs, such as 0, or 2,5-7, or (1,0),(*,3)"),
     "verify": (None, "check every launch on a GPU or the simulator against the reference"),
     "verify_sweep": ("WHAT", "verify, and also vary num_warps, num_stages, configs or all"),
     "capture_dir": ("PATH", "where a launch that fails verification is saved"),

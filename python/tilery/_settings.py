@@ -65,15 +65,23 @@ def _seed(value: Any) -> int:
     return int(value)
 
 
+def _programs(value: Any) -> Any:
+    from ._debugger._selection import parse
+
+    return parse(value)
+
+
 # name: (parser, default)
 _TABLE: dict[str, tuple[Callable[[Any], Any], Any]] = {
     "autotune": (_autotune, None),
     "bounds": (lambda value: _one_of(value, ["raise", "warn"]), "raise"),
     "cache_dir": (os.fspath, None),
     "capture_dir": (os.fspath, None),
+    "debug_programs": (_programs, None),
     "interpret": (_flag, None),
     "isa": (lambda value: _one_of(value, _core.supported_isas()), None),
     "optimize": (_flag, True),
+    "post_mortem": (_flag, False),
     "sanitize": (_flag, False),
     "sanitize_ignore": (_words, ()),
     "sanitize_json": (os.fspath, None),
@@ -104,7 +112,7 @@ def _parse(name: str, value: Any, origin: str) -> Any:
 
 
 class Settings(NamedTuple):
-    """What a launch needs. The extension module reads the fields up to `sanitize`, by position."""
+    """What a launch needs. The extension module reads the fields up to `post_mortem`, by position."""
 
     compile_key: str
     threads: int
@@ -117,6 +125,7 @@ class Settings(NamedTuple):
     keeps_to_host: bool
     offloads: bool
     sanitize: bool
+    post_mortem: bool
     autotune: int | str | None
     target: GPUTarget  # of launches on the host
     simulates: bool
@@ -173,6 +182,7 @@ def _gather() -> Settings:
         keeps_to_host=keeps_to_host,
         offloads=read("offload") and not keeps_to_host,
         sanitize=read("sanitize"),
+        post_mortem=read("post_mortem"),
         autotune=read("autotune"),
         target=target,
         simulates=simulates,
@@ -206,9 +216,11 @@ def settings(
     bounds: str | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
     capture_dir: str | os.PathLike[str] | None = None,
+    debug_programs: Any = None,
     interpret: bool | None = None,
     isa: str | None = None,
     optimize: bool | None = None,
+    post_mortem: bool | None = None,
     sanitize: bool | None = None,
     sanitize_ignore: str | Iterable[str] | None = None,
     sanitize_json: str | os.PathLike[str] | None = None,
@@ -226,9 +238,11 @@ def settings(
     bounds: "raise", or "warn" to let a read outside its storage yield zeros.
     cache_dir: where compiled kernels and autotuning results are stored.
     capture_dir: where a launch that fails verification is saved.
+    debug_programs: the only programs that print and stop: an id such as 3 or (1, 0), a range, or a list of those.
     interpret: whether device arrays are copied to the host and back.
     isa: the instruction set, one of those that `tilery doctor` lists.
     optimize: False runs the frontend's IR, only inlined.
+    post_mortem: whether a fault, or a finding of the sanitizer, opens the debugger at its line.
     sanitize: whether launches are interpreted with every checker on.
     sanitize_ignore: kinds of finding that are not reported.
     sanitize_json: a file to write the findings to.

@@ -36,6 +36,10 @@ def pytest_configure(config: pytest.Config) -> None:
     # When a conftest names this plugin, it is loaded too late for the hook above.
     if config.getoption("tilery"):
         _enable()
+    if config.getoption("usepdb", False):
+        from ._debugger import expect_post_mortem
+
+        expect_post_mortem()
     flagged = any(config.getoption(keywords["dest"], None) for _, keywords in _flags.declarations())
     if flagged or config.getoption("tilery"):
         try:

@@ -365,6 +365,7 @@ PyObject *run_return(Walker *w, PyObject *node) {
         return fault("Inconsistent return types: %S and %S\n"
                      "All returns that are compiled must agree. Under a constant `if`, put the other one in an `else`.",
                      describe(w, frame->first_result), describe(w, result));
+    if (!mark_line(w, node, result)) return NULL;
     frame->has_returned = true;
     frame->result = result;
     return Py_None;
@@ -372,7 +373,7 @@ PyObject *run_return(Walker *w, PyObject *node) {
 
 PyObject *run_body(Walker *w, PyObject *statements) {
     Outcome outcome;
-    if (!run_statements(w, statements)) return NULL;
+    if (!run_statements(w, statements) || !mark_line(w, w->frame->node, Py_None)) return NULL;
     w->frame->has_returned = true; /* by reaching the end, if not before */
     if (!close_exits(w, &outcome)) return NULL;
     return outcome.result ? outcome.result : Py_None;

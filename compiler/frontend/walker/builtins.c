@@ -473,6 +473,32 @@ METHOD(device_assert) {
     return give_none(w);
 }
 
+METHOD(mark) {
+    TlyAttrs attrs = {0};
+    PyObject *leaves = NULL;
+    if (!PARSE("siO!", &attrs.text, &attrs.start, &PyList_Type, &leaves)) return NULL;
+    for (Py_ssize_t i = 0; i < PyList_Size(leaves); i++) {
+        PyObject *leaf = PyList_GetItem(leaves, i);
+        if (!is_tensor(leaf)) return fault("expected a tensor, but got %R", leaf);
+        if (!check_current(leaf)) return NULL;
+    }
+    tly_emit_many(&w->rules, (TlyOpSpec){TLY_OP_MARK, .attrs = &attrs}, leaf_terms(w, leaves), (TlyTerms){0});
+    return give_none(w);
+}
+
+/* The function that is being walked, the node that the walk is at, and the variables. */
+METHOD(scope) {
+    if (!PARSE("")) return NULL;
+    const Frame *frame = w->frame;
+    return frame ? PyTuple_Pack(3, frame->function, frame->node, frame->locals) : fault("no kernel is being compiled");
+}
+
+METHOD(evaluate) {
+    PyObject *node = NULL;
+    if (!PARSE("O", &node)) return NULL;
+    return w->frame ? Py_XNewRef(evaluate(w, node)) : fault("no kernel is being compiled");
+}
+
 #define ENTRY(name) \
     { #name, (PyCFunction)(void (*)(void))method_##name, METH_VARARGS }
 
@@ -531,5 +557,8 @@ PyMethodDef builtin_methods[] = {
     ENTRY(barrier),
     ENTRY(device_print),
     ENTRY(device_assert),
+    ENTRY(mark),
+    ENTRY(scope),
+    ENTRY(evaluate),
     {0},
 };

@@ -238,7 +238,8 @@ static PyObject *evaluate_replacement_field(Walker *w, PyObject *node) {
     PyObject *conversion = FIELD(w, node, conversion);
     if (!conversion) return NULL;
     if (!(value = known_constant(value)))
-        return unsupported("an f-string can hold only constants\nPrint a run-time value with tl.device_print.");
+        return unsupported("an f-string can hold only constants, unless it is an argument of `print`\n"
+                           "Write the f-string inside the call: print(f\"...\").");
     long letter = PyLong_AsLong(conversion);
     if (letter > 0)
         value = keep(w, (letter == 's' ? PyObject_Str : letter == 'r' ? PyObject_Repr : PyObject_ASCII)(value));

@@ -154,6 +154,7 @@ PyObject *evaluate_call(Walker *w, PyObject *node) {
     if (node == w->frame->unused && PyObject_HasAttr(callee, surface.fields[FIELD__must_use_result]) &&
         !HOOK(w, "_refuse_unused", "OO", callee, node))
         return NULL;
+    if (callee == surface.print) return wrap(w, HOOK(w, "_print", "(O)", node));
     if (callee == surface.static_assert_ && static_assert_holds(w, argument_nodes)) return Py_None;
     PyObject *args = PyErr_Occurred() ? NULL : evaluate_all(w, argument_nodes);
     PyObject *kwargs = evaluate_keywords(w, LIST(w, node, keywords));

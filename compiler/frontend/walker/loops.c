@@ -161,7 +161,7 @@ static PyObject *run_range(Walker *w, PyObject *node, PyObject *name, PyObject *
     TlyValue *index = tly_build_block_arg(&rules->builder, rules->builder.block, bounds.lower.type.ir);
     if (!enter_carried(w, outside, &carried) ||
         !bind_name(w, name, new_tensor(w, tly_loop_variable(rules, &bounds, index))) || !run_loop_body(w, node) ||
-        !emit_for(w, &bounds, &attrs, parent, &carried) || !leave_scope(w, outside) ||
+        !mark_line(w, node, NULL) || !emit_for(w, &bounds, &attrs, parent, &carried) || !leave_scope(w, outside) ||
         !bind_carried(w, &carried, carried.terms))
         return NULL;
     w->nesting--;
@@ -190,7 +190,8 @@ static PyObject *run_static_range(Walker *w, PyObject *node, PyObject *name, PyO
     w->unrolled *= (size_t)PyTuple_Size(values);
     bool ran = true;
     for (Py_ssize_t i = 0; ran && i < PyTuple_Size(values); i++)
-        ran = bind_name(w, name, wrap(w, PyTuple_GetItem(values, i))) && run_statements(w, body);
+        ran = bind_name(w, name, wrap(w, PyTuple_GetItem(values, i))) && run_statements(w, body) &&
+              mark_line(w, node, NULL);
     w->unrolled = outer;
     return ran ? Py_None : NULL;
 }
@@ -215,7 +216,7 @@ PyObject *run_for(Walker *w, PyObject *node) {
 }
 
 static bool evaluate_while_test(Walker *w, PyObject *node, TlyTerm *condition, TlyAttrs *attrs) {
-    PyObject *test = unwrap(EVALUATE(w, node, test));
+    PyObject *test = mark_line(w, node, NULL) ? unwrap(EVALUATE(w, node, test)) : NULL;
     if (test && is_a(test, surface.condition)) {
         PyObject *hint = FIELD(w, test, disable_licm);
         test = hint && to_flag(hint, &attrs->loop.disable_licm) ? unwrap(FIELD(w, test, condition)) : NULL;

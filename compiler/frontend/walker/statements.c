@@ -114,14 +114,31 @@ static PyObject *run_with(Walker *w, PyObject *node) {
     return Py_None;
 }
 
+/* Only a debugger can be imported. */
+static PyObject *run_import(Walker *w, PyObject *node) {
+    PyObject *imported = HOOK(w, "_import", "(O)", node), *name = NULL, *value = NULL;
+    for (Py_ssize_t position = 0; imported && PyDict_Next(imported, &position, &name, &value);)
+        if (!bind_name(w, name, value)) return NULL;
+    return imported;
+}
+
+bool mark_line(Walker *w, PyObject *statement, PyObject *result) {
+    if (!w->marks_lines || w->frame->is_library || w->frame->has_returned) return true;
+    return result ? HOOK(w, "_mark_return", "OO", statement, result) : HOOK(w, "_mark_line", "(O)", statement);
+}
+
 static PyObject *run_statement(Walker *w, PyObject *node) {
-    switch (node_kind(node)) {
+    NodeKind kind = node_kind(node);
+    if (kind != NODE_While && !mark_line(w, node, NULL)) return NULL; /* a `while` marks its test */
+    switch (kind) {
     case NODE_Pass: return Py_None;
     case NODE_Expr: return evaluate(w, w->frame->unused = FIELD(w, node, value));
     case NODE_Assign: return run_assign(w, node);
     case NODE_AugAssign: return run_augmented_assign(w, node);
     case NODE_AnnAssign: return run_annotated_assign(w, node);
     case NODE_Assert: return run_assert(w, node);
+    case NODE_Import:
+    case NODE_ImportFrom: return run_import(w, node);
     case NODE_With: return run_with(w, node);
     case NODE_If: return run_if(w, node);
     case NODE_For: return run_for(w, node);

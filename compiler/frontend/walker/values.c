@@ -28,10 +28,22 @@ static PyObject *tensor_constant(PyObject *self, void *Py_UNUSED(closure)) {
     return Py_NewRef(constant ? constant : Py_None);
 }
 
+static PyObject *tensor_is_spent(PyObject *self, void *Py_UNUSED(closure)) {
+    if (!check_current(self)) return NULL;
+    const TlyValue *value = term_of(self).value;
+    return PyBool_FromLong(value && value->op && value->op->code == TLY_OP_POISON);
+}
+
+static PyObject *tensor_is_descriptor(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(term_of(self).type.ir.is_descriptor);
+}
+
 static PyGetSetDef tensor_members[] = {
     {"_spec", tensor_spec_of, NULL, "The element type: its name, how many pointers lead to it, and if they are const."},
     {"_extents", tensor_extents, NULL, "The shape, as plain integers."},
     {"_constant", tensor_constant, NULL, "The number that a jit function returned as this value, or None."},
+    {"_is_descriptor", tensor_is_descriptor, NULL, "True if it is the handle of a descriptor."},
+    {"_is_spent", tensor_is_spent, NULL, "True if it has no value, as the variable of a loop that has ended."},
     {0},
 };
 

@@ -35,6 +35,7 @@ static bool load_surface(void) {
         {&surface.static_range, "tilery.language._loops", "static_range"},
         {&surface.condition, "tilery.language._loops", "condition"},
         {&surface.static_assert_, "tilery.language.core", "static_assert"},
+        {&surface.print, "tilery.language.core", "_python_print"},
         {&surface.jit_function, "tilery.runtime.jit", "JITFunction"},
         {&surface.fault, "tilery.compiler.errors", "_Fault"},
         {&surface.unsupported, "tilery.compiler.errors", "_Unsupported"},
@@ -176,17 +177,18 @@ static bool verify(Walker *w, const TlyModule *module) {
     return false;
 }
 
-/* compile(function, target, debug, check_overflow) -> Module. The hook _kernel_arguments supplies the rest. */
+/* compile(function, target, debug, check_overflow, marks_lines) -> Module. The hook _kernel_arguments adds the rest. */
 PyObject *walker_compile(PyObject *self, PyObject *args) {
     Walker *w = (Walker *)self;
     PyObject *function = NULL;
     const char *target = NULL;
-    int debug = 0, check_overflow = 0;
-    if (!PyArg_ParseTuple(args, "Ospp", &function, &target, &debug, &check_overflow)) return NULL;
+    int debug = 0, check_overflow = 0, marks_lines = 0;
+    if (!PyArg_ParseTuple(args, "Osppp", &function, &target, &debug, &check_overflow, &marks_lines)) return NULL;
     if (w->steps++) return PyErr_Format(PyExc_RuntimeError, "a walker compiles one kernel");
     w->error = (TlyError){0};
     if (!tly_target_find(target, &w->rules.target, &w->error)) return tly_py_raise(&w->error);
     w->unrolled = 1;
+    w->marks_lines = marks_lines;
     w->rules.debug = debug;
     w->rules.check_overflow = check_overflow;
 

@@ -25,7 +25,8 @@ enum {
 #define NODE_KINDS(X) \
     X(Constant) X(Name) X(Attribute) X(Subscript) X(Slice) X(Tuple) X(List) X(ListComp) X(Starred) X(BinOp) \
     X(UnaryOp) X(BoolOp) X(Compare) X(IfExp) X(NamedExpr) X(Call) X(JoinedStr) X(FormattedValue) X(Expr) X(Pass) \
-    X(Assign) X(AugAssign) X(AnnAssign) X(Assert) X(With) X(If) X(For) X(While) X(Return) X(Add) X(Sub) X(Mult) \
+    X(Assign) X(AugAssign) X(AnnAssign) X(Assert) X(With) X(If) X(For) X(While) X(Return) X(Import) \
+    X(ImportFrom) X(Add) X(Sub) X(Mult) \
     X(Div) X(FloorDiv) X(Mod) X(Pow) X(LShift) X(RShift) X(BitAnd) X(BitOr) X(BitXor) X(Eq) X(NotEq) X(Lt) X(LtE) \
     X(Gt) X(GtE) X(Is) X(IsNot) X(And) X(Or) X(Not) X(Invert) X(UAdd) X(USub)
 
@@ -48,7 +49,7 @@ typedef struct {
     PyObject *node_kinds; /* ast class -> NodeKind */
     PyObject *fields[FIELD_COUNT];
     PyObject *tensor, *constexpr_, *tuple, *composite, *aggregate, *range, *static_range, *condition, *static_assert_;
-    PyObject *jit_function, *fault, *unsupported;
+    PyObject *print, *jit_function, *fault, *unsupported;
 } Surface;
 
 extern Surface surface;
@@ -81,7 +82,8 @@ typedef struct {
     Frame *frame;
     unsigned depth, nesting;
     size_t steps;
-    size_t unrolled; /* how many times the code being walked is repeated */
+    size_t unrolled;  /* how many times the code being walked is repeated */
+    bool marks_lines; /* this is a debugger's copy of the kernel */
 } Walker;
 
 typedef struct {
@@ -193,6 +195,9 @@ PyObject *index_tensor(Walker *w, PyObject *tensor, PyObject *index);
 /* statements.c */
 
 bool run_statements(Walker *w, PyObject *statements);
+
+/* For a debugger: control is about to reach a statement's line, or to return `result` (if not NULL) from there. */
+bool mark_line(Walker *w, PyObject *statement, PyObject *result);
 bool bind_name(Walker *w, PyObject *name, PyObject *value);
 bool assign(Walker *w, PyObject *target, PyObject *value);
 

@@ -1,1 +1,1 @@
-ext_sources += files('init.c')
+ext_sources += files('coroutine.c', 'init.c', 'marks.c', 'run.c')

@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-from .. import _core, _settings
+from .. import _core, _debugger, _settings
 from .._diagnostics import Frame, _is_ours
 from ..runtime._wrappers import TensorWrapper, is_numpy_array, is_torch_tensor
 from ..runtime.errors import OutOfBoundsError, SanitizerError
@@ -94,6 +94,7 @@ class Check:
 
     def finish(self, counts: list[int], failure: BaseException | None, has_stopped: bool) -> BaseException | None:
         """What the launch is to raise. `has_stopped` says that its failure is only the sanitizer ending it."""
+        kernel_frames = _debugger.take_traceback()
         findings: list[Finding] = []
         fold(findings, [finding | {"count": count} for finding, count in zip(self._heard, counts, strict=False)])
         if not findings:
@@ -114,4 +115,4 @@ class Check:
             return None
         strays = any(finding["kind"].startswith("out-of-bounds") for finding in findings)
         error = (_StrayAccessError if strays else SanitizerError)(text, findings)
-        return error.with_traceback(failure and failure.__traceback__)
+        return error.with_traceback(failure.__traceback__ if failure else kernel_frames)

@@ -5,10 +5,11 @@ from __future__ import annotations
 
 import ast
 import builtins
+import importlib
 import inspect
 import warnings
 from types import MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _core
 from ..language import _builtin, core
@@ -23,11 +24,13 @@ Path = tuple[int, ...]
 _BUILTINS: dict[str, Any] = {
     **{name: getattr(builtins, name) for name in ("len", "list", "float", "int", "isinstance", "getattr", "hasattr")},
     "range": core.range,
-    "print": core.device_print,
+    "print": core._python_print,
+    "breakpoint": builtins.breakpoint,
     "min": core.builtin_min,
     "max": core.builtin_max,
 }
 _ADVICE_ON_BUILTINS = {"abs": "Use tl.abs.", "bool": "Compare with `!= 0`.", "sum": "Use tl.sum."}
+_DEBUGGERS = {"pdb", "ipdb", "pudb", "debugpy", "IPython"}  # what a kernel may import
 _ABSENT = object()
 
 
@@ -39,6 +42,10 @@ def _is_namedtuple(cls: Any) -> bool:
     return isinstance(cls, type) and issubclass(cls, tuple) and hasattr(cls, "_fields")
 
 
+def _opens_debugger(value: Any) -> bool:
+    return inspect.isroutine(value) and getattr(value, "__name__", None) in ("breakpoint", "set_trace")
+
+
 def _is_code(value: Any) -> bool:
     """Whether a global is a part of the program, and not data."""
     return (
@@ -46,6 +53,7 @@ def _is_code(value: Any) -> bool:
         or _is_namedtuple(value)
         or getattr(value, "__triton_builtin__", False) is True
         or (callable(value) and not isinstance(value, constexpr) and _is_library(value))
+        or _opens_debugger(value)
     )
 
 
@@ -60,13 +68,26 @@ class _Function:
     """What the walker needs of a jit function, worked out once for each compilation."""
 
     def __init__(self, fn: Any) -> None:
+        self.fn = fn
         self.definition = fn.parse().body[0]
         self.scope = fn.get_capture_scope()
         self.globals: dict[str, Any] = {}
 
 
+class Recipe(NamedTuple):
+    """How a module was made, so that the debugger can make its own copy."""
+
+    inputs: tuple[Any, ...]  # of _Compiler
+    reads: list[tuple[Any, str, dict[str, Any]]]  # each of the user's functions, its source, and the globals it read
+    prints: bool
+    stops: bool
+
+
 class _Compiler(_core.Walker):
     """One compilation. The language's builtins receive it as `_semantic`."""
+
+    _is_repeat = False  # the user has seen what compiling this prints
+    _prints = _stops = False
 
     def __init__(self, fn: Any, signature: Any, constants: Any, attrs: Any, target: Any, options: Any) -> None:
         self.target = target
@@ -83,6 +104,15 @@ class _Compiler(_core.Walker):
     def builder(self) -> _Compiler:
         """Callbacks written for Triton read `_semantic.builder.options`."""
         return self
+
+    def _build(self, marks_lines: bool = False) -> Any:
+        target, options = self.target, self.options
+        name = {"cpu": "cpu", "cuda": f"sm_{target.arch}"}.get(target.backend, str(target.arch))
+        token = _builtin.current_compiler.set(self)
+        try:
+            return self._compile(self._kernel, name, options.debug, options.sanitize_overflow, marks_lines)
+        finally:
+            _builtin.current_compiler.reset(token)
 
     def _parameter(self, spelling: Any, path: Path) -> Any:
         if path in self._constants:
@@ -198,6 +228,8 @@ class _Compiler(_core.Walker):
             result = callee(*args, **kwargs, **_builtin.hidden_arguments(callee, self))
         elif _is_namedtuple(callee) or (isinstance(callee, type) and _is_library(callee)):
             result = callee(*args, **kwargs)
+        elif _opens_debugger(callee):
+            result = self._stop(callee, args, kwargs)
         else:
             unwrap = core._unwrap_if_constexpr
             try:
@@ -208,6 +240,30 @@ class _Compiler(_core.Walker):
                     raise TypeError(_advice.on_host_function(callee.__name__, tensors[0])) from None
                 raise
         return _as_value(result)
+
+    def _print(self, call: ast.Call) -> None:
+        from .._debugger import _printing
+
+        self._prints |= _printing.compile_print(self, call, _printing.print_on_device)
+
+    def _stop(self, hook: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        self._stops = True
+        self.mark(f"{hook.__name__}()", 0, [])
+
+    def _import(self, statement: ast.Import | ast.ImportFrom) -> dict[str, Any]:
+        """The names that the statement binds."""
+        names = {}
+        for alias in statement.names:
+            path = alias.name if isinstance(statement, ast.Import) else f"{'.' * statement.level}{statement.module}"
+            package = path.partition(".")[0]
+            if package not in _DEBUGGERS:
+                raise _Unsupported.for_node(statement)
+            module = importlib.import_module(path)
+            if isinstance(statement, ast.ImportFrom):
+                names[alias.asname or alias.name] = getattr(module, alias.name)
+            else:
+                names[alias.asname or package] = module if alias.asname else importlib.import_module(package)
+        return names
 
     def _refuse_unused(self, callee: Any, call: Any) -> None:
         if reason := callee._must_use_result:
@@ -261,22 +317,21 @@ def build_ir(
 
     `constants` and `attrs` are keyed by paths: a parameter's position, then positions within tuples.
     """
-    compiler = _Compiler(fn, signature, constants, attrs, target, options)
-    name = {"cpu": "cpu", "cuda": f"sm_{target.arch}"}.get(target.backend, str(target.arch))
-    token = _builtin.current_compiler.set(compiler)
-    try:
-        module = compiler._compile(fn, name, options.debug, options.sanitize_overflow)
-    finally:
-        _builtin.current_compiler.reset(token)
+    inputs = fn, signature, constants, attrs, target, options
+    compiler = _Compiler(*inputs)
+    module = compiler._build()
+    reads = [(used.fn, used.fn.src, used.globals) for used in compiler._functions.values() if not _is_library(used.fn)]
+    module.debuggee = Recipe(inputs, reads, compiler._prints, compiler._stops)
     return module, compiler._used_globals
 
 
 def call_jit(fn: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Compiles a call that Python code makes while a kernel is being compiled."""
+    """Compiles a call that Python code makes while a kernel is being compiled, or runs one at a debugger's prompt."""
     compiler = _builtin.current_compiler.get()
-    if compiler is None:
-        raise RuntimeError(
-            f"Cannot call the @jit function {fn.__name__} outside of a kernel. "
-            f"To launch it, give it a grid: {fn.__name__}[grid](...)"
-        )
-    return compiler.call_jit(fn, args, kwargs)
+    if compiler is not None:
+        return compiler.call_jit(fn, args, kwargs)
+    refusal = RuntimeError(
+        f"Cannot call the @jit function {fn.__name__} outside of a kernel. "
+        f"To launch it, give it a grid: {fn.__name__}[grid](...)"
+    )
+    return _builtin.call_at_prompt(fn, args, kwargs, refusal)

@@ -13,12 +13,26 @@ current_compiler: ContextVar[Any] = ContextVar("current_compiler", default=None)
 _HIDDEN = ("_semantic", "_generator")
 
 
+def _no_kernel(user: str) -> ValueError:
+    return ValueError(f"{user} can only be used inside a kernel. Did you forget to add @triton.jit?")
+
+
 def compiler(user: str) -> Any:
     """The compiler at work, which the function named `user` needs."""
     current = current_compiler.get()
     if current is None:
-        raise ValueError(f"{user} can only be used inside a kernel. Did you forget to add @triton.jit?")
+        raise _no_kernel(user)
     return current
+
+
+def call_at_prompt(fn: Any, args: Any, kwargs: dict[str, Any], refusal: Exception) -> Any:
+    """A call that is made while no kernel compiles. It runs at once if a debugger has stopped a program."""
+    from .._debugger._prompt import program_for
+
+    program = program_for([*args, *kwargs.values()])
+    if program is None:
+        raise refusal
+    return program.evaluate(fn, args, kwargs)
 
 
 def hidden_arguments(fn: Any, semantic: Any) -> dict[str, Any]:
@@ -37,7 +51,10 @@ def builtin(fn: Callable[..., Any]) -> Any:
 
     @wraps(fn)
     def call(*args: Any, _semantic: Any = None, _generator: Any = None, **kwargs: Any) -> Any:
-        return fn(*args, **kwargs, **dict.fromkeys(hidden, _semantic or compiler(fn.__name__)))
+        semantic = _semantic or current_compiler.get()
+        if semantic is None:
+            return call_at_prompt(call, args, kwargs, _no_kernel(fn.__name__))
+        return fn(*args, **kwargs, **dict.fromkeys(hidden, semantic))
 
     vars(call).update(__triton_builtin__=True, _finds_semantic=True)
     return call

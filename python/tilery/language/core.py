@@ -345,7 +345,8 @@ def static_print(
 ) -> None:
     """Python's `print`, while the kernel compiles. A tensor shows its type."""
     values, sep, end, file = _unwrap_if_constexpr((values, sep, end, file))
-    print(*values, sep=sep, end=end, file=file, flush=bool(flush))
+    if not _semantic._is_repeat:
+        print(*values, sep=sep, end=end, file=file, flush=bool(flush))
 
 
 @builtin
@@ -362,11 +363,17 @@ def static_assert(cond: Any, msg: Any = "", _semantic: Any = None) -> None:
 
 @builtin
 def device_print(prefix: Any, *args: Any, hex: Any = False, _semantic: Any = None) -> None:
-    """Prints run-time values, a line for each lane, after a constant string. `print` in a kernel is this."""
+    """Prints run-time values, a line for each lane, after a constant string. On a GPU, `print` is this too."""
     text = _unwrap_if_constexpr(prefix)
     if not isinstance(text, str):
         text, args = "", (prefix, *args)
     _semantic.device_print(text, args, hex)
+
+
+@builtin
+def _python_print(*args: Any, _semantic: Any = None, **kwargs: Any) -> None:
+    """What the name `print` means. The compiler takes over a kernel's own calls of it, so only builtins come here."""
+    device_print(*args, **kwargs)
 
 
 @builtin

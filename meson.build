@@ -65,12 +65,18 @@ if has_gpu
   has_gpu = get_option('gpu').require(
     fs.exists(llvm_dirs['libdir'] / 'libMLIRCAPIIR.a') and fs.exists(llvm_dirs['bindir'] / 'ld.lld'),
     error_message: 'the GPU plug-in needs MLIR and lld beside LLVM 22').allowed()
+  llvm_is_static = get_option('llvm_link') == 'static'
+  llvm_needs = []
+  foreach name : llvm_is_static ? ['stdc++', 'z', 'zstd'] : ['stdc++']
+    llvm_needs += cc.find_library(name, required: get_option('gpu'))
+    has_gpu = has_gpu and llvm_needs[-1].found()
+  endforeach
 endif
 if has_gpu
-  if get_option('llvm_link') == 'static'
+  if llvm_is_static
     # lld takes what it needs from the archives, in any order.
     llvm_libraries = run_command('sh', '-c', 'ls "$0"/libMLIR*.a "$0"/libLLVM*.a', llvm_dirs['libdir'],
-      check: true).stdout().strip().split('\n') + ['-lz', '-lzstd', '-Wl,--icf=all', '-Wl,--strip-all']
+      check: true).stdout().strip().split('\n') + ['-Wl,--icf=all', '-Wl,--strip-all']
   else
     llvm_libraries = ['-L' + llvm_dirs['libdir'], '-Wl,-rpath,' + llvm_dirs['libdir'], '-lMLIR', '-lLLVM']
     foreach part : ['IR', 'LLVM', 'SCF', 'Conversion', 'Target', 'RegisterEverything']
@@ -78,8 +84,8 @@ if has_gpu
     endforeach
   endif
   llvm = declare_dependency(compile_args: ['-isystem', llvm_dirs['includedir']],
-    link_args: ['-B' + llvm_dirs['bindir'], '-fuse-ld=lld', '-Wl,--gc-sections', llvm_libraries, '-lstdc++'],
-    dependencies: [dependency('openmp'), dependency('threads'), cc.find_library('m')])
+    link_args: ['-B' + llvm_dirs['bindir'], '-fuse-ld=lld', '-Wl,--gc-sections', llvm_libraries],
+    dependencies: [llvm_needs, dependency('openmp'), dependency('threads'), cc.find_library('m')])
   plugin = shared_library('tilery_gpu', plugin_sources, include_directories: root, dependencies: llvm,
     link_with: core, link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'backends/plugin.map',
     link_depends: 'backends/plugin.map', install_rpath: '$ORIGIN', kwargs: core_install)

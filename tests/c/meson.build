@@ -1,8 +1,10 @@
 test_sources = files(
+  'test_index.c',
   'test_interp.c',
   'test_kernels.c',
   'test_libdevice.c',
   'test_number.c',
+  'test_prepare.c',
   'test_ptx.c',
   'test_rules.c',
   'test_passes.c',

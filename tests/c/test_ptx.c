@@ -1,5 +1,5 @@
 /* Whatever the text, inline assembly is refused with a message or runs safely. The sanitizers do the judging;
- * tests/python/test_ptx.py checks the values. */
+ * tests/language/test_ptx.py checks the values. */
 #include <criterion/criterion.h>
 #include <stdio.h>
 

@@ -3,11 +3,15 @@
 import re
 import textwrap
 
+import numpy as np
 import pytest
 from snippets import define
 
+import tilery
+import tilery.language as tl
 from tilery.compiler import ASTSource
 from tilery.compiler._program import Program
+from tilery.tools.tensor_descriptor import TensorDescriptor
 
 # n is a multiple of 16, and `odd` is not.
 PROLOGUE = """
@@ -22,6 +26,10 @@ def load_bytes(body):
     kernel = define(f"@tilery.jit\ndef kernel(x, out, n, odd, table):{textwrap.indent(lines, '    ')}")["kernel"]
     signature = {"x": "*fp16", "out": "*fp16", "n": "i32", "odd": "i32", "table": "*i32"}
     source = ASTSource(kernel, signature, attrs={(i,): [["tt.divisibility", 16]] for i in range(3)})
+    return widest_load(source)
+
+
+def widest_load(source):
     ptx = Program.of(source, "sm_80").listing("ptx")
     loads = re.findall(r"ld\.global\S*?(?:\.v(\d))?\.[bsuf](\d+)\s", ptx)
     return max(int(count or 1) * int(bits) // 8 for count, bits in loads)
@@ -82,3 +90,14 @@ def test_wide(body):
 )
 def test_no_wider_than_is_safe(expression, size):
     assert load_bytes(f"tile = tl.load({expression})") == size
+
+
+def test_a_host_descriptor_is_specialized_on_the_length_of_its_rows():
+    @tilery.jit
+    def kernel(d):
+        d.store([0, 0], d.load([1, tl.program_id(0) * 64]))
+
+    x = np.zeros((4, 64), np.float16)
+    for width, size in [(48, 16), (47, 2)]:
+        compiled = kernel.warmup(TensorDescriptor(x, [4, width], [64, 1], [16, 64]), grid=(1,))
+        assert widest_load(compiled.src) == size

@@ -123,12 +123,14 @@ class _Compiler(_core.Walker):
         if spelling is None or spelling == "constexpr":
             return constexpr(None)
         type = str_to_ty(spelling)
+        hints = dict(self._attrs.get(path, ()))
         if not isinstance(type, tensor_descriptor_type):
-            return self.placeholder(type, (), dict(self._attrs.get(path, ())).get("tt.divisibility", 0))
+            return self.placeholder(type, (), hints.get("tt.divisibility", 0))
         block = type.block_type
         extents, strides = (
             [self.placeholder(ty, (), 0) for ty in part] for part in (type.shape_type, type.strides_type)
         )
+        extents[-1] = self.placeholder(extents[-1].type, (), hints.get("tly.row_divisibility", 0))
         return core.tensor_descriptor(self.placeholder(block, block.shape, 0), extents, strides)
 
     def _kernel_arguments(self) -> dict[str, Any]:

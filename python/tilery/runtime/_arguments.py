@@ -127,12 +127,17 @@ def constant_key(value: Any) -> tuple[str]:
     return (constant_text(value),)
 
 
-_descriptor_specs = Table(lambda key: f"tensordesc<{element_name(key[0])}{[int(extent) for extent in key[1:]]}>")
+def _descriptor_spec(key: tuple[Any, ...]) -> str:
+    dtype, has_whole_rows, *block_shape = key
+    return f"tensordesc<{element_name(dtype)}{[int(extent) for extent in block_shape]}>{HINT * has_whole_rows}"
+
+
+_descriptor_specs = Table(_descriptor_spec)
 
 
 def descriptor_leaves(descriptor: TensorDescriptor) -> tuple[Any, ...]:
-    """Its spec, then its run-time values."""
-    spec = _descriptor_specs[descriptor.base.dtype, *descriptor.block_shape]
+    """Its spec, then its run-time values. The hint is about the last extent: it lets a vector have one mask."""
+    spec = _descriptor_specs[descriptor.base.dtype, not descriptor.shape[-1] % 16, *descriptor.block_shape]
     return spec, descriptor, *descriptor.shape, *descriptor.strides
 
 

@@ -29,7 +29,8 @@ def read_spec(spec: Any, value: Any, path: Path, constants: dict[Path, Any], att
     """The type of an argument with this spec. Its constants and its hints are entered under its path."""
     if isinstance(spec, str):
         if spec.endswith(HINT):
-            attrs[path] = BaseBackend.parse_attr("D")
+            is_descriptor = spec.startswith("tensordesc")
+            attrs[path] = [["tly.row_divisibility", 16]] if is_descriptor else BaseBackend.parse_attr("D")
         return spec.removesuffix(HINT)
     if isinstance(value, tuple):
         members = enumerate(zip(spec[1:], value, strict=True))

@@ -132,14 +132,20 @@ static void compile(void *context) {
     tly_emitter_destroy(emitter);
 }
 
-/* LLVM's complaint about an external function names its symbol, and that leads to the user's line. */
+/* How likely it is that a complaint of LLVM's is about this external function: by how much of its symbol is quoted.
+ * An intrinsic that a target lacks may be reported under another name. */
+static size_t suspicion(const char *symbol, const char *message) {
+    size_t is_intrinsic = strncmp(symbol, "llvm.", strlen("llvm.")) == 0;
+    const char *at = strstr(message, symbol);
+    return at && at != message && strchr("'%@ ", at[-1]) ? 1 + strlen(symbol) : is_intrinsic;
+}
+
 static void blame_extern(const TlyModule *module, TlyError *error) {
-    size_t longest = 0;
+    size_t greatest = 0;
     for (const TlyOp *op = module->funcs->body->first; op; op = tly_op_walk_next(op)) {
-        const char *at = op->code == TLY_OP_EXTERN ? strstr(error->message, op->attrs.text) : NULL;
-        if (!at || at == error->message || !strchr("'%@", at[-1]) || strlen(op->attrs.text) <= longest) continue;
-        longest = strlen(op->attrs.text);
-        error->loc = op->loc;
+        size_t level = op->code == TLY_OP_EXTERN ? suspicion(op->attrs.text, error->message) : 0;
+        if (level > greatest) error->loc = op->loc;
+        greatest = TLY_MAX(greatest, level);
     }
 }
 
@@ -159,7 +165,7 @@ static void move_location(TlyError *error, TlyArena *arena) {
 bool tly_gpu_compile(const TlyModule *module, const TlyGpuOptions *options, TlyGpuProgram *program, TlyError *error) {
     Job job = {.source = module, .options = options, .program = program, .error = error};
     if (!tly_run_guarded(compile, &job, error)) {
-        if (!error->loc && job.module) blame_extern(job.module, error);
+        if (error->kind == TLY_ERROR_PROGRAM && !error->loc && job.module) blame_extern(job.module, error);
         move_location(error, &program->arena);
     }
     tly_module_destroy(job.module);

@@ -95,6 +95,13 @@ static bool rewrite_line(Lines *lines, const char *line) {
         (void)fprintf(lines->out, "%.*s\n", (int)strcspn(line, ",\n"), line);
         return true;
     }
+    if (strncmp(line, FILE_DIRECTIVE, strlen(FILE_DIRECTIVE)) == 0) {
+        /* ptxas ends a string at an escaped quote too. */
+        for (bool is_escaped = false; *line && *line != '\n'; is_escaped = !is_escaped && *line == '\\', line++)
+            (void)fprintf(lines->out, is_escaped && *line == '"' ? "%03o" : "%c", *line);
+        (void)fputc('\n', lines->out);
+        return true;
+    }
     if (strncmp(line, LOC, strlen(LOC)) != 0) return false;
     char *end;
     unsigned long file = strtoul(line + strlen(LOC), &end, 10), number = strtoul(end, &end, 10);

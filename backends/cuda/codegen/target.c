@@ -143,6 +143,7 @@ const TlyCodegen tly_cuda_codegen = {
     .block_scope = "block",
     .provided_functions = (const char *const[]){"vprintf", "__assertfail", "malloc", "free", "__nvvm_reflect", NULL},
     .reserved_words = (const char *const[]){"_", "WARP_SZ", "function_name", "inlined_at", NULL},
+    .vendor_libraries = (const char *const[]){"libdevice.10.bc", NULL},
     .library_advice = "The __nv_ functions are in CUDA's libdevice.10.bc, which TRITON_LIBDEVICE_PATH can name; "
                       "pass any other library in extern_libs.",
     .early_passes = "nvvm-reflect,function(nvvm-intr-range)",

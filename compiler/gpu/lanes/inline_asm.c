@@ -123,7 +123,7 @@ static bool read_constraints(Assembly *assembly) {
     return true;
 }
 
-/* After a dollar come another, an operand as in $3, ${3} or ${3:modifier}, or ${:uid}. */
+/* After a dollar come another, an operand as in $3, ${3} or ${3:r}, or ${:uid}. */
 static bool check_text(const Assembly *assembly) {
     for (const char *at = assembly->op->attrs.text; (at = strchr(at, '$')); at++) {
         if (at[1] == '$') {
@@ -132,7 +132,7 @@ static bool check_text(const Assembly *assembly) {
         }
         if (strncmp(at, "${:uid}", strlen("${:uid}")) == 0) continue;
         const char *number = at + 1 + (at[1] == '{'), *end = number + strspn(number, DIGITS);
-        bool is_closed = at[1] != '{' || *end == '}' || (*end == ':' && end[1] && end[2] == '}');
+        bool is_closed = at[1] != '{' || *end == '}' || strncmp(end, ":r}", 3) == 0;
         if (end == number || !is_closed)
             return refuse(assembly, "'%.*s' is not an operand: write $0, $1 and so on, or $$ for a dollar",
                           (int)TLY_MIN(strcspn(at, ",;" SPACES), 40), at);

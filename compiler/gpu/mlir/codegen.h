@@ -17,8 +17,9 @@ struct TlyCodegen {
     const char *block_scope; /* the synchronization scope of one block */
     /* Functions that LLVM or the driver supplies, and words that cannot name a kernel. NULL ends each list. */
     const char *const *provided_functions, *const *reserved_words;
-    const char *library_advice; /* for a call that no library defines */
-    const char *early_passes;   /* module passes that come before any other */
+    const char *const *vendor_libraries; /* file names, without their folders */
+    const char *library_advice;          /* for a call that no library defines */
+    const char *early_passes;            /* module passes that come before any other */
 
     /* Registers the back end with LLVM. It is called once. */
     void (*initialize)(void);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compiler/gpu/mlir/emitter.h"
+#include "compiler/gpu/mlir/guard.h"
 #include "compiler/gpu/mlir/unit.h"
 
 bool tly_is_listed(const char *const *list, const char *name) {
@@ -61,17 +62,28 @@ static void offer_definitions(LLVMModuleRef library) {
             LLVMSetLinkage(global, LLVMLinkOnceODRLinkage);
 }
 
-static bool link_library(TlyUnit *unit, const char *path) {
-    unit->reading = path;
-    LLVMModuleRef library = read_library(unit, path);
-    if (!library) return false;
+static void read_and_link(void *context) {
+    TlyUnit *unit = context;
+    LLVMModuleRef library = read_library(unit, unit->reading);
+    if (!library) return;
     tly_unit_retarget(unit, library);
     offer_definitions(library);
     if (LLVMLinkModules2(unit->module, library)) tly_unit_fail(unit, "it cannot be linked");
-    unit->has_libraries = true;
-    if (unit->error->kind || !tly_unit_verify(unit)) return false;
+    if (!unit->error->kind) tly_unit_verify(unit);
+}
+
+/* LLVM's reader reports most damage, but some crashes it. A rehearsal costs a fork, which the vendor's own files are
+ * spared: they are as sound as the rest of its tools. */
+static bool link_library(TlyUnit *unit, const char *path) {
+    const char *slash = strrchr(path, '/');
+    unit->reading = path;
+    if (!tly_is_listed(unit->codegen->vendor_libraries, slash ? slash + 1 : path) &&
+        tly_would_crash(read_and_link, unit))
+        return tly_unit_fail(unit, "its bitcode is damaged");
+    read_and_link(unit);
     unit->reading = NULL;
-    return true;
+    unit->has_libraries = true;
+    return !unit->error->kind;
 }
 
 static bool check_calls(TlyUnit *unit, LLVMValueRef function) {

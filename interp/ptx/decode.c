@@ -87,13 +87,25 @@ static void adopt(PtxInstruction *instruction, const PtxRow *row, const Suffixes
     if (row->libdevice) instruction->function = tly_libdevice_builtin(row->libdevice);
 }
 
+static bool names(const PtxRow *row, PtxText mnemonic) {
+    if (!mnemonic.length || row->name[0] != mnemonic.begin[0]) return false;
+    int length = (int)strlen(row->name);
+    return length <= mnemonic.length && strncmp(mnemonic.begin, row->name, length) == 0 &&
+           (length == mnemonic.length || mnemonic.begin[length] == '.');
+}
+
+bool tly_ptx_computes(PtxText mnemonic) {
+    const PtxRow *row = tly_ptx_rows;
+    while (row->name && !names(row, mnemonic)) row++;
+    return row->name && (row->form == PTX_BRANCH || (row->run && strcmp(row->name, "cvta") != 0));
+}
+
 bool tly_ptx_decode(PtxText mnemonic, PtxInstruction *instruction, const TlyLoc *loc, TlyError *error) {
     const char *fault = NULL;
     PtxText unknown = {NULL};
     for (const PtxRow *row = tly_ptx_rows; row->name; row++) {
+        if (!names(row, mnemonic)) continue;
         int length = (int)strlen(row->name);
-        if (length > mnemonic.length || strncmp(mnemonic.begin, row->name, length) != 0) continue;
-        if (length < mnemonic.length && mnemonic.begin[length] != '.') continue;
         Suffixes suffixes = {0};
         if (row->form != PTX_FENCE)
             unknown = read_suffixes((PtxText){mnemonic.begin + length, mnemonic.length - length}, &suffixes);

@@ -57,6 +57,8 @@ PtxText tly_ptx_word(PtxLexer *lexer) {
             at++;
         else if ((at[0] == ':' || at[0] == '$') && at[1] == at[0])
             at += 2;
+        else if (at > begin && strncmp(at, "${:uid}", 7) == 0) /* LLVM makes a label unique with it */
+            at += 7;
         else
             break;
     }

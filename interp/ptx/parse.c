@@ -20,13 +20,21 @@ typedef struct Jump {
     struct Jump *next;
 } Jump;
 
+typedef struct Label {
+    PtxText name;
+    uint32_t position, depth;
+    struct Label *next;
+} Label;
+
 typedef struct {
     PtxLexer lexer;
+    bool is_thread;
     TlyArena *arena;
     TlyPtx *ptx;
     PtxInstruction *last;
     uint32_t instruction_count, declaration_count, scope_count;
-    Jump *jumps; /* branches whose label is still to come */
+    Jump *jumps;   /* branches whose label is still to come */
+    Label *labels; /* those of the open scopes, innermost first */
     uint32_t scopes[PTX_MAX_DEPTH];
     PtxSlot slots[PTX_MAX_SLOTS];
     bool is_register[PTX_MAX_SLOTS];
@@ -117,6 +125,11 @@ static uint16_t named_slot(Parser *parser) {
     uint32_t index;
     for (uint32_t i = parser->declaration_count; i-- > 0;)
         if (declares(&parser->declarations[i], name, &index)) return parser->declarations[i].slot + index;
+    if (parser->is_thread) {
+        PtxText *kept = allocate(parser, 1, sizeof *kept);
+        if (kept) *kept = name;
+        return read_only_slot(parser, (PtxSlot){PTX_NAMED, (uintptr_t)kept});
+    }
     for (size_t i = 0; i < TLY_COUNT(special_registers); i++)
         if (ptx_text_is(name, special_registers[i].name)) return read_only_slot(parser, special_registers[i].content);
     return FAIL("'%.*s' is neither declared by .reg nor a special register that the CPU has", SHOW(name));
@@ -229,17 +242,32 @@ static void read_arithmetic(Parser *parser, PtxInstruction *instruction) {
     instruction->source_count = count;
 }
 
+static bool is_same_text(PtxText a, PtxText b) {
+    return a.length == b.length && memcmp(a.begin, b.begin, a.length) == 0;
+}
+
 static void read_branch(Parser *parser, PtxInstruction *instruction) {
+    PtxText name = tly_ptx_word(&parser->lexer);
+    for (const Label *label = parser->labels; label; label = label->next) {
+        if (!is_same_text(label->name, name)) continue;
+        instruction->target = label->position;
+        return;
+    }
     Jump *jump = allocate(parser, 1, sizeof *jump);
     if (!jump) return;
-    *jump = (Jump){tly_ptx_word(&parser->lexer), parser->lexer.statement, instruction, parser->jumps};
+    *jump = (Jump){name, parser->lexer.statement, instruction, parser->jumps};
     parser->jumps = jump;
 }
 
 static void place_label(Parser *parser, PtxText label) {
+    Label *placed = parser->is_thread ? allocate(parser, 1, sizeof *placed) : NULL;
+    if (placed) {
+        *placed = (Label){label, parser->instruction_count, parser->scope_count, parser->labels};
+        parser->labels = placed;
+    }
     for (Jump **link = &parser->jumps; *link;) {
         Jump *jump = *link;
-        if (jump->label.length == label.length && memcmp(jump->label.begin, label.begin, label.length) == 0) {
+        if (is_same_text(jump->label, label)) {
             jump->branch->target = parser->instruction_count;
             *link = jump->next;
         } else {
@@ -248,7 +276,37 @@ static void place_label(Parser *parser, PtxText label) {
     }
 }
 
-static void read_instruction(Parser *parser, PtxText mnemonic, PtxInstruction *instruction) {
+static PtxOperand read_any_operand(Parser *parser, const PtxType *type) {
+    uint16_t slots[PTX_MAX_FRAGMENT + 1];
+    PtxOperand read = {.is_address = ACCEPT('[')};
+    if (read.is_address) {
+        slots[read.count++] = operand(parser, NULL);
+        if (ACCEPT('+') || PEEK() == '-') read.offset = tly_ptx_literal(&parser->lexer).bits;
+    }
+    if (!read.is_address || ACCEPT(',')) {
+        bool braced = ACCEPT('{');
+        do slots[read.count++] = operand(parser, type);
+        while (read.count < PTX_MAX_FRAGMENT && ACCEPT(braced ? ',' : '|'));
+        if (braced) EXPECT('}');
+    }
+    if (read.is_address) EXPECT(']');
+    uint16_t *kept = allocate(parser, read.count, sizeof *slots);
+    read.slots = kept ? memcpy(kept, slots, read.count * sizeof *slots) : NULL;
+    return read;
+}
+
+static void read_as_written(Parser *parser, PtxText mnemonic, PtxInstruction *instruction) {
+    PtxText last = {mnemonic.begin + mnemonic.length, 0};
+    for (; last.begin > mnemonic.begin && last.begin[-1] != '.'; last.length++) last.begin--;
+    PtxOperand *operands = allocate(parser, PTX_MAX_OPERANDS, sizeof *operands);
+    instruction->as_written.mnemonic = mnemonic;
+    instruction->as_written.operands = operands;
+    if (!operands || !PEEK() || PEEK() == ';') return;
+    do operands[instruction->as_written.count++] = read_any_operand(parser, tly_ptx_type_named(last));
+    while (instruction->as_written.count < PTX_MAX_OPERANDS && ACCEPT(','));
+}
+
+static void read_decoded(Parser *parser, PtxText mnemonic, PtxInstruction *instruction) {
     if (!tly_ptx_decode(mnemonic, instruction, parser->lexer.loc, parser->lexer.error)) return;
     switch (instruction->row->form) {
     case PTX_LOAD:
@@ -260,6 +318,10 @@ static void read_instruction(Parser *parser, PtxText mnemonic, PtxInstruction *i
         break;
     default: read_arithmetic(parser, instruction);
     }
+}
+
+static void read_instruction(Parser *parser, PtxText mnemonic, PtxInstruction *instruction) {
+    (parser->is_thread && !tly_ptx_computes(mnemonic) ? read_as_written : read_decoded)(parser, mnemonic, instruction);
     EXPECT(';');
     for (unsigned i = 0; i < instruction->result_count; i++)
         if (!parser->is_register[instruction->results[i]]) FAIL("a result must go to a register");
@@ -325,6 +387,7 @@ static void read_text(Parser *parser) {
                 parser->scopes[parser->scope_count++] = parser->declaration_count;
         } else if (parser->scope_count && ACCEPT('}')) {
             parser->declaration_count = parser->scopes[--parser->scope_count];
+            while (parser->labels && parser->labels->depth > parser->scope_count) parser->labels = parser->labels->next;
         } else if (!ACCEPT(';')) {
             read_statement(parser);
         }
@@ -332,7 +395,8 @@ static void read_text(Parser *parser) {
     if (parser->scope_count) FAIL("a '{' is never closed");
     if (!parser->jumps) return;
     parser->lexer.statement = parser->jumps->statement;
-    FAIL("no label '%.*s' follows this branch, and the CPU only branches forward", SHOW(parser->jumps->label));
+    FAIL("no label '%.*s' follows this branch%s", SHOW(parser->jumps->label),
+         parser->is_thread ? "" : ", and the CPU only branches forward");
 }
 
 /* Constraints */
@@ -349,6 +413,34 @@ static uint64_t bind_values(TlyValue *const *values, uint32_t count, uint32_t pa
     return total;
 }
 
+/* Counts the constraints, and gives slots from `first_slot` on to as many bindings as there are. */
+static uint32_t assign_slots(const TlyPtx *ptx, const char *text, uint16_t first_slot, PtxBinding *bindings,
+                             uint32_t *outputs) {
+    uint32_t seen = 0;
+    *outputs = 0;
+    for (const char *at = text; *(at += strspn(at, ", \t\r\n")); at += strcspn(at, ",")) {
+        if (*at == '~') continue; /* a clobber */
+        /* A number ties an input to that output's register. */
+        unsigned long tied = ptx_is_digit(*at) ? strtoul(at, NULL, 10) : seen;
+        if (seen < ptx->binding_count) bindings[seen].slot = first_slot + (tied < ptx->output_count ? tied : seen);
+        *outputs += *at == '=';
+        seen++;
+    }
+    return seen;
+}
+
+static void bind_constraints(Parser *parser, const char *text) {
+    TlyPtx *ptx = parser->ptx;
+    uint32_t outputs, count = assign_slots(ptx, text, 0, NULL, &outputs);
+    uint16_t first_slot = new_slots(parser, count, true);
+    PtxBinding *bindings = failed(parser) ? NULL : allocate(parser, count, sizeof *bindings);
+    if (!bindings) return;
+    ptx->bindings = bindings;
+    ptx->output_count = outputs;
+    ptx->binding_count = count;
+    assign_slots(ptx, text, first_slot, bindings, &outputs);
+}
+
 static void read_constraints(Parser *parser, const TlyOp *op) {
     TlyPtx *ptx = parser->ptx;
     uint64_t outputs = bind_values(op->results, op->result_count, ptx->pack, NULL);
@@ -362,16 +454,8 @@ static void read_constraints(Parser *parser, const TlyOp *op) {
     ptx->output_count = outputs;
     ptx->binding_count = outputs + inputs;
 
-    uint32_t seen = 0, seen_outputs = 0;
     const char *text = op->attrs.constraints ? op->attrs.constraints : "";
-    for (const char *at = text; *(at += strspn(at, ", \t\r\n")); at += strcspn(at, ",")) {
-        if (*at == '~') continue; /* a clobber */
-        /* A number ties an input to that output's register. */
-        unsigned long tied = ptx_is_digit(*at) ? strtoul(at, NULL, 10) : seen;
-        if (seen < ptx->binding_count) bindings[seen].slot = first_slot + (tied < outputs ? tied : seen);
-        seen_outputs += *at == '=';
-        seen++;
-    }
+    uint32_t seen_outputs, seen = assign_slots(ptx, text, first_slot, bindings, &seen_outputs);
     if (seen_outputs != outputs || seen != ptx->binding_count)
         tly_fail(parser->lexer.error, TLY_ERROR_PROGRAM, op->loc,
                  "inline assembly: with pack=%u these types need %u output and %u input constraints, but '%.200s' "
@@ -389,30 +473,45 @@ static const char *as_ptx(const char *text) {
     return text;
 }
 
-static void parse(Parser *parser, const TlyOp *op) {
+/* `op` is NULL for a thread. */
+static void read_all(Parser *parser, const TlyOp *op, const char *constraints) {
+    uint32_t pack = op ? op->attrs.pack : 1;
     if (strlen(parser->lexer.at) > PTX_MAX_TEXT) tly_ptx_past_limit(&parser->lexer, "bytes of text", PTX_MAX_TEXT);
-    if (op->attrs.pack > PTX_MAX_SLOTS) tly_ptx_past_limit(&parser->lexer, "lanes in a pack", PTX_MAX_SLOTS);
+    if (pack > PTX_MAX_SLOTS) tly_ptx_past_limit(&parser->lexer, "lanes in a pack", PTX_MAX_SLOTS);
     TlyPtx *ptx = parser->ptx = allocate(parser, 1, sizeof *ptx);
     if (!ptx || failed(parser)) return;
-    ptx->pack = TLY_MAX(op->attrs.pack, 1);
+    ptx->pack = TLY_MAX(pack, 1);
     new_slots(parser, FIXED_SLOTS, true);
-    read_constraints(parser, op);
+    if (op)
+        read_constraints(parser, op);
+    else
+        bind_constraints(parser, constraints);
     read_text(parser);
     PtxSlot *slots = allocate(parser, ptx->slot_count, sizeof *slots);
     if (slots) ptx->slots = memcpy(slots, parser->slots, ptx->slot_count * sizeof *slots);
 }
 
-const TlyPtx *tly_ptx_parse(const TlyOp *op, TlyArena *arena, TlyError *error) {
+static const TlyPtx *parse(PtxLexer lexer, const TlyOp *op, const char *constraints, TlyArena *arena) {
     Parser *parser = calloc(1, sizeof *parser);
     if (!parser) {
-        tly_fail_memory(error);
+        tly_fail_memory(lexer.error);
         return NULL;
     }
-    const char *text = as_ptx(op->attrs.text ? op->attrs.text : "");
-    parser->lexer = (PtxLexer){text, text, op->loc, error};
+    parser->lexer = lexer;
+    parser->is_thread = !op;
     parser->arena = arena;
-    parse(parser, op);
+    read_all(parser, op, constraints);
     const TlyPtx *ptx = failed(parser) ? NULL : parser->ptx;
     free(parser);
     return ptx;
+}
+
+const TlyPtx *tly_ptx_parse(const TlyOp *op, TlyArena *arena, TlyError *error) {
+    const char *text = as_ptx(op->attrs.text ? op->attrs.text : "");
+    return parse((PtxLexer){text, text, op->loc, error}, op, NULL, arena);
+}
+
+const TlyPtx *tly_ptx_parse_thread(const char *text, const char *constraints, const TlyLoc *loc, TlyArena *arena,
+                                   TlyError *error) {
+    return parse((PtxLexer){text, text, loc, error}, NULL, constraints, arena);
 }

@@ -12,6 +12,8 @@ enum {
     PTX_MAX_DEPTH = 64, /* of braces, and of constant expressions */
     PTX_MAX_VECTOR = 8,
     PTX_MAX_SOURCES = PTX_MAX_VECTOR + 2, /* a store has an address and a cache policy too */
+    PTX_MAX_OPERANDS = 12,
+    PTX_MAX_FRAGMENT = 128, /* registers in one operand of a matrix instruction */
     PTX_STRIP = 64,
     PTX_WARP_SIZE = 32,
 };
@@ -96,8 +98,26 @@ typedef struct {
 /* A row without a name ends it. */
 extern const PtxRow tly_ptx_rows[];
 
+typedef struct {
+    const char *begin;
+    int length;
+} PtxText;
+
+/* A register or constant, a {vector}, a p|q pair, or an [address] with its {coordinates} after it. */
+typedef struct {
+    const uint16_t *slots;
+    unsigned count;
+    bool is_address;
+    uint64_t offset;
+} PtxOperand;
+
 struct PtxInstruction {
-    const PtxRow *row;
+    const PtxRow *row; /* NULL for one that a thread's runner is left to make sense of: it has only `as_written` */
+    struct {
+        PtxText mnemonic;
+        const PtxOperand *operands;
+        unsigned count;
+    } as_written;
     const PtxType *type, *source_type;
     uint64_t modifiers;
     TlyDirection direction;
@@ -107,7 +127,7 @@ struct PtxInstruction {
     uint16_t guard;
     bool is_guarded, negates_guard, negates_predicate;
     uint64_t offset; /* added to an address */
-    uint32_t target; /* the position that a branch goes to, which is always further on */
+    uint32_t target; /* the position that a branch goes to; only a thread's may go back */
     PtxInstruction *next;
 };
 
@@ -119,6 +139,7 @@ typedef enum {
     PTX_GRID,
     PTX_WORKER,
     PTX_CLOCK_SHIFTED,
+    PTX_NAMED, /* only in a thread: the value is the address of a PtxText */
 } PtxOrigin;
 
 /* What a slot holds when a thread starts. */
@@ -152,11 +173,6 @@ static inline uint64_t ptx_extend(const PtxType *type, uint64_t bits) {
     return type->kind == PTX_SIGNED ? (uint64_t)tly_sign_extend(bits, type->bits) : tly_low_bits(bits, type->bits);
 }
 
-typedef struct {
-    const char *begin;
-    int length;
-} PtxText;
-
 static inline bool ptx_text_is(PtxText text, const char *word) {
     return strncmp(text.begin, word, text.length) == 0 && !word[text.length];
 }
@@ -164,6 +180,14 @@ static inline bool ptx_text_is(PtxText text, const char *word) {
 /* Fills in the row, types, modifiers and usual count of sources from a mnemonic such as "cvt.rn.f16.f32". */
 bool tly_ptx_decode(PtxText mnemonic, PtxInstruction *instruction, const TlyLoc *loc, TlyError *error);
 const PtxType *tly_ptx_type_named(PtxText name);
+/* True if rows of that name need nothing but the thread's own registers. */
+bool tly_ptx_computes(PtxText mnemonic);
+
+/* Parses assembly for the simulator, which has real threads. Each constraint is one binding. Loops are allowed, and
+ * special registers, symbols and the instructions that do more than compute are left as they are written.
+ * The text must outlive the result. */
+const TlyPtx *tly_ptx_parse_thread(const char *text, const char *constraints, const TlyLoc *loc, TlyArena *arena,
+                                   TlyError *error);
 
 /* One part of each register, as numbers. */
 void tly_ptx_unpack(const PtxInstruction *instruction, const PtxType *type, unsigned part, const uint64_t *registers,

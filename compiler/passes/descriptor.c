@@ -57,7 +57,7 @@ static void promise_alignment(TlyBuilder *builder, TlyType type, TlyDescriptorFi
 static void flatten(Expander *expander, TlyValue ***list, uint32_t *count, bool defines) {
     size_t total = 0, at = 0;
     for (uint32_t i = 0; i < *count; i++)
-        total += (*list)[i] && (*list)[i]->type.is_descriptor ? field_count((*list)[i]->type) : 1;
+        total += (*list)[i]->type.is_descriptor ? field_count((*list)[i]->type) : 1;
     if (total == *count) return;
     size_t capacity = 1; /* as tly_build_block_arg expects */
     while (capacity < total) capacity *= 2;

@@ -182,17 +182,22 @@ static Axis binary(const TlyIndexState *state, const TlyOp *op, unsigned axis) {
     }
 }
 
+static unsigned common_constancy(const TlyIndexState *state, const TlyOp *op, unsigned axis) {
+    unsigned constancy = op->operand_count ? WHOLE : 0;
+    for (uint32_t i = 0; i < op->operand_count; i++)
+        if (op->operands[i]) constancy = least(constancy, along(state, op->operands[i], axis).constancy);
+    return constancy;
+}
+
 static Axis lanewise(const TlyIndexState *state, const TlyOp *op, unsigned axis) {
     if (tly_ops[op->code].form == TLY_FORM_INT_BINARY || op->code == TLY_OP_ADDPTR || op->code == TLY_OP_CMPI)
         return binary(state, op, axis);
-    Axis result = {.constancy = op->operand_count ? WHOLE : 0};
-    for (uint32_t i = 0; i < op->operand_count; i++)
-        if (op->operands[i]) result.constancy = least(result.constancy, along(state, op->operands[i], axis).constancy);
     switch (op->code) {
     case TLY_OP_SELECT: {
         Axis chosen = either(along(state, op->operands[1], axis), along(state, op->operands[2], axis));
-        chosen.constancy = result.constancy;
-        return shortened(chosen, along(state, op->operands[0], axis).constancy);
+        unsigned steady = along(state, op->operands[0], axis).constancy;
+        chosen.constancy = least(chosen.constancy, steady);
+        return shortened(chosen, steady);
     }
     case TLY_OP_ABSI: return shortened(along(state, op->operands[0], axis), 0);
     case TLY_OP_EXTSI:
@@ -204,7 +209,7 @@ static Axis lanewise(const TlyIndexState *state, const TlyOp *op, unsigned axis)
         Axis x = along(state, op->operands[0], axis);
         return x.unit == unit_of(op->results[0]->type) ? x : shortened(x, 0);
     }
-    default: return result;
+    default: return (Axis){.constancy = common_constancy(state, op, axis)};
     }
 }
 

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { MAX_OPERANDS = 3 };
+enum { MAX_OPERANDS = 3, NEARBY_OPS = 16 };
 
 static unsigned operand_count(TlyForm form) {
     switch (form) {
@@ -76,6 +76,21 @@ static void lower_extern(const TlyThread *thread, const TlyOp *op, TlyReg *resul
     }
 }
 
+static bool is_high_half(const TlyOp *op, const TlyOp *product) {
+    return op && op->code == TLY_OP_MULHIUI && op->operands[0] == product->operands[0] &&
+           op->operands[1] == product->operands[1];
+}
+
+static bool has_high_half_nearby(const TlyOp *product) {
+    const TlyOp *before = product, *after = product;
+    for (unsigned distance = 0; distance < NEARBY_OPS; distance++) {
+        before = before ? before->previous : NULL;
+        after = after ? after->next : NULL;
+        if (is_high_half(before, product) || is_high_half(after, product)) return true;
+    }
+    return false;
+}
+
 void tly_lower_lanes(const TlyThread *thread, const TlyOp *op, TlyReg *const *results, const TlyReg *const *operands,
                      unsigned count) {
     if (tly_emit_error(thread->emitter)->kind) return;
@@ -84,6 +99,10 @@ void tly_lower_lanes(const TlyThread *thread, const TlyOp *op, TlyReg *const *re
     } else if (op->code == TLY_OP_EXTERN) {
         lower_extern(thread, op, results[0], operands, count);
     } else {
+        /* The emitter takes a product from the wide one that its high half came from, if that is made first. */
+        if (op->code == TLY_OP_MULI && has_high_half_nearby(op))
+            for (unsigned i = 0; i < count; i++)
+                tly_lower_integer(thread->emitter, TLY_OP_MULHIUI, operands[0][i], operands[1][i]);
         TlyLaneOp lane_op = tly_lane_op(op);
         tly_lower_lane_op(thread, &lane_op, results[0], operands, count);
     }

@@ -79,6 +79,20 @@ static TlyReg multiply_high(TlyEmitter *emitter, TlyReg a, TlyReg b) {
     return tly_mlir_remember(emitter, key, tly_mlir_compute(emitter, narrow, a->type));
 }
 
+/* One wide product gives both halves for the price of the high one, which is most of the cost of Philox. They are
+ * taken as lanes: after a shift, LLVM would widen the ops that follow, and part the halves again. */
+static TlyReg half_of_product(TlyEmitter *emitter, TlyBinary op, TlyReg a, TlyReg b) {
+    MemoKey key = {__func__, 0, a->type, TLY_REGS(a, b)};
+    TlyReg halves = tly_mlir_recall(emitter, key);
+    if (!halves && op == TLY_UMULH) {
+        TlyReg product = tly_emit_binary(emitter, TLY_MUL, tly_emit_cast(emitter, TLY_ZEXT, a, TLY_REG(I64)),
+                                         tly_emit_cast(emitter, TLY_ZEXT, b, TLY_REG(I64)));
+        halves =
+            tly_mlir_remember(emitter, key, tly_emit_cast(emitter, TLY_BITCAST, product, (TlyRegType){TLY_REG_I32, 2}));
+    }
+    return halves ? tly_emit_lane(emitter, halves, op == TLY_UMULH) : NULL;
+}
+
 TlyReg tly_emit_binary(TlyEmitter *emitter, TlyBinary op, TlyReg a, TlyReg b) {
     if (!tly_mlir_usable(emitter, TLY_REGS(a, b))) return NULL;
     bool on_floats = op >= TLY_FADD, is_typed = on_floats ? is_float(a->type) : is_integer(a->type);
@@ -88,6 +102,8 @@ TlyReg tly_emit_binary(TlyEmitter *emitter, TlyBinary op, TlyReg a, TlyReg b) {
         if (a->is_constant && !b->is_constant && tly_ops[binaries[op].folds_as].traits & TLY_COMMUTES)
             return tly_emit_binary(emitter, op, b, a);
         TlyReg folded = fold_binary(emitter, op, a, b);
+        if (!folded && (op == TLY_MUL || op == TLY_UMULH) && same_type(a->type, TLY_REG(I32)))
+            folded = half_of_product(emitter, op, a, b);
         if (folded) return folded;
     }
     if (op == TLY_UMULH) return multiply_high(emitter, a, b);

@@ -128,12 +128,8 @@ static PyMemberDef module_members[] = {
 };
 
 static PyType_Slot module_slots[] = {
-    {Py_tp_traverse, module_traverse},
-    {Py_tp_clear, module_clear},
-    {Py_tp_members, module_members},
-    {Py_tp_dealloc, module_dealloc},
-    {Py_tp_methods, module_methods},
-    {0, NULL},
+    {Py_tp_traverse, module_traverse}, {Py_tp_clear, module_clear},     {Py_tp_members, module_members},
+    {Py_tp_dealloc, module_dealloc},   {Py_tp_methods, module_methods}, {0, NULL},
 };
 
 static PyType_Spec module_spec = {

@@ -68,11 +68,12 @@ def report() -> int:
     """Prints it, and returns the exit status."""
     variables = [f"{name}={text}" for name, text in sorted(os.environ.items()) if name[:7] in ("TILERY_", "TRITON_")]
     compiles, has_gpu = _plugin.is_installed(), _plugin.is_installed() and _cuda.is_available()
-    trials = {"test kernel": _outcome(*({"isa": isa} for isa in _core.supported_isas()))}
+    trials = {}
     if compiles:
-        trials["on the simulator"] = _outcome({"simulate": "sm_90"})
+        trials["simulated kernel"] = _outcome({"simulate": "sm_90"})
     if has_gpu:
-        trials["on the GPU"] = _outcome({"offload": True})
+        trials["GPU kernel"] = _outcome({"offload": True})
+    trials["test kernel"] = _outcome(*({"isa": isa} for isa in _core.supported_isas()))
     rows = {
         "tilery": f"{_core.version}, in {os.path.dirname(__file__)}",
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",

@@ -215,7 +215,7 @@ class _env_cache_dir(env_base):
     def __get__(self, group: base_knobs | None, owner: type | None = None) -> Any:
         from . import _settings
 
-        return (group and _settings.read("cache_dir")) or super().__get__(group)
+        return (group and _settings.read("cache_dir")) or super().__get__(group) or self.default()
 
 
 class cache_knobs(base_knobs):

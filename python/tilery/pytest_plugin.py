@@ -21,14 +21,24 @@ def _enable() -> None:
     _alias.pass_to_children(os.environ)
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_load_initial_conftests(early_config: pytest.Config, parser: pytest.Parser) -> Generator[None, None, None]:
+def _is_free(parser: pytest.Parser, option: str) -> bool:
+    try:
+        return option in parser.parse_known_and_unknown_args([option])[1]
+    except pytest.UsageError:  # it wants a value
+        return False
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None, None, None]:
     if early_config.known_args_namespace.tilery:
         _enable()
     yield
-    # Every suite loads this plugin, so an option that a conftest or another plugin has taken is left to it.
+    # Every suite loads this plugin, so it takes an option only if that was given and nothing else has taken it.
+    given = {str(arg).partition("=")[0] for arg in args}
     for option, keywords in _flags.declarations():
-        if option in parser.parse_known_and_unknown_args([option, "1"])[1]:
+        if given & {option, "-h", "--help"} and _is_free(parser, option):
             parser.getgroup("tilery").addoption(option, **keywords)
 
 

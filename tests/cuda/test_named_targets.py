@@ -262,3 +262,8 @@ for turn in range(150):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda mark: subprocess.check_call([sys.executable, "-c", script, mark]), "xyz"))
     assert sorted(path.name for path in (tmp_path / "cache").glob("*/*")) == ["k.cubin", "k.json", "k.ptx"]
+
+
+def test_an_earlier_architecture_is_assembled_for_the_gpu_at_hand():
+    kernel = build(arch="sm80")
+    assert ".target sm_80" in kernel.asm["ptx"] and "sm_90" in kernel.asm["sass"]

@@ -35,7 +35,9 @@ def test_a_kernel_describes_itself(add):
     kernel[4, 1, 1](x, 3.0, 1000)
     assert values(x) == [5]
     major, minor = torch.cuda.get_device_capability()
-    assert kernel.metadata.target == tilery.runtime.driver.active.get_current_target() == ("cuda", 10 * major + minor, 32)
+    assert (
+        kernel.metadata.target == tilery.runtime.driver.active.get_current_target() == ("cuda", 10 * major + minor, 32)
+    )
     assert 4 < kernel.n_regs < 32 and kernel.n_spills == 0 and "LDG" in kernel.asm["sass"]
     known = tilery.runtime.driver.active.utils.get_device_properties(0)
     assert known["multiprocessor_count"] == torch.cuda.get_device_properties(0).multi_processor_count
@@ -239,4 +241,4 @@ def test_the_doctor_finds_the_gpu(capsys):
     from tilery.__main__ import main
 
     status, report = main(["doctor"]), capsys.readouterr().out
-    assert status == 0 and "on the GPU        ok" in report and torch.cuda.get_device_name() in report, report
+    assert status == 0 and "GPU kernel        ok" in report and torch.cuda.get_device_name() in report, report

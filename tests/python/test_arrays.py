@@ -161,7 +161,7 @@ def test_launches_keep_no_reference_to_their_arguments():
 
 def test_device_arrays_are_refused_by_name():
     on_gpu = Exported(np.zeros(1))
-    on_gpu.__dlpack_device__ = lambda: (2, 0)
+    on_gpu.__dlpack_device__ = lambda: (7, 0)
     for array in (on_gpu, torch.zeros(4, device="meta")):
         with pytest.raises(ValueError, match="'x': the array is on .*TILERY_INTERPRET"):
             double[(1,)](array, 4)

@@ -62,7 +62,10 @@ def test_run_passes_arguments_settings_and_status(python, program):
     assert output.strip() == "__main__ ['--target', '-m'] tilery.runtime.jit 80"
 
 
-@pytest.mark.parametrize("arguments, message", [([], "name a script"), (["--target", "z80", "x.py"], "z80")])
+@pytest.mark.parametrize(
+    "arguments, message",
+    [([], "name a script"), (["--target", "z80", "x.py"], "z80"), (["--simulate", "cpu", "x.py"], "expected a GPU")],
+)
 def test_run_refuses_wrong_options(python, arguments, message):
     assert message in python("-m", "tilery", "run", *arguments, status=2)
 
@@ -81,6 +84,23 @@ def test_the_pytest_option_applies_before_conftest(python):
             assert x.sum() == 8
     """
     assert "1 passed" in python("-m", "pytest", "--tilery", "test_it.py", conftest="import kernels", test_it=test)
+
+
+def test_pytest_takes_the_options_that_a_suite_leaves(python):
+    conftest = """
+        def pytest_addoption(parser):
+            parser.addoption("--target", choices=["staging"])
+    """
+    test = """
+        import os
+
+        def test_variables(request):
+            assert request.config.getoption("target") == "staging" and "TILERY_TARGET" not in os.environ
+            values = [os.environ[f"TILERY_{name}"] for name in ("SIMULATE", "SANITIZE", "SANITIZE_NAN")]
+            assert values == ["sm_80", "1", "1"]
+    """
+    options = ["--target", "staging", "--simulate", "sm_80", "--sanitize-nan"]
+    assert "1 passed" in python("-m", "pytest", *options, "test_it.py", conftest=conftest, test_it=test)
 
 
 def test_kernels_in_notebook_cells(python):

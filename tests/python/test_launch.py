@@ -314,7 +314,9 @@ def test_the_target_is_read_at_launch(monkeypatch):
         kernel[(1,)](out)
         return out.item(), *tilery.runtime.driver.active.get_current_target()
 
-    assert launch() == (0, "cpu", 0, 32)
+    assert launch()[0] == 0
+    with tilery.settings(target="cpu"):
+        assert launch() == (0, "cpu", 0, 32)
     monkeypatch.setenv("TILERY_TARGET", "sm_80")
     assert launch() == (1, "cuda", 80, 32)
     with tilery.settings(target="gfx942"):

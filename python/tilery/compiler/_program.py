@@ -37,6 +37,7 @@ class Program:
     ) -> None:
         self.module, self.target, self.name, self.parameters, self.options = module, target, name, parameters, options
         self.given, self._description = given or {}, description
+        self.machine = target  # the GPU that is to run it, which the option `arch` does not change
         self._with_locations = not knobs.compilation.disable_line_info
         self._forget()
 
@@ -78,7 +79,7 @@ class Program:
             raise RuntimeError(f"Tilery compiles for NVIDIA's GPUs, and the target of {self.name} is {self.target}")
         if simulated not in self._codes:
             parts = (self.module, self.name, self.target, self.options, self.given, self._description)
-            self._codes[simulated] = Code(*parts, simulated)
+            self._codes[simulated] = Code(*parts, simulated, self.machine)
         return self._codes[simulated]
 
     def listing(self, stage: str, simulated: bool = False) -> Any:

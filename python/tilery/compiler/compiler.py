@@ -120,6 +120,7 @@ def _compile(
     started = time.perf_counter_ns()
     options = backend.parse_options(given | src.parse_options())
     program = _make_program(src, backend, options, given.get("shared"))
+    program.machine = backend.target
     built = time.perf_counter_ns()
 
     target, runs_on = program.target, backend._runs_on

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import knobs
+from .. import _settings, knobs
+from ..backends import backends
+from ..backends.nvidia.driver import CudaDriver
 
 
 class DriverConfig:
@@ -16,9 +18,6 @@ class DriverConfig:
     @property
     def default(self) -> Any:
         """The GPU's driver, if there is a GPU and the settings name no target; else the host's."""
-        from .. import _settings
-        from ..backends import backends
-
         self._host = self._host or backends["cpu"].driver()
         if _settings.names_a_target():
             return self._host
@@ -28,14 +27,10 @@ class DriverConfig:
         return self._machine
 
     def _is_on_gpu(self) -> bool:
-        from ..backends.nvidia.driver import CudaDriver
-
         return isinstance(self.active, CudaDriver)
 
     def _host_target(self) -> Any:
         """What host arrays are interpreted as. It asks no GPU's driver, so that CUDA is left uninitialised."""
-        from .. import _settings
-
         return (
             _settings.read("target") if self._active is None or self._is_on_gpu() else self._active.get_current_target()
         )

@@ -21,6 +21,7 @@ COMPILER_STAGES = {"ttgir": 1, "mlir": 2, "llir": 3, "ptx": 4}  # with their Tly
 STAGES = (*COMPILER_STAGES, "cubin", "sass")
 REPLACEABLE = ("llir", "ptx", "cubin")
 FIRST_CAPABILITY = 80
+_FIRST_SPECIFIC = 90  # from this GPU on, the PTX is for it alone
 _MAX_REGISTERS, _MAX_CLUSTER, _MAX_STAGES = 255, 16, 1 << 10
 
 
@@ -75,13 +76,16 @@ class Code:
         given: dict[str, Any],
         description: Description | None,
         simulated: bool,
+        machine: GPUTarget,
     ) -> None:
         self._module, self._name, self._target, self._options = module, name, target, options
         self._given, self._made, self._description = given, dict(given), description
         self._simulated = simulated
+        is_portable = target.arch < _FIRST_SPECIFIC and machine.backend == "cuda"
+        self._cubin_arch = max(target.arch, machine.arch) if is_portable else target.arch
         self._line_info = simulated or not knobs.compilation.disable_line_info
         self._libraries = _libraries(options)
-        self._ptxas = "" if simulated else _toolkit.find_ptxas(target.arch)
+        self._ptxas = "" if simulated else _toolkit.find_ptxas(self._cubin_arch)
         self._flags = () if simulated else _ptxas_flags(options, self._line_info)
         self.usage: tuple[int, int] | None = None  # registers and bytes of local memory, as ptxas counts them
         self.times: list[tuple[str, int]] = []  # microseconds for each stage that was made
@@ -117,7 +121,7 @@ class Code:
             self._module.text(self._line_info),
             (self._name, self._simulated, self._given, self._options.hash(), self._compiler_options),
             [_plugin.stamp(path) for path in self._libraries.values()],
-            None if isinstance(self._ptxas, str) else (self._ptxas.build, self._flags),
+            None if isinstance(self._ptxas, str) else (self._ptxas.build, self._flags, self._cubin_arch),
         )
 
     def _compile(self, stage: str) -> str | None:
@@ -149,7 +153,7 @@ class Code:
         if stage == "cubin":
             if isinstance(self._ptxas, str):
                 raise RuntimeError(f"there is no cubin, because {self._ptxas}")
-            assembled = _toolkit.assemble(self._ptxas, self.stage("ptx"), self._target.arch, self._flags)
+            assembled = _toolkit.assemble(self._ptxas, self.stage("ptx"), self._cubin_arch, self._flags)
             self.usage = assembled[1:]
             return assembled.cubin
         if stage == "ptx" and "llir" in self._given:
@@ -203,7 +207,7 @@ class Code:
         return _plugin.load().simulate(signature, self.description, llir, f"sm_{self._target.arch}")
 
     def _image(self, device: int) -> bytes:
-        if "cubin" in self.products and (_cuda.target(device) == self._target or "cubin" in self._given):
+        if "cubin" in self.products and (_cuda.target(device).arch == self._cubin_arch or "cubin" in self._given):
             return self.stage("cubin")
         if isinstance(self._ptxas, str):
             warnings.warn(f"the driver compiles PTX in place of ptxas: {self._ptxas}", RuntimeWarning, stacklevel=1)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pytest
 
 from tilery import _settings
+from tilery.compiler._program import Program
 
 BACKENDS = ["interp", "sim:sm_80", "sim:sm_90", "cuda"]
 
@@ -42,6 +43,7 @@ class Backend:
 
 def pytest_addoption(parser):
     parser.addoption("--backend", choices=BACKENDS, default="interp", help="what runs the kernels of tests/language")
+    parser.addoption("--assemble", action="store_true", help="have ptxas accept each kernel that is simulated")
     parser.addoption("--unsampled", action="store_true", help="compile every case of the tests marked `sampled`")
 
 
@@ -70,3 +72,16 @@ def backend(request, cache_dir):
     chosen = Backend(request.config.getoption("backend"))
     with _settings.override(cache_dir=cache_dir, **chosen.settings()):
         yield chosen
+
+
+@pytest.fixture(autouse=True)
+def assemble(request, monkeypatch):
+    """The simulator runs LLVM IR, so it cannot see that the PTX is invalid."""
+    load = Program._load
+
+    def load_and_assemble(program, backend, device):
+        assert backend != "sim" or program.listing("cubin").startswith(b"\x7fELF")
+        return load(program, backend, device)
+
+    if request.config.getoption("assemble"):
+        monkeypatch.setattr(Program, "_load", load_and_assemble)

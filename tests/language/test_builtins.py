@@ -106,7 +106,8 @@ def test_result_types(expression, expected, capsys):
         ("(0 - tl.cdiv(7, 1)) // 2", 0, -3),
     ],
 )
-def test_values(expression, n, expected):
+def test_values(expression, n, expected, backend):
+    backend.require(89 if "float8e4nv" in expression else 80)
     assert run(f"tl.store(out, {expression})", n, math=math) == [expected]
 
 

@@ -28,8 +28,11 @@ static bool blame_cause(Moment *moment, size_t lane) {
 }
 
 static const char *fix_for_storage(const Moment *moment, int origin) {
-    const TlyView *view = origin < 0 ? NULL : moment->sanitizer->elements[origin].view;
-    for (uint32_t axis = 0; view && axis < view->rank; axis++)
+    if (origin < 0)
+        return "Mask the lanes past the end. If the pointer comes from a table, its array must still be alive, and on "
+               "the host: only arguments are copied from a GPU.";
+    const TlyView *view = moment->sanitizer->elements[origin].view;
+    for (uint32_t axis = 0; axis < view->rank; axis++)
         if (view->shape[axis] > 1 && !view->strides[axis])
             return "This tensor is expanded, so it stores fewer elements than its shape says. Index with its own "
                    "strides, or pass it .contiguous().";

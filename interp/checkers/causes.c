@@ -32,7 +32,9 @@ static Taint intern(Moment *moment, uint64_t key, Gravity gravity, Cause fields)
     void **place = tly_check_place(sanitizer, &sanitizer->causes_by_op, (uintptr_t)moment->op, key);
     Cause *cause = place ? *place = *place ? *place : new_cause(sanitizer, gravity) : NULL;
     if (!cause) return CLEAN;
-    *cause = (Cause){fields.kind, cause->taint, moment->op, fields.example, fields.root ? fields.root : cause};
+    if (cause->tick == sanitizer->tick) return cause->taint;
+    *cause = (Cause){fields.kind,    cause->taint,    moment->op,
+                     fields.example, sanitizer->tick, fields.root ? fields.root : cause};
     return cause->taint;
 }
 

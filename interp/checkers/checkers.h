@@ -75,6 +75,7 @@ struct TlySanitizer {
     Clocks clocks;
     Map released; /* the clock of each address that an atomic has released */
     Clock *fenced;
+    const TlyOp *plain_flag; /* a store that another program has polled */
     Progress progress;
     Combiner *combiner;
 };

@@ -47,6 +47,9 @@ static void report_race(const Visit *visit, TlyFindingKind kind, const Stamp *ot
                        tly_access_noun(op), tly_access_noun(other_op));
     tly_note_here(moment, note, lane);
     note_other_side(visit, finding, other);
+    if (moment->sanitizer->plain_flag)
+        tly_note(finding, moment->sanitizer->plain_flag,
+                 "another program polls what this store sets, but only an atomic would order the accesses before it");
     if (weak && weak->attrs.atomic.scope == TLY_SCOPE_CTA)
         tly_note(finding, weak, "this atomic has scope=\"cta\", so it holds only within its own program");
     else if (weak)
@@ -70,9 +73,7 @@ static void report_collision(const Visit *visit, const Stamp *other) {
 /* `written` is of this program. */
 static void check_barrier(const Visit *visit, const Stamp *written) {
     Moment *moment = visit->moment;
-    if (written->time <= moment->running->barrier_time || written->lane == visit->stamp.lane ||
-        written->flags & (SILENT | SHARED))
-        return;
+    if (written->time <= moment->running->barrier_time || written->lane == visit->stamp.lane) return;
     const TlyOp *op = moment->op;
     TlyFinding *finding = tly_finding_begin(moment, TLY_FOUND_MISSING_BARRIER, op, op_of(visit, written));
     if (!finding) return;
@@ -111,11 +112,19 @@ static inline void forget(Visit *visit, PlaneKind first, PlaneKind last) {
         if (visit->cell.page->planes[plane]) visit->cell.page->planes[plane][visit->cell.index].time = 0;
 }
 
+static inline void visit_poll(Visit *visit) {
+    const Stamp *stored = stamp_in(visit->cell, STORED);
+    if (races(visit, stored)) visit->moment->sanitizer->plain_flag = op_of(visit, stored);
+}
+
 static inline void visit_load(Visit *visit) {
     const Stamp *stored = stamp_in(visit->cell, STORED), *twin = stamp_in(visit->cell, STORED_EARLIER),
                 *updated = stamp_in(visit->cell, UPDATED), *last = updated ? updated : stored;
-    if (is_own(visit, last)) check_barrier(visit, last);
-    if (visit->is_poll) return;
+    if (is_own(visit, last) && !(last->flags & (SILENT | SHARED))) check_barrier(visit, last);
+    if (visit->is_poll) {
+        visit_poll(visit);
+        return;
+    }
     /* Two programs stored the same value, so it is enough to come after either. */
     if (races(visit, stored) && !(stored->flags & SILENT) && (!twin || races(visit, twin)))
         report_race(visit, TLY_FOUND_READ_WRITE_RACE, stored);
@@ -175,6 +184,8 @@ static inline bool visit_element(Visit *visit, Verb verb, uint64_t address) {
             visit_load(visit);
         else if (verb == STORES)
             visit_store(visit, at);
+        else if (visit->is_poll)
+            visit_poll(visit);
         else
             visit_atomic(visit);
         visit->offset += 1U << page->log2_cell;
@@ -201,7 +212,8 @@ void tly_check_races(Moment *moment) {
         visit.stamp.flags = (op->attrs.atomic.scope == TLY_SCOPE_CTA ? NARROW : 0) |
                             (sanitizer->survey.is_used[values->id] ? RESULT_USED : 0);
     for (size_t lane = 0; lane < footprint->lanes; lane++) {
-        if (!is_live(footprint, lane) || (verb == UPDATES && !tly_atomic_changed(moment, visit.values, lane))) continue;
+        if (!is_live(footprint, lane)) continue;
+        if (verb == UPDATES) visit.is_poll = !tly_atomic_changed(moment, visit.values, lane);
         visit.stamp.lane = lane;
         if (!visit_element(&visit, verb, footprint->addresses[lane])) return;
     }

@@ -6,9 +6,12 @@
 static Taint graver(Taint a, Taint b) { return TLY_MAX(a, b); }
 
 /* To read a value as unsigned, or keep only its low bits, is to want it wrapped. */
-static bool accepts_wrapping(TlyOpCode code) {
-    return code == TLY_OP_TRUNCI || code == TLY_OP_EXTUI || code == TLY_OP_REMUI || code == TLY_OP_DIVUI ||
-           code == TLY_OP_SHRUI || code == TLY_OP_MULHIUI || code == TLY_OP_UITOFP;
+static bool accepts_wrapping(const TlyOp *op) {
+    TlyOpCode code = op->code;
+    if (code == TLY_OP_MULI) return !op->attrs.must_not_wrap;
+    if (code == TLY_OP_EXTUI || code == TLY_OP_UITOFP) return op->operands[0]->type.elem != TLY_I1;
+    return code == TLY_OP_TRUNCI || code == TLY_OP_REMUI || code == TLY_OP_DIVUI || code == TLY_OP_SHRUI ||
+           code == TLY_OP_MULHIUI;
 }
 
 static bool may_discard(TlyOpCode code) {
@@ -19,9 +22,8 @@ Taint tly_lane_taint(const TlyOp *op, const uint64_t values[3], const Taint tain
     if (op->code == TLY_OP_SELECT) return graver(taints[0], taints[values[0] ? 1 : 2]);
     Taint taint = graver(graver(taints[0], taints[1]), taints[2]);
     bool only_wrapped = gravity_of(taint) <= WRAPPED;
-    if (!may_discard(op->code))
-        return only_wrapped && accepts_wrapping(op->code) && op->operands[0]->type.elem != TLY_I1 ? CLEAN : taint;
-    if (taints[0] && taints[1]) return taint;
+    if (only_wrapped && accepts_wrapping(op)) return CLEAN;
+    if (!may_discard(op->code) || (taints[0] && taints[1])) return taint;
     unsigned bits = tly_elem_bits(op->results[0]->type.elem);
     uint64_t sound = values[taints[0] ? 1 : 0], absorbing = op->code == TLY_OP_ORI ? tly_low_bits(~0ULL, bits) : 0;
     bool keeps_low_bits = op->code == TLY_OP_ANDI && tly_sign_extend(sound, bits) >= 0;
@@ -302,7 +304,7 @@ void tly_spread_taints(Moment *moment) {
         spread_gather(moment);
     else if (!has_tainted_operand(moment))
         return;
-    else if (may_discard(op->code) || accepts_wrapping(op->code))
+    else if (may_discard(op->code) || accepts_wrapping(op))
         spread_by_lane(moment);
     else if (tly_op_has(op, TLY_LANEWISE) || form == TLY_FORM_INLINE_ASM)
         spread_plainly(moment);

@@ -34,6 +34,7 @@ typedef struct Cause {
     Taint taint;
     const TlyOp *op;
     Example example;
+    uint64_t tick;            /* of the example */
     const struct Cause *root; /* itself, or the cause that `op`, a reduction or the like, has passed on */
 } Cause;
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import _core, _debugger, _settings
 from .._diagnostics import Frame, _is_ours
+from ..runtime._arguments import Staged
 from ..runtime._wrappers import TensorWrapper, is_numpy_array, is_torch_tensor
 from ..runtime.errors import OutOfBoundsError, SanitizerError
 from ..tools.tensor_descriptor import TensorDescriptor
@@ -27,11 +28,16 @@ class _StrayAccessError(SanitizerError, OutOfBoundsError):
 def _view(label: str, value: Any) -> View:
     while isinstance(value, TensorWrapper | TensorDescriptor):
         value = value.base
+    if isinstance(value, Staged):
+        value = value._array
     if is_numpy_array(value):
         return View(label, value.itemsize, value.shape, value.strides)
     if is_torch_tensor(value):
         size = value.element_size()
         return View(label, size, tuple(value.shape), tuple(stride * size for stride in value.stride()))
+    if interface := getattr(value, "__cuda_array_interface__", None):
+        if interface.get("strides"):
+            return View(label, int(interface["typestr"][2:]), tuple(interface["shape"]), tuple(interface["strides"]))
     return View(label, 0, (), ())
 
 

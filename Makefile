@@ -29,14 +29,13 @@ demo: build
 test sanitize: SETUP_ARGS := -Csetup-args=-Dtests=true
 test: packages-TEST $(VENV)/group-test $(VENV)/group-libraries build-gpu
 	meson test -C $(BUILD)
-	$(BIN)/pytest -n auto tests/language tests/python
+	$(BIN)/pytest -n auto tests/language tests/python tests/cuda
 	$(BIN)/pytest -n auto tests/language --backend sim:sm_90 --assemble
 	$(BIN)/pytest -n auto tests/language --backend sim:sm_80 --assemble -m per_target
-	$(BIN)/pytest -n auto tests/cuda
 	$(BIN)/pytest -n auto tests/libraries
 
 test-gpu: $(VENV)/group-test build-gpu
-	$(BIN)/pytest -n auto --maxprocesses 8 tests/language tests/gpu --backend cuda --unsampled
+	$(BIN)/pytest -n auto --maxprocesses 8 @tests/on-gpu.txt --unsampled
 
 gpu-bundle: build-gpu
 	tools/gpu-bundle $(BUILD) build/tilery-gpu.tar.gz

@@ -8,7 +8,9 @@ enum { ALIGNMENT = 16 }; /* bytes, of a descriptor's base and of every stride bu
 typedef struct {
     TlyBuilder builder;
     TlyArena scratch;
+    const TlyPreparation *options;
     TlyDescriptorFields **fields; /* by id; NULL for a descriptor that is kept */
+    bool *is_passed_on;           /* by id: it has a use that is no access */
 } Expander;
 
 static unsigned field_count(TlyType descriptor) { return TLY_FIELD_EXTENTS + 2U * descriptor.rank; }
@@ -31,6 +33,13 @@ static TlyDescriptorFields *new_fields(Expander *expander, const TlyValue *descr
 static bool is_access(const TlyOp *op) {
     TlyForm form = tly_ops[op->code].form;
     return form >= TLY_FORM_DESCRIPTOR_LOAD && form <= TLY_FORM_DESCRIPTOR_SCATTER;
+}
+
+static bool is_kept(const Expander *expander, const TlyValue *descriptor) {
+    const TlyPreparation *options = expander->options;
+    if (expander->is_passed_on[descriptor->id] || (descriptor->op && descriptor->op->code != TLY_OP_MAKE_DESCRIPTOR))
+        return false;
+    return options->keeps_descriptor && options->keeps_descriptor(options->context, descriptor);
 }
 
 static TlyValue *as_multiple(TlyBuilder *builder, TlyValue *x, uint32_t multiple) {
@@ -56,8 +65,7 @@ static void promise_alignment(TlyBuilder *builder, TlyType type, TlyDescriptorFi
 /* Replaces the descriptors in a list by their fields. A list that defines them makes the fields. */
 static void flatten(Expander *expander, TlyValue ***list, uint32_t *count, bool defines) {
     size_t total = 0, at = 0;
-    for (uint32_t i = 0; i < *count; i++)
-        total += (*list)[i]->type.is_descriptor ? field_count((*list)[i]->type) : 1;
+    for (uint32_t i = 0; i < *count; i++) total += (*list)[i]->type.is_descriptor ? field_count((*list)[i]->type) : 1;
     if (total == *count) return;
     size_t capacity = 1; /* as tly_build_block_arg expects */
     while (capacity < total) capacity *= 2;
@@ -115,7 +123,7 @@ static void expand_block(Expander *expander, TlyBlock *block) {
         } else if (is_access(op) && expander->fields[op->operands[0]->id]) {
             tly_expand_descriptor_access(builder, op, expander->fields[op->operands[0]->id]);
             tly_op_unlink(op);
-        } else if (op->result_count && op->results[0]->type.is_descriptor) {
+        } else if (op->result_count && op->results[0]->type.is_descriptor && !is_kept(expander, op->results[0])) {
             define_fields(expander, op);
             tly_op_unlink(op);
         }
@@ -136,15 +144,14 @@ static void expand_parameter(Expander *expander, const TlyValue *descriptor, Tly
     fields->at[field_count(type) - 1] = tly_build_constant(builder, tly_scalar(TLY_I64), 1);
 }
 
-static void expand_parameters(Expander *expander, const TlyPreparation *options, const bool *is_passed_on) {
+static void expand_parameters(Expander *expander) {
     TlyBlock *body = expander->builder.block;
     size_t capacity = 1, count = 0;
     while (capacity < 2 * (size_t)body->arg_count) capacity *= 2;
     TlyValue **args = allocate(expander, &expander->builder.module->arena, capacity, sizeof *args);
     for (uint32_t i = 0; args && i < body->arg_count; i++) {
         TlyValue *arg = body->args[i];
-        if (!arg->type.is_descriptor ||
-            (!is_passed_on[arg->id] && options->keeps_descriptor && options->keeps_descriptor(options->context, arg))) {
+        if (!arg->type.is_descriptor || is_kept(expander, arg)) {
             args[count++] = arg;
             continue;
         }
@@ -159,14 +166,14 @@ static void expand_parameters(Expander *expander, const TlyPreparation *options,
 bool tly_expand_descriptors(TlyModule *module, const TlyPreparation *options, TlyError *error) {
     TlyFunc *func = module->funcs;
     uint32_t ops_before = func->op_count;
-    Expander expander = {{module, func, func->body, func->body->first, func->loc, error}};
+    Expander expander = {{module, func, func->body, func->body->first, func->loc, error}, .options = options};
     expander.fields = allocate(&expander, &expander.scratch, func->value_count, sizeof *expander.fields);
-    bool *is_passed_on = allocate(&expander, &expander.scratch, func->value_count, sizeof(bool));
-    if (expander.fields && is_passed_on) {
+    expander.is_passed_on = allocate(&expander, &expander.scratch, func->value_count, sizeof(bool));
+    if (expander.fields && expander.is_passed_on) {
         for (const TlyOp *op = func->body->first; op; op = tly_op_walk_next(op))
             for (uint32_t i = is_access(op); i < op->operand_count; i++)
-                if (op->operands[i]) is_passed_on[op->operands[i]->id] = true;
-        expand_parameters(&expander, options, is_passed_on);
+                if (op->operands[i]) expander.is_passed_on[op->operands[i]->id] = true;
+        expand_parameters(&expander);
         expand_block(&expander, func->body);
     }
     tly_arena_free(&expander.scratch);

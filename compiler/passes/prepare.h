@@ -9,8 +9,8 @@ enum { TLY_DESCRIPTOR_PADS_WITH_NAN = 1, TLY_DESCRIPTOR_ROUNDS_TO_TF32 = 2 };
 
 typedef struct {
     bool fuse_floats; /* a product that is added or subtracted becomes an fma */
-    /* Asked of each descriptor parameter whose only uses are as the descriptor of an access. True leaves it and
-     * its accesses as they are. May be NULL. */
+    /* Asked of each descriptor, a parameter or a make_descriptor's result, whose only uses are as the descriptor of
+     * an access. True leaves it and its accesses as they are, but for being copied by unrolling. May be NULL. */
     bool (*keeps_descriptor)(void *context, const TlyValue *descriptor);
     void *context;
 } TlyPreparation;

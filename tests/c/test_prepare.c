@@ -124,6 +124,17 @@ Test(prepare, a_descriptor_is_kept_only_if_it_is_accessed_and_nothing_else) {
     tly_module_destroy(module);
 }
 
+Test(prepare, a_descriptor_made_in_the_kernel_can_be_kept) {
+    TlyModule *module =
+        prepared(KERNEL("%1 = arith.constant 1 : i64\n"
+                        "%d = tt.make_tensor_descriptor %p, [%n], [%1] : <i32>, <tensor<8xsi32>>\n"
+                        "%x = tt.descriptor_load %d[%n] : !tt.tensordesc<tensor<8xsi32>> -> tensor<8xi32>\n" SHOW(
+                            "%x", "tensor<8xi32>")),
+                 (TlyPreparation){.keeps_descriptor = keeps, .context = &(unsigned){0}});
+    cr_expect(count(module, TLY_OP_MAKE_DESCRIPTOR) == 1 && count(module, TLY_OP_LOAD) == 0);
+    tly_module_destroy(module);
+}
+
 Test(prepare, a_breakpoint_is_refused_with_its_line) {
     TlyError error = {0};
     TlyModule *module = read_ttir(KERNEL("tly.mark \"breakpoint()\""));

@@ -1,0 +1,122 @@
+"""The back ends that can be judged. Each runs a recorded launch on copies of its arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy
+
+from .. import _settings
+from ..backends.compiler import CPU, GPUTarget, parse_target
+from ..backends.nvidia import _cuda
+from ..compiler._program import Program
+from ..runtime._arguments import Memory, Staged
+from ..tools.tensor_descriptor import TensorDescriptor
+from ._launch import Bytes, Launch, Numerics, Outputs, Span
+
+__all__ = ["Launch", "Numerics", "Outputs", "Subject", "find_subject"]
+
+_ALIGNMENT = 256  # a copy keeps its address modulo this, since the kernel was compiled for it
+
+
+def _values(launch: Launch, arrays: Sequence[Any]) -> list[Any]:
+    values = []
+    for argument, array in zip(launch.arguments, arrays, strict=True):
+        if argument.padding is not None:
+            # The extents and strides are parameters of their own, and the block is in the IR.
+            descriptor = TensorDescriptor.__new__(TensorDescriptor)
+            vars(descriptor).update(base=array, shape=(), strides=(), block_shape=())
+            descriptor.padding, descriptor.round_f32_to_tf32 = argument.padding, argument.rounds_to_tf32
+            array = descriptor
+        values.append(argument.value if argument.storage < 0 else array)
+    return values
+
+
+def on_host(launch: Launch) -> tuple[list[Any], list[Bytes]]:
+    """Values to launch with, and the fresh storages that they are views of."""
+    copies = []
+    for address, data in launch.storages:
+        room = numpy.empty(len(data) + _ALIGNMENT, numpy.uint8)
+        copies.append(room[(address - room.ctypes.data) % _ALIGNMENT :][: len(data)])
+    launch = launch.moved([copy.ctypes.data for copy in copies])
+    for copy, storage in zip(copies, launch.storages, strict=True):
+        copy[:] = storage.data
+    arrays: list[Any] = []
+    for one in launch.arguments:
+        if one.storage < 0:
+            arrays.append(None)
+            continue
+        copy = copies[one.storage]
+        memory = Memory(one.dtype, copy.ctypes.data + one.offset, copy.ctypes.data, len(copy), False, copy)
+        arrays.append(Staged(one.view(copy), memory))
+    return _values(launch, arrays), copies
+
+
+class Subject:
+    """`backend` is "interp", "sim" or "cuda"."""
+
+    def __init__(self, backend: str, target: GPUTarget, device: int | None = None) -> None:
+        self.backend, self.target, self.device = backend, target, device
+        self.name = f"sim:sm_{target.arch}" if backend == "sim" else backend
+
+    def program(self, launch: Launch) -> Program:
+        """What it runs for a launch."""
+        program = launch.program
+        if self.backend == "interp" or program.target == self.target:
+            return program
+        return Program(program.module, self.target, program.name, program.parameters, program.options)
+
+    def numerics(self, program: Program) -> Numerics:
+        if self.backend == "interp":
+            return Numerics()
+        listing = program.listing("llir", simulated=True) if self.backend == "sim" else program.listing("ptx")
+        return Numerics.of(program.target, listing, options=program.options)
+
+    def run(self, launch: Launch) -> Outputs:
+        program = self.program(launch)
+        with _settings.override(sanitize=False, verify=False, simulate=False, interpret=False):
+            if self.backend == "cuda":
+                return self._run_on_gpu(program, launch)
+            values, storages = on_host(launch)
+            program.on(self.backend).launch(launch.grid, values)
+        return Outputs(storages, self.numerics(program), [storage.ctypes.data for storage in storages])
+
+    def _run_on_gpu(self, program: Program, launch: Launch) -> Outputs:
+        cuda, device = _cuda.library(), _cuda.current_device() if self.device is None else self.device
+        kernel = program.on("cuda", device)
+        with ExitStack() as allocations:
+            spans = []
+            for address, data in launch.storages:
+                room = cuda.allocate(device, len(data) + _ALIGNMENT)
+                allocations.callback(cuda.free, device, room)
+                begin = room + (address - room) % _ALIGNMENT
+                spans.append(Span(device, begin, begin + len(data)))
+            launch = launch.moved([span.begin for span in spans])
+            for address, data in launch.storages:
+                if len(data):
+                    cuda.copy(device, address, data.ctypes.data, len(data))
+            cuda.synchronize(device)
+            arrays: list[Any] = []
+            for one in launch.arguments:
+                _, begin, end = spans[one.storage] if one.storage >= 0 else (device, 0, 0)
+                arrays.append(
+                    Staged(None, Memory(one.dtype, begin + one.offset, begin, end - begin, False, None, device, 0))
+                )
+            kernel.launch(launch.grid, _values(launch, arrays))
+            cuda.synchronize(device)
+            return Outputs([span.read() for span in spans], self.numerics(program), [span.begin for span in spans])
+
+
+def find_subject(name: str) -> Subject:
+    """Raises ValueError if there is none of that name, or this machine cannot run it."""
+    if name == "interp":
+        return Subject("interp", CPU)
+    if name == "cuda":
+        if problem := _cuda.problem():
+            raise ValueError(f"the subject 'cuda' needs a GPU: {problem}")
+        return Subject("cuda", _cuda.target())
+    if name.startswith("sim:sm_") and name[7:].isdecimal():
+        return Subject("sim", parse_target(name[4:]))
+    raise ValueError(f"there is no subject {name!r}; there are interp, cuda, and simulated GPUs such as sim:sm_90")

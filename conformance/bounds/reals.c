@@ -103,13 +103,13 @@ TlyBound tly_real_extreme(TlyOpCode code, TlyBound a, TlyBound b) {
     return result;
 }
 
+#define RETURN_IF(condition, value) \
+    if (condition) return value;
+
 static bool holds(TlyPredicate predicate, double a, double b) {
-    switch (predicate) {
-#define FLOAT_PREDICATE(id, text, lane) \
-    case TLY_CMP_##id: return lane;     \
-        #include "compiler/ir/predicates.def"
-    default: return false;
-    }
+#define FLOAT_PREDICATE(id, text, lane) RETURN_IF(predicate == TLY_CMP_##id, lane)
+#include "compiler/ir/predicates.def"
+    return false;
 }
 
 TlyBound tly_real_compare(TlyPredicate predicate, TlyBound a, TlyBound b) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/launch.h"
+#include "runtime/tensor_map.h"
 
 typedef enum {
     TLY_STAGE_TTIR,     /* the tile IR, optimized */
@@ -19,6 +20,7 @@ typedef struct {
     uint32_t ptx_version;   /* 87 is PTX 8.7; 0: the least that the target needs */
     uint32_t shared_limit;  /* bytes; 0: the target's */
     bool fuse_floats, flush_in_library, line_info;
+    bool tensor_maps;             /* whether the kernel may have parameters that are tensor maps */
     const char *const *libraries; /* paths of bitcode files; NULL ends the list */
     unsigned stages;              /* bit per TlyStage: the texts to keep. Compiling stops after the last of them */
 } TlyGpuOptions;
@@ -27,28 +29,27 @@ typedef struct {
 typedef enum {
     TLY_PARAM_ARGUMENT,         /* the low `size` bytes of args[argument].bits */
     TLY_PARAM_DESCRIPTOR_FLAGS, /* an i32 of TLY_DESCRIPTOR_* bits, from args[argument] */
-    TLY_PARAM_TENSOR_MAP,       /* the 128 bytes that describe the descriptor args[argument] to the copy engine */
-    TLY_PARAM_GLOBAL_SCRATCH,   /* a pointer to scratch_bytes for each program; NULL if that is 0 */
-    TLY_PARAM_PROFILE_SCRATCH,  /* NULL; it is here because upstream's launchers pass it */
+    TLY_PARAM_TENSOR_MAP, /* 128 bytes, made by following `map`; these come after the arguments, before the scratch */
+    TLY_PARAM_GLOBAL_SCRATCH,  /* a pointer to scratch_bytes for each program; NULL if that is 0 */
+    TLY_PARAM_PROFILE_SCRATCH, /* NULL; it is here because upstream's launchers pass it */
 } TlyParamKind;
 
 typedef struct {
     TlyParamKind kind;
     uint32_t argument, size;
-    /* For a tensor map. Its base is args[argument], which is followed by the extents and the strides. */
-    struct {
-        TlyElem elem;
-        uint32_t rank, box[TLY_MAX_DESCRIPTOR_RANK]; /* elements in one copy, outermost axis first */
-        uint32_t swizzle;                            /* 0, 32, 64 or 128 bytes */
-    } map;
+    TlyMapRecipe map;
 } TlyGpuParam;
+
+/* Whether all that the parameter reads lies within that many arguments. */
+bool tly_gpu_param_fits(const TlyGpuParam *param, uint32_t arg_count);
 
 /* A compiled kernel. Zero-initialise it; free it with tly_arena_free(&program.arena). */
 typedef struct {
     TlyArena arena;
-    const char *name; /* of the entry point */
-    uint32_t threads; /* in one block */
-    uint32_t cluster; /* blocks that are launched together along axis 0, or 1 */
+    const char *name;   /* of the entry point */
+    uint32_t threads;   /* in one block */
+    uint32_t cluster;   /* blocks that are launched together along axis 0, or 1 */
+    uint32_t registers; /* each thread's at launch, if the kernel moves registers between warps; else 0 */
     uint32_t shared_bytes, scratch_bytes;
     uint32_t param_count;
     TlyGpuParam *params;

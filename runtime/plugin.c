@@ -1,4 +1,4 @@
-/* Opens the plug-in, and makes its simulator a back end. */
+/* Opens the plug-in, checks the parameters that it describes, and makes its simulator a back end. */
 #include "runtime/plugin.h"
 
 #include <dlfcn.h>
@@ -13,6 +13,23 @@ bool tly_plugin_open(const char *path, TlyPlugin *plugin, TlyError *error) {
     TLY_PLUGIN_FUNCTIONS(FIND)
 #undef FIND
     return plugin->gpu_compile || tly_fail(error, TLY_ERROR_PROGRAM, NULL, "%s is not Tilery's plug-in", path);
+}
+
+static bool term_fits(const TlyMapTerm *term, uint32_t arg_count) {
+    for (uint32_t i = 0; i < term->count; i++)
+        if (i == TLY_MAX_MAP_FACTORS || term->factors[i].argument >= arg_count) return false;
+    return true;
+}
+
+bool tly_gpu_param_fits(const TlyGpuParam *param, uint32_t arg_count) {
+    if (param->kind == TLY_PARAM_GLOBAL_SCRATCH || param->kind == TLY_PARAM_PROFILE_SCRATCH) return true;
+    if (param->kind != TLY_PARAM_TENSOR_MAP) return param->argument < arg_count;
+    const TlyMapRecipe *recipe = &param->map;
+    if (recipe->rank > TLY_MAX_DESCRIPTOR_RANK || recipe->base >= (int64_t)arg_count) return false;
+    for (uint32_t axis = 0; axis < recipe->rank; axis++)
+        if (!term_fits(&recipe->extents[axis], arg_count) || !term_fits(&recipe->strides[axis], arg_count))
+            return false;
+    return true;
 }
 
 typedef struct {

@@ -24,11 +24,12 @@ static bool pass_parameter(SimRun *run, uint32_t index, TlyError *error) {
         fix_register(run, reg, param->kind == TLY_PARAM_GLOBAL_SCRATCH ? (uintptr_t)run->scratch.begin : 0);
         return true;
     }
-    uint32_t fields = param->kind == TLY_PARAM_TENSOR_MAP ? 2 * param->map.rank : 0;
-    if ((uint64_t)param->argument + fields >= run->launch->arg_count)
+    if (!tly_gpu_param_fits(param, run->launch->arg_count))
         return tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "the kernel takes more than the %u arguments given",
                         run->launch->arg_count);
-    const TlyArg *arg = &run->launch->args[param->argument];
+    static const TlyArg anywhere = {.unknown_storage = true};
+    int64_t source = param->kind == TLY_PARAM_TENSOR_MAP ? param->map.base : (int64_t)param->argument;
+    const TlyArg *arg = source < 0 ? &anywhere : &run->launch->args[source];
     run->origins[index] = arg->unknown_storage ? NULL : &arg->storage;
     if (param->kind == TLY_PARAM_ARGUMENT) {
         fix_register(run, reg, tly_low_bits(arg->bits, 8 * param->size) & width);

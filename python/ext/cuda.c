@@ -161,7 +161,7 @@ static PyObject *cuda_load(PyObject *self, PyObject *args) {
         return NULL;
     TlyPyKernel *kernel = tly_py_kernel_new(signature);
     TlyGpuProgram program = {0};
-    if (kernel && tly_py_read_program(description, kernel->func, &program)) {
+    if (kernel && tly_py_read_program(description, kernel, &program)) {
         TlyCudaLoad load = {PyBytes_AsString(image), &program, kernel->func, device, cooperative,
                             overlaps_previous,       line_info};
         TlyCudaFacts facts = {0};

@@ -58,7 +58,8 @@ static PyObject *set_scratch(TlyLaunch *launch, uint64_t size) {
     return memory;
 }
 
-bool tly_py_cuda_launch(const TlyPyKernel *self, TlyLaunch *launch, TlyPyLeaves *leaves, PyObject *stream) {
+bool tly_py_cuda_launch(const TlyPyKernel *self, TlyLaunch *launch, TlyPyLeaves *leaves, PyObject *stream,
+                        bool *lacks_map) {
     uint64_t scratch_bytes, programs = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
     if (__builtin_mul_overflow(programs, self->scratch_bytes, &scratch_bytes)) {
         PyErr_Format(PyExc_MemoryError, "%S: the grid needs 2**64 bytes of scratch memory or more", self->name);
@@ -77,6 +78,7 @@ bool tly_py_cuda_launch(const TlyPyKernel *self, TlyLaunch *launch, TlyPyLeaves 
                       : tly_kernel_launch(self->kernel, launch, &error);
     PyEval_RestoreThread(thread);
     Py_XDECREF(scratch);
-    if (!queued) tly_py_raise_from_driver(self->name, &error);
+    *lacks_map = error.kind == TLY_ERROR_LIMIT;
+    if (!queued && !*lacks_map) tly_py_raise_from_driver(self->name, &error);
     return queued;
 }

@@ -10,6 +10,7 @@ static PyTypeObject *kernel_type;
 static int kernel_traverse(PyObject *object, visitproc visit, void *arg) {
     Py_VISIT(Py_TYPE(object));
     Py_VISIT(((TlyPyKernel *)object)->module);
+    Py_VISIT(((TlyPyKernel *)object)->without_maps);
     return 0;
 }
 
@@ -17,6 +18,8 @@ static void kernel_dealloc(PyObject *object) {
     TlyPyKernel *self = (TlyPyKernel *)object;
     PyObject_GC_UnTrack(object);
     tly_kernel_destroy(self->kernel);
+    PyMem_Free(self->recipes);
+    Py_XDECREF(self->without_maps);
     Py_XDECREF(self->driver);
     Py_XDECREF(self->module);
     Py_XDECREF(self->name);
@@ -26,8 +29,9 @@ static void kernel_dealloc(PyObject *object) {
 }
 
 TlyPyKernel *tly_py_kernel_new(PyObject *signature) {
-    PyObject *owner, *name, *labels, *is_signed;
-    if (!tly_py_prepare() || !PyArg_ParseTuple(signature, "OUO!S", &owner, &name, &PyTuple_Type, &labels, &is_signed))
+    PyObject *owner, *name, *labels, *is_signed, *without_maps = NULL;
+    if (!tly_py_prepare() ||
+        !PyArg_ParseTuple(signature, "OUO!S|O", &owner, &name, &PyTuple_Type, &labels, &is_signed, &without_maps))
         return NULL;
     const TlyModule *module = tly_py_module_get(owner);
     if (!module) return NULL;
@@ -44,6 +48,7 @@ TlyPyKernel *tly_py_kernel_new(PyObject *signature) {
     self->name = Py_NewRef(name);
     self->labels = Py_NewRef(labels);
     self->is_signed = Py_NewRef(is_signed);
+    self->without_maps = Py_XNewRef(without_maps);
     return self;
 }
 
@@ -125,9 +130,33 @@ static bool pack(const TlyPyKernel *self, TlyPyLeaves *leaves) {
     return true;
 }
 
-/* `stream` and `counts` may be NULL. */
+/* Appends a row of the simulator's counts to the list for each source line. */
+static bool run_and_count(const TlyPyKernel *self, TlyLaunch *launch, PyObject *rows) {
+    size_t count;
+    const TlyLoc *lines = tly_simulated_lines(self->kernel, &count);
+    TlySimCounts *counts = launch->counts = PyMem_Calloc(count, sizeof *counts);
+    if (!counts) PyErr_NoMemory();
+    bool ok = counts && tly_py_host_launch(self->kernel, launch);
+    for (size_t i = 0; ok && i < count; i++) {
+        const TlySimCounts *at = &counts[i];
+        PyObject *row = Py_BuildValue("(NI)(KKKKK)", tly_py_text(lines[i].file), lines[i].line, at->global_requests,
+                                      at->global_sectors, at->global_bytes, at->shared_requests, at->bank_conflicts);
+        ok = row && PyList_Append(rows, row) == 0;
+        Py_XDECREF(row);
+    }
+    PyMem_Free(counts);
+    return ok;
+}
+
+static bool maps_fit(const TlyPyKernel *self, const TlyArg *args) {
+    for (uint32_t i = 0; i < self->recipe_count; i++)
+        if (!tly_follow_recipe(&self->recipes[i], args, &(TlyTensorMap){0})) return false;
+    return true;
+}
+
+/* `stream`, and `counts`, a list, may be NULL. */
 static bool run(const TlyPyKernel *self, PyObject *grid, TlyPyLeaves *leaves, const TlyPySettings *settings,
-                PyObject *stream, TlySimCounts *counts) {
+                PyObject *stream, PyObject *counts) {
     TlyLaunch launch = {
         .grid = {1, 1, 1},
         .args = leaves->args,
@@ -137,12 +166,23 @@ static bool run(const TlyPyKernel *self, PyObject *grid, TlyPyLeaves *leaves, co
         .lenient_reads = settings->lenient_reads,
         .unoptimized = settings->unoptimized,
         .dense = settings->dense,
-        .counts = counts,
     };
     uint32_t outer_limit = self->cuda ? UINT16_MAX : settings->outer_grid_limit;
     if (!read_grid(self, grid, outer_limit, launch.grid) || !pack(self, leaves)) return false;
     if (!launch.grid[0] || !launch.grid[1] || !launch.grid[2]) return true;
-    if (self->cuda) return tly_py_cuda_launch(self, &launch, leaves, stream);
+    bool lacks_map = !maps_fit(self, leaves->args);
+    if (self->cuda && !lacks_map) {
+        bool queued = tly_py_cuda_launch(self, &launch, leaves, stream, &lacks_map);
+        if (!lacks_map) return queued;
+    }
+    if (lacks_map) {
+        PyObject *other = PyObject_CallNoArgs(self->without_maps ? self->without_maps : Py_None);
+        bool ran =
+            other && tly_py_kernel_get(other) && run((TlyPyKernel *)other, grid, leaves, settings, stream, counts);
+        Py_XDECREF(other);
+        return ran;
+    }
+    if (counts) return run_and_count(self, &launch, counts);
     bool is_interpreted = tly_kernel_module(self->kernel, false) != NULL;
     if (is_interpreted && (self->needs_debugger || settings->post_mortem || tly_py_debugger_is_near()))
         return tly_py_debug_launch(self, &launch, leaves, settings->sanitize);
@@ -155,7 +195,7 @@ bool tly_py_kernel_run(PyObject *kernel, PyObject *grid, TlyPyLeaves *leaves, co
     return tly_py_kernel_get(kernel) && run((TlyPyKernel *)kernel, grid, leaves, settings, NULL, NULL);
 }
 
-static bool run_on_list(PyObject *self, PyObject *grid, PyObject *values, PyObject *stream, TlySimCounts *counts) {
+static bool run_on_list(PyObject *self, PyObject *grid, PyObject *values, PyObject *stream, PyObject *counts) {
     TlyPySettings settings;
     if (!tly_py_settings(&settings)) return false;
     TlyPyLeaves leaves;
@@ -178,18 +218,8 @@ static PyObject *kernel_launch(PyObject *self, PyObject *args) {
 static PyObject *kernel_count(PyObject *self, PyObject *args) {
     PyObject *grid, *values;
     if (!PyArg_ParseTuple(args, "OO!", &grid, &PyList_Type, &values)) return NULL;
-    size_t count;
-    const TlyLoc *lines = tly_simulated_lines(((TlyPyKernel *)self)->kernel, &count);
-    TlySimCounts *counts = PyMem_Calloc(count, sizeof *counts);
-    if (!counts) return PyErr_NoMemory();
-    PyObject *rows = run_on_list(self, grid, values, NULL, counts) ? PyList_New((Py_ssize_t)count) : NULL;
-    for (size_t i = 0; rows && i < count; i++) {
-        const TlySimCounts *at = &counts[i];
-        PyObject *row = Py_BuildValue("(NI)(KKKKK)", tly_py_text(lines[i].file), lines[i].line, at->global_requests,
-                                      at->global_sectors, at->global_bytes, at->shared_requests, at->bank_conflicts);
-        if (!row || PyList_SetItem(rows, (Py_ssize_t)i, row) < 0) Py_CLEAR(rows);
-    }
-    PyMem_Free(counts);
+    PyObject *rows = PyList_New(0);
+    if (rows && !run_on_list(self, grid, values, NULL, rows)) Py_CLEAR(rows);
     return rows;
 }
 

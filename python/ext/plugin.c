@@ -24,14 +24,15 @@ static PyObject *plugin_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
 /* The options borrow from `tuple`, and keep their list of libraries in `arena`. */
 static bool read_options(PyObject *tuple, TlyArena *arena, TlyGpuOptions *options) {
     PyObject *paths;
-    int fuse_floats, flush_in_library, line_info;
-    if (!PyArg_ParseTuple(tuple, "sIIIIIIpppO!", &options->target, &options->num_warps, &options->num_stages,
+    int fuse_floats, flush_in_library, line_info, tensor_maps;
+    if (!PyArg_ParseTuple(tuple, "sIIIIIIppppO!", &options->target, &options->num_warps, &options->num_stages,
                           &options->num_ctas, &options->max_registers, &options->ptx_version, &options->shared_limit,
-                          &fuse_floats, &flush_in_library, &line_info, &PyTuple_Type, &paths))
+                          &fuse_floats, &flush_in_library, &line_info, &tensor_maps, &PyTuple_Type, &paths))
         return false;
     options->fuse_floats = fuse_floats;
     options->flush_in_library = flush_in_library;
     options->line_info = line_info;
+    options->tensor_maps = tensor_maps;
     const char **libraries = TLY_NEW(arena, const char *, (size_t)PyTuple_Size(paths) + 1);
     if (!libraries) {
         PyErr_NoMemory();
@@ -99,13 +100,21 @@ static PyObject *plugin_assemble(PyObject *self, PyObject *args) {
     return result;
 }
 
-static bool fits(const TlyGpuParam *param, uint64_t arg_count) {
-    if (param->kind == TLY_PARAM_GLOBAL_SCRATCH || param->kind == TLY_PARAM_PROFILE_SCRATCH) return true;
-    if (param->kind != TLY_PARAM_TENSOR_MAP) return param->argument < arg_count;
-    return param->map.rank <= TLY_MAX_DESCRIPTOR_RANK && param->argument + 2ULL * param->map.rank < arg_count;
+static bool keep_recipes(TlyPyKernel *kernel, const TlyGpuProgram *program) {
+    size_t count = 0;
+    for (uint32_t i = 0; i < program->param_count; i++) count += program->params[i].kind == TLY_PARAM_TENSOR_MAP;
+    if (count && !(kernel->recipes = PyMem_Calloc(count, sizeof *kernel->recipes))) {
+        PyErr_NoMemory();
+        return false;
+    }
+    for (uint32_t i = 0; i < program->param_count; i++)
+        if (program->params[i].kind == TLY_PARAM_TENSOR_MAP)
+            kernel->recipes[kernel->recipe_count++] = program->params[i].map;
+    return true;
 }
 
-bool tly_py_read_program(PyObject *description, const TlyFunc *func, TlyGpuProgram *program) {
+bool tly_py_read_program(PyObject *description, TlyPyKernel *kernel, TlyGpuProgram *program) {
+    const TlyFunc *func = kernel->func;
     const char *bytes;
     Py_ssize_t size;
     if (!PyArg_ParseTuple(description, "sIIIIz#", &program->name, &program->threads, &program->cluster,
@@ -122,11 +131,11 @@ bool tly_py_read_program(PyObject *description, const TlyFunc *func, TlyGpuProgr
             memcpy(param, bytes + i * sizeof *param, sizeof *param);
         else
             *param = (TlyGpuParam){TLY_PARAM_ARGUMENT, i, tly_elem_size(func->body->args[i]->type.elem)};
-        if (fits(param, func->body->arg_count)) continue;
+        if (tly_gpu_param_fits(param, func->body->arg_count)) continue;
         PyErr_Format(PyExc_ValueError, "the code of %s was compiled for other parameters", func->name);
         return false;
     }
-    return true;
+    return keep_recipes(kernel, program);
 }
 
 static PyObject *plugin_simulate(PyObject *self, PyObject *args) {
@@ -136,7 +145,7 @@ static PyObject *plugin_simulate(PyObject *self, PyObject *args) {
         return NULL;
     TlyPyKernel *kernel = tly_py_kernel_new(signature);
     TlyGpuProgram program = {.stages[TLY_STAGE_LLIR] = llir};
-    if (kernel && tly_py_read_program(description, kernel->func, &program)) {
+    if (kernel && tly_py_read_program(description, kernel, &program)) {
         TlyError error = {0};
         PyThreadState *thread = PyEval_SaveThread();
         kernel->kernel = tly_simulated_create(&((PluginObject *)self)->plugin, &program, target, kernel->func, &error);

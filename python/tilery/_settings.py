@@ -89,6 +89,7 @@ _TABLE: dict[str, tuple[Callable[[Any], Any], Any]] = {
     "sanitize_shuffle": (_seed, 0),
     "simulate": (_gpu, None),
     "target": (parse_target, CPU),
+    "tensor_maps": (_flag, True),
     "threads": (_threads, 0),
     "verify": (_flag, False),
     "verify_sweep": (_sweep, ()),
@@ -171,7 +172,9 @@ def _gather() -> Settings:
     compiled_with = (target, runtime.debug, runtime.override_arch, language.fp32_default, language.default_fp_fusion)
     has_hooks = any(getattr(hook, "calls", hook) for hook in (runtime.launch_enter_hook, runtime.launch_exit_hook))
     return Settings(
-        compile_key=sys.intern(repr(compiled_with) + " simulated" * simulates),
+        compile_key=sys.intern(
+            repr(compiled_with) + " simulated" * simulates + " without maps" * (not read("tensor_maps"))
+        ),
         threads=read("threads"),
         isa=read("isa"),
         lenient_reads=read("bounds") == "warn",
@@ -228,6 +231,7 @@ def settings(
     sanitize_shuffle: int | None = None,
     simulate: str | GPUTarget | bool | None = None,
     target: str | GPUTarget | None = None,
+    tensor_maps: bool | None = None,
     threads: int | None = None,
     verify: bool | None = None,
     verify_sweep: str | Iterable[str] | None = None,
@@ -250,6 +254,7 @@ def settings(
     sanitize_shuffle: a seed for the order of the programs; 0 is ascending.
     simulate: a GPU, such as "sm_90", to compile for and simulate; or False.
     target: whose branches and limits apply: "cpu", or a GPU such as "sm_90" or "gfx942".
+    tensor_maps: False gives GPU code only the parameters that Triton's has, at some cost in speed on Hopper.
     threads: how many threads share the programs of a launch.
     verify: whether launches on a GPU or the simulator are checked against the reference.
     verify_sweep: what verification also varies: "num_warps", "num_stages", "configs", or "all".

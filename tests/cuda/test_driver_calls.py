@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -18,6 +19,7 @@ from tilery.runtime import _placement
 from tilery.tools.tensor_descriptor import TensorDescriptor
 
 COOPERATIVE, CLUSTER, PDL = 2, 4, 6
+TENSOR_MAP, F32 = 2, 12  # as TlyParamKind and TlyElem number them
 ONES = np.ones(8, np.float32)
 
 
@@ -205,6 +207,35 @@ def test_descriptors_carry_their_padding(gpu):
     for padding in ("zero", "nan"):
         kernel[(1,)](TensorDescriptor(x, [3], [1], [4], padding), x)
     assert [launch.params for launch in gpu.launches] == [[address(x), flag, 3, 1, address(x)] for flag in (0, 1)]
+
+
+def test_arguments_that_no_tensor_map_describes_run_other_code(gpu, add, monkeypatch):
+    def recipe_term(constant, *arguments):
+        return struct.pack(
+            "qI8I4x",
+            constant,
+            len(arguments),
+            *[v for a in arguments for v in (a, 32)],
+            *[0] * (8 - 2 * len(arguments)),
+        )
+
+    def with_a_map(self):
+        """A last parameter that describes the `n` floats at `x`."""
+        described, unused = original(self), recipe_term(0) * 4
+        head = struct.pack("3I4x8IiI", TENSOR_MAP, 0, 128, F32, 1, 4, 0, 0, 0, 0, 0, 0, 0)
+        param = head + recipe_term(1, 2) + unused + recipe_term(4) + unused
+        assert len(described.params) == 6 * len(param)
+        return described._replace(params=described.params[: 4 * len(param)] + param) if self._tensor_maps else described
+
+    original = _code.Code.description.fget
+    monkeypatch.setattr(_code.Code, "description", property(with_a_map))
+    x, gpu.layout = gpu.array(ONES), [*"PPif", "P"]
+    for n in (3, 3, -3, 5):
+        add[(1,)](x, x, n, 2.0)
+    with tilery.settings(tensor_maps=False):
+        add[(1,)](x, x, 3, 2.0)
+    assert [launch.params[4] for launch in gpu.launches] == [address(x), address(x), 0, address(x), 0]
+    assert gpu.variable("maps_encoded").value == 2
 
 
 def test_too_many_registers(gpu, add):

@@ -60,15 +60,13 @@ TlyKernel *tly_cuda_load(TlyCuda *cuda, const TlyCudaLoad *load, TlyCudaFacts *f
 bool tly_cuda_launch_on_copies(TlyCuda *cuda, int device, TlyKernel *kernel, const TlyLaunch *launch,
                                uint64_t scratch_bytes, TlyError *error);
 
-/* A tensor map, with the descriptor that it was last made for. Zero-initialise it. */
+/* A tensor map, with the tensor that it was last made for. Zero-initialise it. */
 typedef struct {
     TlyCudaTensorMap map;
-    struct TlyCudaTensor {
-        uint64_t base, extents[TLY_MAX_DESCRIPTOR_RANK], strides[TLY_MAX_DESCRIPTOR_RANK]; /* innermost first */
-        uint32_t type, fill;
-    } tensor;
+    TlyTensorMap tensor;
 } TlyCudaKeptMap;
 
-/* Makes kept->map describe the parameter's descriptor, unless it does already. */
-bool tly_cuda_update_map(const TlyCuda *cuda, const TlyGpuParam *param, const TlyArg *args, TlyCudaKeptMap *kept,
+/* Makes kept->map follow the recipe, unless it does already. Fails with TLY_ERROR_LIMIT, as a launch then does, if
+ * the copy engine cannot take these arguments. */
+bool tly_cuda_update_map(const TlyCuda *cuda, const TlyMapRecipe *recipe, const TlyArg *args, TlyCudaKeptMap *kept,
                          TlyError *error);

@@ -27,7 +27,7 @@ static bool point_at_params(Loaded *kernel, const TlyLaunch *launch, const void 
     TlyCudaKeptMap *kept = kernel->maps;
     for (uint32_t i = 0; i < kernel->param_count; i++) {
         const TlyGpuParam *param = &kernel->params[i];
-        const TlyArg *arg = &launch->args[param->argument];
+        const TlyArg *arg = param->kind <= TLY_PARAM_DESCRIPTOR_FLAGS ? &launch->args[param->argument] : NULL;
         switch (param->kind) {
         case TLY_PARAM_ARGUMENT: pointers[i] = &arg->bits; break;
         case TLY_PARAM_DESCRIPTOR_FLAGS:
@@ -35,7 +35,7 @@ static bool point_at_params(Loaded *kernel, const TlyLaunch *launch, const void 
                                          (arg->round_to_tf32 ? TLY_DESCRIPTOR_ROUNDS_TO_TF32 : 0)];
             break;
         case TLY_PARAM_TENSOR_MAP:
-            if (!tly_cuda_update_map(kernel->cuda, param, launch->args, kept, error)) return false;
+            if (!tly_cuda_update_map(kernel->cuda, &param->map, launch->args, kept, error)) return false;
             pointers[i] = &kept++->map;
             break;
         case TLY_PARAM_GLOBAL_SCRATCH: pointers[i] = &launch->scratch; break;

@@ -1,4 +1,4 @@
-/* Describes a host descriptor to the copy engine. */
+/* Describes a tensor to the copy engine. */
 #include <string.h>
 
 #include "backends/cuda/driver/driver.h"
@@ -11,7 +11,7 @@ static uint32_t data_type(TlyElem elem, bool round_to_tf32) {
         [TLY_F16] = TLY_CU_TENSOR_MAP_DATA_TYPE_FLOAT16, [TLY_BF16] = TLY_CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
         [TLY_F32] = TLY_CU_TENSOR_MAP_DATA_TYPE_FLOAT32, [TLY_F64] = TLY_CU_TENSOR_MAP_DATA_TYPE_FLOAT64,
     };
-    return elem == TLY_F32 && round_to_tf32 ? TLY_CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : types[elem];
+    return round_to_tf32 ? TLY_CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : types[elem];
 }
 
 static CUtensorMapSwizzle swizzle_mode(uint32_t bytes) {
@@ -21,35 +21,34 @@ static CUtensorMapSwizzle swizzle_mode(uint32_t bytes) {
                          : TLY_CU_TENSOR_MAP_SWIZZLE_NONE;
 }
 
-bool tly_cuda_update_map(const TlyCuda *cuda, const TlyGpuParam *param, const TlyArg *args, TlyCudaKeptMap *kept,
-                         TlyError *error) {
+/* The driver counts axes from the innermost. */
+static CUresult encode(const TlyCuda *cuda, const TlyMapRecipe *recipe, const TlyTensorMap *tensor, CUtensorMap *map) {
     static const uint32_t unit_steps[TLY_MAX_DESCRIPTOR_RANK] = {1, 1, 1, 1, 1};
-    const TlyArg *base = &args[param->argument];
-    uint32_t rank = param->map.rank, box[TLY_MAX_DESCRIPTOR_RANK];
-    struct TlyCudaTensor tensor = {
-        .base = base->bits,
-        .type = data_type(param->map.elem, base->round_to_tf32),
-        .fill = base->pad_with_nan ? TLY_CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA
-                                   : TLY_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
-    };
-    for (uint32_t axis = 0; axis < rank; axis++) {
-        uint32_t inward = rank - 1 - axis;
-        box[inward] = param->map.box[axis];
-        tensor.extents[inward] = base[1 + axis].bits;
-        tensor.strides[inward] = base[1 + rank + axis].bits * tly_elem_size(param->map.elem);
+    uint32_t box[TLY_MAX_DESCRIPTOR_RANK];
+    uint64_t extents[TLY_MAX_DESCRIPTOR_RANK], strides[TLY_MAX_DESCRIPTOR_RANK];
+    for (uint32_t axis = 0; axis < recipe->rank; axis++) {
+        uint32_t outer = recipe->rank - 1 - axis;
+        box[axis] = recipe->box[outer];
+        extents[axis] = tensor->extents[outer];
+        strides[axis] = tensor->strides[outer];
     }
-    if (tensor.base && memcmp(&tensor, &kept->tensor, sizeof tensor) == 0) return true;
+    return cuda->cuTensorMapEncodeTiled(map, data_type(recipe->elem, tensor->rounds_to_tf32), recipe->rank,
+                                        (void *)(uintptr_t)tensor->base, extents, strides + 1, box, unit_steps,
+                                        TLY_CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_mode(recipe->swizzle),
+                                        TLY_CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                                        tensor->pads_with_nan ? TLY_CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA
+                                                              : TLY_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
 
-    kept->tensor.base = 0;
-    CUresult result = cuda->cuTensorMapEncodeTiled(&kept->map, tensor.type, rank, (void *)(uintptr_t)tensor.base,
-                                                   tensor.extents, tensor.strides + 1, box, unit_steps,
-                                                   TLY_CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_mode(param->map.swizzle),
-                                                   TLY_CU_TENSOR_MAP_L2_PROMOTION_L2_128B, tensor.fill);
-    if (!result) kept->tensor = tensor;
+bool tly_cuda_update_map(const TlyCuda *cuda, const TlyMapRecipe *recipe, const TlyArg *args, TlyCudaKeptMap *kept,
+                         TlyError *error) {
+    TlyTensorMap tensor;
+    CUresult result = TLY_CUDA_ERROR_INVALID_VALUE;
+    if (tly_follow_recipe(recipe, args, &tensor)) {
+        if (memcmp(&tensor, &kept->tensor, sizeof tensor) == 0) return true;
+        result = encode(cuda, recipe, &tensor, &kept->map);
+        kept->tensor = result ? (TlyTensorMap){0} : tensor;
+    }
     if (result != TLY_CUDA_ERROR_INVALID_VALUE) return tly_cuda_check(cuda, result, "cuTensorMapEncodeTiled", error);
-    return tly_fail(error, TLY_ERROR_ARGUMENT, NULL,
-                    "the GPU refuses the descriptor that is run-time value %u. It needs positive extents, a base and "
-                    "strides that are multiples of 16 bytes, strides from 0 to 2^40 bytes, and for NaN padding a float "
-                    "of 16 bits or more",
-                    param->argument);
+    return tly_fail(error, TLY_ERROR_LIMIT, NULL, "the copy engine cannot take a tensor of this launch");
 }

@@ -58,24 +58,25 @@ static uint8_t type_for(TlyElem elem, bool rounds_to_tf32) {
 
 bool nvidia_encode_tensor_map(const TlySimKernel *kernel, uint32_t index, const TlyLaunch *launch, void *bytes,
                               TlyError *error) {
-    const TlyGpuParam *param = &kernel->params[index];
-    const TlyArg *arg = &launch->args[param->argument];
-    uint32_t rank = param->map.rank;
-    TensorMap map = {arg->bits, .last_axis = TLY_MIN(rank - 1, TLY_MAX_DESCRIPTOR_RANK), .origin = index + 1,
-                     .type = type_for(param->map.elem, arg->round_to_tf32),
-                     .swizzle = param->map.swizzle ? __builtin_ctz(param->map.swizzle) - 4 : 0};
-    map.fills_nan = arg->pad_with_nan;
-    for (uint32_t axis = 0; axis < rank && rank <= TLY_MAX_DESCRIPTOR_RANK; axis++) {
+    const TlyMapRecipe *recipe = &kernel->params[index].map;
+    TlyTensorMap tensor;
+    if (!tly_follow_recipe(recipe, launch->args, &tensor))
+        return tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "the arguments do not make parameter %u a tensor map", index);
+    uint32_t rank = recipe->rank;
+    TensorMap map = {tensor.base, .last_axis = TLY_MIN(rank - 1, TLY_MAX_DESCRIPTOR_RANK), .origin = index + 1,
+                     .type = type_for(recipe->elem, tensor.rounds_to_tf32),
+                     .swizzle = recipe->swizzle ? __builtin_ctz(recipe->swizzle) - 4 : 0};
+    map.fills_nan = tensor.pads_with_nan;
+    for (uint32_t axis = 0; axis < rank; axis++) {
         uint32_t outer = rank - 1 - axis;
-        map.extents[axis] = (uint32_t)arg[1 + outer].bits;
-        map.box[axis] = param->map.box[outer];
-        map.element_strides[axis] = axis || arg[1 + rank + outer].bits == 1;
-        if (axis) map.strides[axis - 1] = arg[1 + rank + outer].bits * tly_elem_size(param->map.elem);
+        map.extents[axis] = (uint32_t)tensor.extents[outer];
+        map.box[axis] = recipe->box[outer];
+        map.element_strides[axis] = 1;
+        if (axis) map.strides[axis - 1] = tensor.strides[outer];
     }
     memcpy(bytes, &map, sizeof map);
     const char *flaw = find_flaw(&map);
-    return !flaw ||
-           tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "argument #%u cannot be a tensor map: %s", param->argument, flaw);
+    return !flaw || tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "parameter %u cannot be a tensor map: %s", index, flaw);
 }
 
 /* Sources: the generic address and the value. The immediate is the field's offset, and `bits` its width. */

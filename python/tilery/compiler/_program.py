@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import copy
 import copyreg
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .. import _core, knobs
+from .. import _core, _settings, knobs
 from ..backends._options import Options, retarget
 from ..backends.compiler import GPUTarget, parse_target
 from ..backends.nvidia import _cuda
@@ -19,7 +20,7 @@ IR_STAGES = ("source", "ttir")  # from the frontend, and as optimized
 
 # Inductor sends kernels between processes: IR goes as text, and what was loaded is loaded again.
 copyreg.pickle(_core.Module, lambda module: (_core.read_module, (module.text(True), "<pickled>")))
-copyreg.pickle(_core.Kernel, lambda kernel: (type(None), ()))
+copyreg.pickle(_core.Kernel, lambda kernel: (type(None), ()))  # type: ignore
 
 
 class Program:
@@ -38,6 +39,8 @@ class Program:
         self.module, self.target, self.name, self.parameters, self.options = module, target, name, parameters, options
         self.given, self._description = given or {}, description
         self.machine = target  # the GPU that is to run it, which the option `arch` does not change
+        self.tensor_maps: bool = _settings.read("tensor_maps")
+        self.is_stored = False  # whether its code goes through the disk cache
         self._with_locations = not knobs.compilation.disable_line_info
         self._forget()
 
@@ -62,7 +65,7 @@ class Program:
         """Another kernel with the same options. If it has other parameters, their names and signs are lost."""
         twin = copy.copy(self)
         twin._forget()
-        twin.module, twin.given = module, {}
+        twin.module, twin.given, twin.is_stored = module, {}, False
         if len(module.signature()[1]) != len(self.parameters):
             twin.parameters = declared_parameters(module)
         return twin
@@ -79,7 +82,7 @@ class Program:
             raise RuntimeError(f"Tilery compiles for NVIDIA's GPUs, and the target of {self.name} is {self.target}")
         if simulated not in self._codes:
             parts = (self.module, self.name, self.target, self.options, self.given, self._description)
-            self._codes[simulated] = Code(*parts, simulated, self.machine)
+            self._codes[simulated] = Code(*parts, simulated, self.machine, self.tensor_maps)
         return self._codes[simulated]
 
     def listing(self, stage: str, simulated: bool = False) -> Any:
@@ -90,12 +93,25 @@ class Program:
     def _load(self, backend: str, device: int | None) -> _core.Kernel:
         labels = tuple(label for label, _ in self.parameters)
         signature = (self.module, self.name, labels, bytes(type.startswith("i") for _, type in self.parameters))
-        if device is not None:
-            kernel, self.handles[device] = self.code(False).load(signature, device)
-            return kernel
-        if unreadable := self.given.keys() - ({"llir"} if backend == "sim" else set()):
+        if unreadable := self.given.keys() - {"interp": set(), "sim": {"llir"}}.get(backend, self.given.keys()):
             raise ValueError(f"{self.name} was given as {max(unreadable).upper()}, so its arrays must be on a GPU")
-        return self.code(True).simulate(signature) if backend == "sim" else _core.Kernel(*signature)
+        if backend == "interp":
+            return _core.Kernel(*signature)
+        plain = self.with_module(self.module)
+        plain.tensor_maps, plain.is_stored = False, self.is_stored
+        without_maps = partial(plain._on_in_place_of, bool(self.given), backend, device)
+        if device is None:
+            return self.code(True).simulate((*signature, without_maps))
+        kernel, self.handles[device] = self.code(False).load((*signature, without_maps), device)
+        return kernel
+
+    def _on_in_place_of(self, was_overridden: bool, backend: str, device: int | None) -> _core.Kernel:
+        """What runs a launch whose arguments the tensor maps of the usual code cannot describe."""
+        if was_overridden:
+            raise ValueError(f"the code that overrides {self.name} has tensor maps, which these arguments do not suit")
+        if self.is_stored and not self._kernels and not (code := self.code(backend == "sim")).fetch():
+            code.make_and_keep()
+        return self.on(backend, device)
 
     def on(self, backend: str, device: int | None = None) -> _core.Kernel:
         """The kernel, loaded on "interp", "sim" or "cuda". The last copies its arrays if all are on the host."""

@@ -120,7 +120,10 @@ def _compile(
     started = time.perf_counter_ns()
     options = backend.parse_options(given | src.parse_options())
     program = _make_program(src, backend, options, given.get("shared"))
-    program.machine = backend.target
+    program.machine, program.is_stored = backend.target, True
+    # Inductor may pack the parameters of the kernels that it writes itself, and knows only Triton's.
+    if isinstance(src, ASTSource) and str(src.fn.__module__).startswith("torch._inductor."):
+        program.tensor_maps = False
     built = time.perf_counter_ns()
 
     target, runs_on = program.target, backend._runs_on
@@ -140,7 +143,8 @@ def _compile(
     # A kernel that was only named a GPU as its target still runs on the interpreter if it cannot be compiled.
     compiles = runs_on != "interp" and (simulated or device is not None or _can_compile(src, program))
     compiles = compiles and options.num_warps * target.warp_size <= MAX_THREADS
-    stages = made = ("ptx",) if src.ext == "ptx" else IR_STAGES
+    stages: tuple[str, ...] = ("ptx",) if src.ext == "ptx" else IR_STAGES
+    made = stages
     if runs_on != "interp" and src.ext != "ptx":
         stages = (*IR_STAGES, "ttgir", "mlir", "llir", "ptx")
     if compiles:

@@ -16,26 +16,32 @@ static CUresult encode(CUtensorMap *map, CUtensorMapDataType type, uint32_t rank
     cr_assert(rank == 2 && steps[0] == 1 && steps[1] == 1 && !interleave && promotion);
     *map = (CUtensorMap){{(uintptr_t)base, type, swizzle, fill, extents[0], extents[1], strides[0], box[0], box[1]}};
     encodings++;
-    return strides[0] % 16 ? TLY_CUDA_ERROR_INVALID_VALUE : 0;
+    return strides[0] < extents[0] ? TLY_CUDA_ERROR_INVALID_VALUE : 0;
 }
 
 Test(cuda_driver, a_tensor_map_is_made_again_only_when_its_descriptor_changes) {
     TlyCuda cuda = {.cuTensorMapEncodeTiled = encode};
-    TlyGpuParam param = {TLY_PARAM_TENSOR_MAP, 1, 128, {.elem = TLY_BF16, .rank = 2, .box = {128, 32}, .swizzle = 64}};
+    TlyMapRecipe recipe = {TLY_BF16,
+                           .rank = 2,
+                           .box = {128, 32},
+                           .swizzle = 64,
+                           .base = 1,
+                           .extents = {{1, 1, {{2, 32}}}, {1, 1, {{3, 32}}}},
+                           .strides = {{2, 1, {{4, 64}}}, {2}}};
     TlyArg args[] = {{0}, {.bits = 4096, .pad_with_nan = true}, {.bits = 300}, {.bits = 70}, {.bits = 72}, {.bits = 1}};
     const uint64_t expected[16] = {
         4096, TLY_CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, TLY_CU_TENSOR_MAP_SWIZZLE_64B, 1, 70, 300, 144, 32, 128};
     TlyCudaKeptMap kept = {0};
     TlyError error = {0};
-    for (int repeat = 0; repeat < 2; repeat++) cr_assert(tly_cuda_update_map(&cuda, &param, args, &kept, &error));
+    for (int repeat = 0; repeat < 2; repeat++) cr_assert(tly_cuda_update_map(&cuda, &recipe, args, &kept, &error));
     cr_assert_arr_eq(kept.map.opaque, expected, sizeof expected);
     cr_assert_eq(encodings, 1);
 
-    args[4].bits = 71;
-    cr_assert_not(tly_cuda_update_map(&cuda, &param, args, &kept, &error));
-    cr_assert_eq(error.kind, TLY_ERROR_ARGUMENT);
+    args[4].bits = 8;
+    cr_assert_not(tly_cuda_update_map(&cuda, &recipe, args, &kept, &error));
+    cr_assert_eq(error.kind, TLY_ERROR_LIMIT);
     args[4].bits = 72;
-    cr_assert(tly_cuda_update_map(&cuda, &param, args, &kept, &error));
+    cr_assert(tly_cuda_update_map(&cuda, &recipe, args, &kept, &error));
     cr_assert_arr_eq(kept.map.opaque, expected, sizeof expected);
 }
 

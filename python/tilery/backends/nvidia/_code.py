@@ -77,10 +77,11 @@ class Code:
         description: Description | None,
         simulated: bool,
         machine: GPUTarget,
+        tensor_maps: bool,
     ) -> None:
         self._module, self._name, self._target, self._options = module, name, target, options
         self._given, self._made, self._description = given, dict(given), description
-        self._simulated = simulated
+        self._simulated, self._tensor_maps = simulated, tensor_maps
         is_portable = target.arch < _FIRST_SPECIFIC and machine.backend == "cuda"
         self._cubin_arch = max(target.arch, machine.arch) if is_portable else target.arch
         self._line_info = simulated or not knobs.compilation.disable_line_info
@@ -110,6 +111,7 @@ class Code:
             bool(options.enable_fp_fusion),
             bool(options.enable_reflect_ftz),
             self._line_info,
+            self._tensor_maps,
             tuple(map(os.fsencode, self._libraries.values())),
         )
 

@@ -99,8 +99,8 @@ const AtomicKind tly_atomic_kinds[ATOMIC_KIND_COUNT] = {
     {"and", WIDE_INTEGERS, WIDE_INTEGERS},
     {"or", WIDE_INTEGERS, WIDE_INTEGERS},
     {"xor", WIDE_INTEGERS, WIDE_INTEGERS},
-    {"min", WIDE_INTEGERS | WIDE_FLOATS, WIDE_INTEGERS},
-    {"max", WIDE_INTEGERS | WIDE_FLOATS, WIDE_INTEGERS},
+    {"min", WIDE_INTEGERS | WIDE_FLOATS, WIDE_INTEGERS, .is_extremum = true},
+    {"max", WIDE_INTEGERS | WIDE_FLOATS, WIDE_INTEGERS, .is_extremum = true},
     {"xchg", WIDE_INTEGERS | WIDE_FLOATS},
 };
 

@@ -38,6 +38,7 @@ DType tly_combined_dtype(const Combination *combination, DType dtype);
 typedef struct {
     const char *name;
     DTypes dtypes, descriptor_dtypes;
+    bool is_extremum;
 } AtomicKind;
 
 enum { ATOMIC_KIND_COUNT = 7 }; /* add is the first, and xchg, which does not commute, the last */

@@ -69,21 +69,24 @@ static Value *any_operand(Draft *d, const Product *p, DType dtype, unsigned rows
     return tly_fuzz_load(d, dtype, shape_of(p, rows, columns));
 }
 
-/* A product that has x for one operand, in its own shape if that will do. */
+/* Gives one operand the shape of x, if a product with that is affordable. */
+static void adopt_shape(const Draft *d, Product *p, Shape shape, bool is_left) {
+    const uint8_t *extents = &shape.log2_shape[shape.rank - 2];
+    Product own = {p->kind, is_left ? extents[0] : p->m, is_left ? p->n : extents[1], extents[is_left],
+                   shape.rank == 3 ? shape.log2_shape[0] : -1};
+    unsigned *other_extent = is_left ? &own.n : &own.m;
+    while (!is_affordable(d, &own) && *other_extent > 4) --*other_extent;
+    if (is_affordable(d, &own)) *p = own;
+}
+
 static Value *multiply_by(Draft *d, Value *x) {
-    const DotKind *kind = choose_kind(d, x->exactness == ROUGH                ? WIDE_FLOATS | ONLY(FP16)
-                                         : x->dtype == INT32 && chance(d, 60) ? ONLY(INT8)
-                                                                              : ALL_DTYPES);
+    DTypes operands = x->exactness == ROUGH ? TAKE_ROUGH_VALUES : ALL_DTYPES;
+    const DotKind *kind = choose_kind(d, x->dtype == INT32 && chance(d, 60) ? ONLY(INT8) : operands);
     bool is_left = chance(d, 70);
-    Product p = choose_product(d, kind),
-            own = {kind, p.m, p.n, .batch = x->shape.rank == 3 ? x->shape.log2_shape[0] : -1};
+    Product p = choose_product(d, kind);
     if (x->shape.rank == 2 || x->shape.rank == 3) {
         if (chance(d, 20)) x = transposed(d, x);
-        const uint8_t *extents = &x->shape.log2_shape[x->shape.rank - 2];
-        own.k = extents[is_left];
-        *(is_left ? &own.m : &own.n) = extents[!is_left];
-        while (!is_affordable(d, &own) && (is_left ? own.n : own.m) > 4) --*(is_left ? &own.n : &own.m);
-        if (is_affordable(d, &own)) p = own;
+        adopt_shape(d, &p, x->shape, is_left);
     }
     DType dtype = is_left ? kind->left : kind->right;
     x = tly_fuzz_fit(d, x, is_left ? shape_of(&p, p.m, p.k) : shape_of(&p, p.k, p.n), roughest(dtype), false);

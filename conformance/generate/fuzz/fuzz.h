@@ -14,7 +14,8 @@ static inline unsigned log2_most_lanes(const Draft *d) { return TLY_MIN(log2_thr
 /* Past this, productions stop asking for further values. */
 static inline bool is_crowded(const Draft *d) { return d->line_count > 90; }
 /* Narrower floats would round a rough value to one too rough to judge. */
-static inline Exactness roughest(DType dtype) { return among(dtype, WIDE_FLOATS | ONLY(FP16)) ? ROUGH : PRODUCT; }
+enum { TAKE_ROUGH_VALUES = WIDE_FLOATS | ONLY(FP16) };
+static inline Exactness roughest(DType dtype) { return among(dtype, TAKE_ROUGH_VALUES) ? ROUGH : PRODUCT; }
 
 /* fuzz.c */
 void tly_fuzz_kernel(Draft *d, uint64_t seed, uint64_t index);

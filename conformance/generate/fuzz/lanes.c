@@ -44,9 +44,8 @@ void tly_fuzz_arithmetic(Draft *d) {
     bool swaps = arity == 2 && chance(d, 40);
     const char *texts[3] = {operands[swaps]->name, operands[!swaps]->name, operands[2]->name};
     if (spelling->domain) texts[arity - 1] = in_domain(d, operands[arity == 2 && !swaps], spelling->domain);
-    if (tly_ops[code].accuracy == TLY_BOUNDED ||
-        (exactness == PRODUCT && (adds(code) || spelling->domain == DIVISOR || spelling->domain == POSITIVE)))
-        exactness = ROUGH;
+    bool has_sum = adds(code) || spelling->domain == DIVISOR || spelling->domain == POSITIVE;
+    if (tly_ops[code].accuracy == TLY_BOUNDED || (exactness == PRODUCT && has_sum)) exactness = ROUGH;
     if (code == TLY_OP_MULF) exactness = TLY_MAX(exactness, PRODUCT);
     if (arity == 1 && tly_ops[code].accuracy == TLY_BOUNDED) binade = 0;
     DType dtype = among(x->dtype, spelling->widened) ? FP32 : x->dtype;
@@ -74,7 +73,7 @@ void tly_fuzz_conversion(Draft *d) {
         DType to = INT8 + (unsigned)__builtin_ctz(size_of(x->dtype));
         tly_fuzz_value(d, TEXT("%s.to(tl.%s, bitcast=True)", x->name, name_of(to)), to, x->shape, EXACT, 0);
     } else {
-        DTypes results = x->exactness == ROUGH ? WIDE_FLOATS | ONLY(FP16) : ALL_DTYPES;
+        DTypes results = x->exactness == ROUGH ? TAKE_ROUGH_VALUES : ALL_DTYPES;
         tly_fuzz_cast(d, x, tly_fuzz_dtype(d, results & ~ONLY(x->dtype)));
     }
 }

@@ -63,28 +63,33 @@ static bool suits(const Combination *combination, const Value *x, Exactness wors
     return !combination->rounds || !is_float(x->dtype) || (worst == ROUGH && among(x->dtype, WIDE_FLOATS));
 }
 
+enum { EVERY_AXIS = -1 };
+
 /* Sums pass on an error in any lane, so they are the most likely. */
-static Value *combined(Draft *d, Value *x, const char *axis, unsigned log2_extent, Shape shape, bool scans,
-                       Exactness worst) {
+static Value *combined(Draft *d, Value *x, int axis, bool scans, Exactness worst) {
     if (among(x->dtype, FP8S) || (among(x->dtype, HALVES) && chance(d, 60))) x = tly_fuzz_cast(d, x, FP32);
+    bool is_total = axis == EVERY_AXIS;
     const Combination *table = scans ? tly_scans : tly_reductions, *combination = NULL;
     do combination = &table[chance(d, 40) ? 0 : below(d, scans ? SCAN_COUNT : REDUCTION_COUNT)];
-    while (!suits(combination, x, worst) || (combination->jumps && axis[0] == 'N'));
-    const char *text = SUBSTITUTE(combination->python, x->name, axis, chance(d, 35) ? "True" : "False");
+    while (!suits(combination, x, worst) || (is_total && combination->result == INDEX_DTYPE));
+    const char *text = SUBSTITUTE(combination->python, x->name, is_total ? "None" : TEXT("%d", axis),
+                                  chance(d, 35) ? "True" : "False");
+    Shape shape = scans ? x->shape : is_total ? (Shape){0} : tly_remove_axis(x->shape, (unsigned)axis);
+    int growth = is_total ? (int)tly_log2_lanes(x->shape) : x->shape.log2_shape[axis];
     return tly_fuzz_value(d, text, tly_combined_dtype(combination, x->dtype), shape,
                           combination->rounds ? ROUGH : x->exactness,
-                          x->binade + (combination->rounds ? (int)log2_extent * 2 / 3 : 0));
+                          x->binade + (combination->rounds ? growth * 2 / 3 : 0));
 }
 
 Value *tly_fuzz_reduced(Draft *d, Value *x, unsigned axis, Exactness worst) {
-    return combined(d, x, TEXT("%u", axis), x->shape.log2_shape[axis], tly_remove_axis(x->shape, axis), false, worst);
+    return combined(d, x, (int)axis, false, worst);
 }
 
 /* What is left is often spread over the tile again, which ties two layouts together. */
 void tly_fuzz_reduction(Draft *d) {
     Value *x = tly_fuzz_pick(d, ALL_DTYPES, ROUGH, 1);
     if (chance(d, 15)) {
-        combined(d, x, "None", tly_log2_lanes(x->shape), (Shape){0}, false, ROUGH);
+        combined(d, x, EVERY_AXIS, false, ROUGH);
         return;
     }
     unsigned axis = below(d, x->shape.rank);
@@ -97,8 +102,7 @@ void tly_fuzz_reduction(Draft *d) {
 
 void tly_fuzz_scan(Draft *d) {
     Value *x = tly_fuzz_pick(d, ALL_DTYPES, ROUGH, 1);
-    unsigned axis = below(d, x->shape.rank);
-    combined(d, x, TEXT("%u", axis), x->shape.log2_shape[axis], x->shape, true, ROUGH);
+    combined(d, x, (int)below(d, x->shape.rank), true, ROUGH);
 }
 
 void tly_fuzz_gather(Draft *d) {

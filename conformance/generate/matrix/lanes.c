@@ -41,14 +41,13 @@ static const char *ir_type(Draft *d, DType dtype) {
 static void write_ir(Draft *d, DType dtype, const char *prologue, const Results *results) {
     unsigned lanes = 4U << log2_threads(d);
     const char *signature = NULL;
-    const char *body = TEXT("    %%id = tt.get_program_id x : i32\n"
-                            "    %%lanes = arith.constant %u : i32\n"
-                            "    %%first = arith.muli %%id, %%lanes : i32\n"
-                            "    %%firsts = tt.splat %%first : i32 -> tensor<%ux"
-                            "i32>\n"
-                            "    %%range = tt.make_range {end = %u : i32, start = 0 : i32} : %s\n"
-                            "    %%at = arith.addi %%firsts, %%range : %s\n%s",
-                            lanes, lanes, lanes, ir_type(d, INT32), ir_type(d, INT32), prologue);
+    const char *body = SUBSTITUTE("    %id = tt.get_program_id x : i32\n"
+                                  "    %lanes = arith.constant $0 : i32\n"
+                                  "    %first = arith.muli %id, %lanes : i32\n"
+                                  "    %firsts = tt.splat %first : i32 -> $1\n"
+                                  "    %range = tt.make_range {end = $0 : i32, start = 0 : i32} : $1\n"
+                                  "    %at = arith.addi %firsts, %range : $1\n$2",
+                                  TEXT("%u", lanes), ir_type(d, INT32), prologue);
     for (unsigned i = 0; i < results->arity + results->count; i++) {
         bool is_operand = i < results->arity;
         DType held = is_operand ? dtype : results->dtypes[i - results->arity];
@@ -140,8 +139,11 @@ void tly_write_select(Draft *d, Cell *cell) {
 /* The op that `.to()` ends in. */
 static TlyOpCode conversion(DType from, DType to) {
     if (dtypes[from].elem == dtypes[to].elem || to == INT1) return TLY_OP_COUNT;
-    if (among(from, FP8S) || among(to, FP8S))
-        return among(from, HALVES | ONLY(FP32)) || among(to, HALVES | ONLY(FP32)) ? TLY_OP_FP_TO_FP : TLY_OP_COUNT;
+    if (among(from, FP8S) || among(to, FP8S)) {
+        DTypes pair = ONLY(from) | ONLY(to),
+               partners = ONLY(FP16) | ONLY(FP32) | (among(FP8E4B15, pair) ? 0 : ONLY(BF16));
+        return pair & partners ? TLY_OP_FP_TO_FP : TLY_OP_COUNT;
+    }
     bool widens = bits_of(to) > bits_of(from);
     if (is_float(from) && is_float(to)) return widens ? TLY_OP_EXTF : TLY_OP_TRUNCF;
     if (is_float(from)) return among(to, SIGNED) ? TLY_OP_FPTOSI : TLY_OP_FPTOUI;

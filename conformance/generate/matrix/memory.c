@@ -214,8 +214,7 @@ void tly_write_descriptor(Draft *d, Cell *cell) {
     const char *method = "store";
     if (cell->code == TLY_OP_DESCRIPTOR_REDUCE) {
         const AtomicKind *kind = VARIANT_IN(tly_atomic_kinds);
-        bool is_extremum = kind->dtypes == (WIDE_INTEGERS | WIDE_FLOATS) && kind->descriptor_dtypes;
-        DTypes halves = is_extremum && d->target.has_16bit_descriptor_min_max ? HALVES : 0;
+        DTypes halves = kind->is_extremum && d->target.has_16bit_descriptor_min_max ? HALVES : 0;
         if (!among(cell->dtype, kind->descriptor_dtypes | halves)) return;
         method = TEXT("atomic_%s", kind->name);
     }

@@ -77,15 +77,15 @@ void tly_write_move(Draft *d, Cell *cell) {
     }
 }
 
-/* The order is open, so the lanes are hashed and summed. */
+/* The order is open, so only a sum can be judged. */
 void tly_write_cat(Draft *d, Cell *cell) {
-    for (unsigned rung = 0; rung <= VECTOR_RUNG; rung++) {
-        Shape shape = vector_shape(tly_log2_lanes(tly_rung_tile(d, rung)));
-        const char *x = any_input(d, cell, shape), *y = any_input(d, cell, shape);
-        const char *both = TEXT("tl.cat(%s, %s, can_reorder=True)", x, y);
-        if (is_float(cell->dtype)) both = TEXT("%s.to(tl.int%u, bitcast=True)", both, bits_of(cell->dtype));
-        const char *wide = tly_define(d, TEXT("%s.to(tl.int64)", both))->name;
-        tly_output(d, INT64, (Shape){0}, SUBSTITUTE("tl.sum($0 * $0 * 3 + $0, 0)", wide));
+    Fill fill = is_float(cell->dtype) ? (Fill){FILL_INTEGERS, -2, 2} : (Fill){0};
+    for (unsigned rung = 0; rung <= VECTOR_RUNG && among(cell->dtype, BITS | FLOATS); rung++) {
+        unsigned lanes = tly_log2_lanes(tly_rung_tile(d, rung));
+        Shape shape = vector_shape(among(cell->dtype, HALVES) ? TLY_MIN(lanes, 6) : lanes);
+        const char *x = tly_input(d, cell->dtype, shape, fill), *y = tly_input(d, cell->dtype, shape, fill);
+        tly_output(d, cell->dtype, (Shape){0},
+                   TEXT("tl.reduce(tl.cat(%s, %s, can_reorder=True), 0, wrapping_sum)", x, y));
     }
 }
 

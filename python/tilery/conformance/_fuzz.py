@@ -1,0 +1,82 @@
+"""`tilery fuzz`: random kernels on one subject, with each failure reduced."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+import threading
+from collections import Counter
+from collections.abc import Callable
+
+from .. import _core
+from ._results import Generated, Result
+from ._session import Session, make_parser, whole_number
+from ._trial import Examination
+from ._workers import Worker
+
+_LARGEST = 2**63 - 1
+_MOST_HANGS = 12  # in one reduction: each takes the whole timeout
+_INTERPRETERS_OWN = ("interp:plain", "interp:dense")
+
+
+def _kind(result: Result) -> tuple[str, str]:
+    """Shapes and names in a message change as the kernel shrinks."""
+    return result.status, re.sub(r"\d+", "", result.headline)
+
+
+def reduce(
+    reducer: _core.Reducer, failure: Result, run: Callable[[Generated], Result], stop: Callable[[], bool]
+) -> Result:
+    """The result of the simplest kernel found that fails in the same way."""
+    hangs = 0
+    while hangs < _MOST_HANGS and not stop() and (proposal := reducer.propose()):
+        result = run(Generated(failure.name, *proposal[1:]))
+        hangs += result.status == "hang"
+        if _kind(result) == _kind(failure):
+            reducer.accept()
+            failure = result
+    return failure
+
+
+def main(argv: list[str]) -> int:
+    parser = make_parser("fuzz", "Judges a subject on random kernels, and reduces those that fail.")
+    add = parser.add_argument
+    add("--seed", type=whole_number(0, _LARGEST), default=0, metavar="N", help="default: 0")
+    add("--count", type=whole_number(1, 10**9), default=100, metavar="N", help="how many kernels (default: 100)")
+    add("--first", type=whole_number(0, _LARGEST), default=0, metavar="N", help="the first kernel's number")
+    add("--reduce", type=whole_number(0, 10**9), default=10, metavar="N", help="failures to reduce (default: 10)")
+    add("--show", action="store_true", help="print the kernels as scripts, and run nothing")
+    args = parser.parse_args(argv)
+    session = Session("fuzz", parser, args)
+    others = tuple(args.same_bits_as) or (_INTERPRETERS_OWN if args.subject == "interp" else ())
+    examination = Examination(args.subject, others, may_exceed_resources=True)
+    numbers = range(args.first, args.first + args.count)[args.shard]
+
+    def generate(number: int) -> Generated:
+        return Generated(*_core.fuzz_case(session.target, args.seed, number))
+
+    if args.show:
+        for case in map(generate, numbers):
+            print(f"# {case.name}\n{examination.script(case)}")
+        return 0
+
+    reductions, seen = threading.Semaphore(args.reduce), Counter[tuple[str, str]]()
+
+    def perform(worker: Worker, number: int) -> Result:
+        result = worker.run(generate(number))
+        if not result.failed or session.is_interrupted:
+            return result
+        seen[_kind(result)] += 1
+        # A message that has been seen twice is most likely the same fault again. Wrong values say nothing of theirs.
+        is_news = result.status == "wrong" or seen[_kind(result)] <= 2
+        finding = f"# {result.name}: {result.status}: {result.headline}"
+        if is_news and reductions.acquire(blocking=False):
+            seconds = result.seconds
+            result = reduce(_core.Reducer(session.target, args.seed, number), result, worker.run, session.is_over)
+            result.seconds = seconds
+            finding += f"\n{textwrap.indent(result.details.strip(), '# ', lambda line: True)}\n{result.script}"
+        session.say(finding)
+        return result
+
+    session.run(examination, numbers, perform)
+    return session.finish()

@@ -93,12 +93,7 @@ static void load(void *argument) {
     LLVMMemoryBufferRef buffer = LLVMCreateMemoryBufferWithMemoryRange(text, strlen(text), "llir", true);
     LLVMModuleRef module = NULL;
     char *message = NULL;
-    bool is_broken = LLVMParseIRInContext2(context, buffer, &module, &message);
-    /* The parser has already verified a module that has debug information. */
-    const char *version = "Debug Info Version";
-    if (!is_broken && !LLVMGetModuleFlag(module, version, strlen(version)))
-        is_broken = LLVMVerifyModule(module, LLVMReturnStatusAction, &message);
-    if (is_broken)
+    if (LLVMParseIRInContext2(context, buffer, &module, &message) || LLVMVerifyModule(module, LLVMReturnStatusAction, &message))
         sim_refuse(&loader->translator.builder, "the LLVM IR is not valid: %.600s", message);
     else
         translate(loader, module);

@@ -296,13 +296,14 @@ static PtxOperand read_any_operand(Parser *parser, const PtxType *type) {
 }
 
 static void read_as_written(Parser *parser, PtxText mnemonic, PtxInstruction *instruction) {
-    PtxText last = {mnemonic.begin + mnemonic.length, 0};
-    for (; last.begin > mnemonic.begin && last.begin[-1] != '.'; last.length++) last.begin--;
+    /* Integers stay as they are, and a float constant takes the width of the last type. */
+    bool is_wide = mnemonic.length > 2 && memcmp(mnemonic.begin + mnemonic.length - 2, "64", 2) == 0;
+    const PtxType *type = &tly_ptx_types[is_wide ? PTX_TYPE_b64 : PTX_TYPE_b32];
     PtxOperand *operands = allocate(parser, PTX_MAX_OPERANDS, sizeof *operands);
     instruction->as_written.mnemonic = mnemonic;
     instruction->as_written.operands = operands;
     if (!operands || !PEEK() || PEEK() == ';') return;
-    do operands[instruction->as_written.count++] = read_any_operand(parser, tly_ptx_type_named(last));
+    do operands[instruction->as_written.count++] = read_any_operand(parser, type);
     while (instruction->as_written.count < PTX_MAX_OPERANDS && ACCEPT(','));
 }
 

@@ -36,7 +36,10 @@ void sim_report_stuck(const SimCluster *cluster) {
     const SimWarp *end = cluster->warps + cluster->warp_count, *first = cluster->warps;
     for (const SimWarp *warp = cluster->warps; warp < end; warp++) {
         const SimInstr *instr = waiting_at(warp);
-        if (!warp->live || warp->at_barrier || instr->flags & SIM_WAITS_ALONE) continue;
+        bool waits_for_others = !warp->live || warp->at_barrier;
+        for (uint32_t i = 0; i < warp->path_count; i++)
+            waits_for_others |= (cluster->kernel->instrs[warp->paths[i].position].flags & SIM_WAITS_ALONE) != 0;
+        if (waits_for_others) continue;
         uint64_t mask = 0;
         SIM_EACH(lane, warp->paths[0].mask) mask |= (sim_reg(warp, instr->guard)[lane] & 1) << lane;
         if (mask == warp->present) continue;

@@ -26,6 +26,7 @@ typedef struct {
 
     /* Only the launching thread uses these. */
     uint64_t start_ns, poll_ns;
+    bool is_interrupted;
     unsigned wanted_helpers, helper_count;
     pthread_t helpers[MAX_THREADS];
 } Schedule;
@@ -59,9 +60,9 @@ static void poll_host(Schedule *schedule) {
         schedule->helper_count += pthread_create(&schedule->helpers[schedule->helper_count], NULL, help, schedule) == 0;
     if (now - schedule->poll_ns < POLL_NS) return;
     schedule->poll_ns = now;
-    if (schedule->error->kind == TLY_ERROR_INTERRUPTED) return;
-    if (launch->host.should_stop && launch->host.should_stop(launch->host.context))
-        fail_at(schedule, 0, &(TlyError){TLY_ERROR_INTERRUPTED, .message = "interrupted"});
+    if (schedule->is_interrupted || !launch->host.should_stop) return;
+    schedule->is_interrupted = launch->host.should_stop(launch->host.context);
+    if (schedule->is_interrupted) fail_at(schedule, 0, &(TlyError){TLY_ERROR_INTERRUPTED, .message = "interrupted"});
 }
 
 static void set_stuck(Thread *thread, bool is_stuck) {

@@ -84,7 +84,7 @@ static bool is_spinning(SimWarp *warp) {
 SimTurn sim_run_warp(SimWarp *warp) {
     SimCluster *cluster = warp->cluster;
     const SimInstr *code = cluster->kernel->instrs;
-    uint64_t resting = 0; /* lanes that are blocked, or have had their turn */
+    uint64_t resting = 0; /* lanes that are blocked or spinning */
     SimTurn turn = SIM_STUCK;
     for (SimPath path; take_path(warp, resting, &path);) {
         warp->active = path.mask;
@@ -114,9 +114,12 @@ SimTurn sim_run_warp(SimWarp *warp) {
             park(warp, position + 1, path.mask & ~jumping);
             park(warp, instr->target, jumping);
             if (!jumping || instr->target > position) continue;
-            bool spins = instr->flags & SIM_MAY_SPIN && is_spinning(warp);
-            if (spins) turn = SIM_SPINNING;
-            if (spins || cluster->fuel <= 0) resting |= jumping;
+            if (instr->flags & SIM_MAY_SPIN && is_spinning(warp)) {
+                turn = SIM_SPINNING;
+                resting |= jumping;
+            } else if (cluster->fuel <= 0) {
+                break;
+            }
         }
     }
     return warp->live ? turn : SIM_FINISHED;

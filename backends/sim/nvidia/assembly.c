@@ -72,8 +72,21 @@ static void fill_slots(Assembler *assembler, const SimCall *call) {
     for (uint32_t i = 0; i < ptx->binding_count; i++)
         assembler->values[ptx->bindings[i].slot] =
             i < ptx->output_count ? sim_junk(builder, 64) : call->args[i - ptx->output_count];
-    for (uint32_t i = 0; assembler->labels && i < ptx->slot_count; i++)
-        assembler->values[i] = sim_plain_with(builder, SIM_COPY, 64, assembler->values[i], 0);
+    }
+
+/* Gives each name that may be written a register of its own. The others stay constants, if they are. */
+static void pin_slots(Assembler *assembler) {
+    bool *is_pinned = sim_scratch(assembler->builder, assembler->ptx->slot_count, sizeof *is_pinned);
+    for (const PtxInstruction *at = assembler->ptx->first; at && is_pinned; at = at->next) {
+        Statement statement = {assembler->builder};
+        bool has_destination = !at->row && nvidia_read_statement(&statement, at) && statement.opcode->operands[0] == 'd';
+        PtxOperand written = has_destination ? at->as_written.operands[0] : (PtxOperand){at->results, at->result_count};
+        for (unsigned i = 0; i < written.count; i++) {
+            SimReg *value = &assembler->values[written.slots[i]];
+            if (!is_pinned[written.slots[i]]) *value = sim_plain_with(assembler->builder, SIM_COPY, 64, *value, 0);
+            is_pinned[written.slots[i]] = true;
+        }
+    }
 }
 
 static const TlyPtx *parse(SimBuilder *builder, const SimCall *call) {
@@ -96,6 +109,7 @@ void nvidia_assemble(SimBuilder *builder, const SimCall *call) {
     if (!assembler.values) return;
     find_labels(&assembler);
     fill_slots(&assembler, call);
+    if (assembler.labels) pin_slots(&assembler);
     uint32_t position = 0;
     for (const PtxInstruction *at = ptx->first; at && !sim_failed(builder); at = at->next) {
         place_label(&assembler, position++);

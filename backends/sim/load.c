@@ -93,7 +93,8 @@ static void load(void *argument) {
     LLVMMemoryBufferRef buffer = LLVMCreateMemoryBufferWithMemoryRange(text, strlen(text), "llir", true);
     LLVMModuleRef module = NULL;
     char *message = NULL;
-    if (LLVMParseIRInContext2(context, buffer, &module, &message) || LLVMVerifyModule(module, LLVMReturnStatusAction, &message))
+    if (LLVMParseIRInContext2(context, buffer, &module, &message) ||
+        LLVMVerifyModule(module, LLVMReturnStatusAction, &message))
         sim_refuse(&loader->translator.builder, "the LLVM IR is not valid: %.600s", message);
     else
         translate(loader, module);

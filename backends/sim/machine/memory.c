@@ -41,7 +41,8 @@ static void report_stray(SimWarp *warp, const SimInstr *instr, unsigned lane, in
                  "%zu bytes at address 0x%" PRIx64 ", which are in no live array that allows it", size, address);
         return;
     }
-    uint32_t argument = run->kernel->params[origin].argument;
+    const TlyGpuParam *param = &run->kernel->params[origin];
+    uint32_t argument = param->kind == TLY_PARAM_TENSOR_MAP ? (uint32_t)param->map.base : param->argument;
     uint64_t base = run->launch->args[argument].bits;
     int64_t first = (int64_t)((uintptr_t)storage->begin - base);
     sim_fail(warp, instr, lane, TLY_ERROR_BOUNDS, what,

@@ -72,14 +72,15 @@ static void fill_slots(Assembler *assembler, const SimCall *call) {
     for (uint32_t i = 0; i < ptx->binding_count; i++)
         assembler->values[ptx->bindings[i].slot] =
             i < ptx->output_count ? sim_junk(builder, 64) : call->args[i - ptx->output_count];
-    }
+}
 
 /* Gives each name that may be written a register of its own. The others stay constants, if they are. */
 static void pin_slots(Assembler *assembler) {
     bool *is_pinned = sim_scratch(assembler->builder, assembler->ptx->slot_count, sizeof *is_pinned);
     for (const PtxInstruction *at = assembler->ptx->first; at && is_pinned; at = at->next) {
         Statement statement = {assembler->builder};
-        bool has_destination = !at->row && nvidia_read_statement(&statement, at) && statement.opcode->operands[0] == 'd';
+        bool has_destination =
+            !at->row && nvidia_read_statement(&statement, at) && statement.opcode->operands[0] == 'd';
         PtxOperand written = has_destination ? at->as_written.operands[0] : (PtxOperand){at->results, at->result_count};
         for (unsigned i = 0; i < written.count; i++) {
             SimReg *value = &assembler->values[written.slots[i]];

@@ -60,7 +60,7 @@ struct TlyGpuTarget {
     TlyReg (*approximate)(const TlyThread *thread, TlyOpCode code, TlyReg a, TlyReg b);
     /* Converts a vector of two floats in one instruction that gives the reference's bits, or returns NULL. */
     TlyReg (*convert_pair)(const TlyThread *thread, TlyElem from, TlyElem to, TlyRounding rounding, TlyReg pair);
-    /* An f32 or f64 to an integer of 32 or 64 bits, toward zero. It saturates, and NaN gives 0. */
+    /* An f32 or f64 to an integer, toward zero. It saturates, and NaN gives 0. Below 32 bits it may return NULL. */
     TlyReg (*float_to_int)(const TlyThread *thread, TlyReg value, unsigned bits, bool is_signed);
     /* The width of the register that an assembly constraint gives to a value of `bits`, or 0 if it names none. */
     unsigned (*asm_register_bits)(char constraint, unsigned bits);

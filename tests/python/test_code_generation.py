@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import ml_dtypes
 import numpy as np
 import pytest
-from lowered import MACHINES, assemble, load, needs_plugin, target_of
+from lowered import IS_THOROUGH, MACHINES, assemble, load, needs_plugin, target_of
 from snippets import define, kernel
 
 import tilery.language as tl
@@ -76,9 +76,27 @@ def test_harmless_constants_need_no_guard():
     assert not re.search(r"selp|setp|div\.|rem\.", ptx)
 
 
+@pytest.mark.parametrize("shifted", ["x << y", "x >> y", "tl.where(y < 64, x << y, 0)"])
+def test_all_64_bits_of_a_shift_count_are_compared(shifted):
+    ptx = ptx_of(f"x = tl.load(out); y = tl.load(out + 1); tl.store(out, {shifted})", elem="u64")
+    assert re.search(r"setp\.[lg]t\.u64", ptx) and "selp.b64" in ptx
+
+
 def test_philox_takes_both_halves_from_one_product():
     ptx = ptx_of("i = tl.arange(0, 128); tl.store(out + i, tl.rand(n, i))", elem="fp32")
     assert ptx.count("mul.wide.u32") >= 14 and ptx.count("mul.lo") <= 3
+
+
+@pytest.mark.parametrize("stop", ["n", 16384])
+def test_ptxas_can_unroll_a_counted_loop(stop):
+    body = f"""
+        total = tl.zeros([512], tl.int32)
+        for first in range(0, {stop}, 512):
+            i = first + tl.arange(0, 512)
+            total += tl.load(out + i, i < n)
+        tl.store(out + tl.arange(0, 512), total)
+    """
+    assert program(body).listing("sass").count("LDG") >= 4
 
 
 def test_nothing_is_contracted_behind_the_tile_ir():
@@ -160,11 +178,13 @@ def test_line_info_can_be_turned_off(monkeypatch):
 
 @pytest.mark.parametrize("machine", MACHINES[1:])
 @pytest.mark.parametrize(
-    ("start", "stop", "step"), [(2**31 - 10, 2**31 - 1, 4), (-(2**31), -(2**31) + 2, 5), (3, 3, 1)]
+    ("start", "stop", "step"),
+    [(2**31 - 10, 2**31 - 1, 4), (-(2**31), -(2**31) + 2, 5), (-(2**31), 2**31 - 1, 2**30), (3, 3, 1)],
 )
 def test_a_loop_index_never_wraps(machine, start, stop, step):
-    body = f"count = 0\nfor _ in range(n, {stop}, {step}):\n    count += 1\ntl.store(out, count)"
-    assert launch(body, machine, np.zeros(4, np.int32), start)[0] == len(range(start, stop, step))
+    for first in ("n", start):
+        body = f"for _ in range({first}, {stop}, {step}):\n    tl.atomic_add(out, 1)"
+        assert launch(body, machine, np.zeros(4, np.int32), start)[0] == len(range(start, stop, step))
 
 
 @pytest.mark.parametrize("machine", MACHINES)
@@ -392,7 +412,13 @@ def test_bad_options_are_refused(field, value, message):
         _plugin.load().compile(made.module, "kernel", tuple(options), 4)
 
 
+@pytest.mark.skipif(not IS_THOROUGH, reason="reaching the limit takes seconds")
 def test_a_thread_program_that_is_too_long_is_refused():
-    body = "p = out + tl.arange(0, 1 << 20); tl.store(p, tl.load(p) // n)"
-    with pytest.raises(Exception, match="use smaller blocks"):
-        program(body, options={"num_warps": 1}).listing("mlir")
+    body = """
+        p = out + tl.arange(0, 1 << 18)
+        x = tl.load(p)
+        for _ in tl.static_range(20):
+            x = n // x
+        tl.store(p, x)
+    """
+    assert "more than 1048576 instructions" in refusal(program(body, options={"num_warps": 1}))

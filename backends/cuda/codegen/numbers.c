@@ -63,9 +63,19 @@ TlyReg tly_cuda_convert_pair(const TlyThread *thread, TlyElem from, TlyElem to, 
     return NULL;
 }
 
+/* LLVM has no intrinsic for these. */
+static TlyReg float_to_narrow_int(TlyEmitter *emitter, TlyReg value, unsigned bits, bool is_signed) {
+    char text[32];
+    (void)snprintf(text, sizeof text, "cvt.rzi.%c%u.f32 $0, $1;", is_signed ? 's' : 'u', bits);
+    TlyReg word = tly_emit_cast(emitter, TLY_BITCAST, value, TLY_REG(I32));
+    tly_emit_asm(emitter, (TlyAsm){text, "=r,r", &word, 1, &TLY_REG(I32), 1}, &word);
+    return tly_emit_cast(emitter, TLY_TRUNC, word, tly_reg_int(bits));
+}
+
 TlyReg tly_cuda_float_to_int(const TlyThread *thread, TlyReg value, unsigned bits, bool is_signed) {
     TlyEmitter *emitter = thread->emitter;
     bool is_double = tly_reg_type(value).kind == TLY_REG_F64;
+    if (bits < 32) return is_double || bits == 1 ? NULL : float_to_narrow_int(emitter, value, bits, is_signed);
     char name[32];
     (void)snprintf(name, sizeof name, "llvm.nvvm.%c2%s%s.rz", is_double ? 'd' : 'f', is_signed ? "" : "u",
                    bits == 64 ? "ll" : "i");

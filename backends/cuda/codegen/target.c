@@ -124,7 +124,8 @@ static void mark_tensor_map(LLVMValueRef kernel, uint32_t param) {
 static void mark_kernel(LLVMValueRef kernel, const TlyGpuProgram *program, const TlyGpuOptions *options) {
     LLVMSetFunctionCallConv(kernel, LLVMPTXKernelCallConv);
     annotate_number(kernel, "nvvm.reqntid", program->threads);
-    if (options->max_registers) annotate_number(kernel, "nvvm.maxnreg", options->max_registers);
+    uint32_t registers = program->registers ? program->registers : options->max_registers;
+    if (registers) annotate_number(kernel, "nvvm.maxnreg", registers);
     if (program->cluster > 1) annotate_number(kernel, "nvvm.cluster_dim", program->cluster);
     for (uint32_t i = 0; i < program->param_count; i++)
         if (program->params[i].kind == TLY_PARAM_TENSOR_MAP) mark_tensor_map(kernel, i);

@@ -26,12 +26,11 @@ static bool convert_in_hardware(const TlyThread *thread, const TlyLaneOp *op, Tl
     return converted;
 }
 
-/* An f8E5M2 is the high byte of an f16. */
-static void widen_e5m2(TlyEmitter *emitter, TlyReg *lanes, unsigned count) {
-    TlyReg zero = tly_emit_constant(emitter, TLY_REG(I8), 0), bytes[] = {zero, lanes[0], zero, lanes[count - 1]};
-    TlyRegType halves = {TLY_REG_F16, (uint8_t)count};
-    unpack(emitter, tly_emit_cast(emitter, TLY_BITCAST, tly_emit_vector(emitter, bytes, 2 * count), halves), lanes,
-           count);
+/* Makes each byte the low (0) or high (1) half of a 16-bit lane. */
+static TlyReg interleave_zeros(TlyEmitter *emitter, const TlyReg *lanes, unsigned count, unsigned half) {
+    TlyReg zero = tly_emit_constant(emitter, TLY_REG(I8), 0), bytes[] = {zero, zero, zero, zero};
+    for (unsigned i = 0; i < count; i++) bytes[2 * i + half] = lanes[i];
+    return tly_emit_vector(emitter, bytes, 2 * count);
 }
 
 /* The type that a conversion passes through next: fp8 widens to f16, and all else meets in f32. */
@@ -52,7 +51,10 @@ static TlyReg convert_lane(TlyEmitter *emitter, const TlyLaneOp *step, bool is_l
 static void convert_step(const TlyThread *thread, const TlyLaneOp *step, bool is_last, TlyReg *lanes, unsigned count) {
     TlyEmitter *emitter = thread->emitter;
     if (step->from == TLY_F8E5) {
-        widen_e5m2(emitter, lanes, count);
+        /* It is the high byte of an f16. */
+        TlyRegType type = {TLY_REG_F16, (uint8_t)count};
+        unpack(emitter, tly_emit_cast(emitter, TLY_BITCAST, interleave_zeros(emitter, lanes, count, 1), type), lanes,
+               count);
     } else if (step->from == TLY_F32 && tly_elem_bits(step->to) == 16 && step->rounding == TLY_ROUND_NEAREST_EVEN) {
         TlyRegType type = {tly_reg_type_for(step->to).kind, (uint8_t)count};
         unpack(emitter, tly_emit_cast(emitter, TLY_FPTRUNC, tly_emit_vector(emitter, lanes, count), type), lanes,
@@ -90,13 +92,35 @@ static TlyReg keep_sticky_bit(TlyEmitter *emitter, TlyReg value, bool is_signed,
     return tly_emit_select(emitter, is_exact, value, odd);
 }
 
+/* A GPU converts narrow integers slowly. Made unsigned, one fits the mantissa of a float whose last bit weighs 1, and
+ * subtracting what that float is for zero leaves its value. */
+static void small_int_to_float(TlyEmitter *emitter, const TlyLaneOp *op, TlyElem to, TlyReg *lanes, unsigned count) {
+    uint64_t zero = tly_float_encode(to, ldexp(1, tly_float_formats[to].mantissa_bits), TLY_ROUND_NEAREST_EVEN);
+    if (op->code == TLY_OP_SITOFP) zero |= 1ULL << (tly_elem_bits(op->from) - 1);
+    if (to == TLY_F16) {
+        TlyReg word =
+            tly_emit_cast(emitter, TLY_BITCAST, interleave_zeros(emitter, lanes, count, 0), tly_reg_int(16 * count));
+        TlyReg biased =
+            tly_emit_cast(emitter, TLY_BITCAST, tly_emit_binary_with(emitter, TLY_XOR, word, zero << 16 | zero),
+                          (TlyRegType){TLY_REG_F16, (uint8_t)count});
+        unpack(emitter, tly_emit_binary_with(emitter, TLY_FSUB, biased, zero), lanes, count);
+        return;
+    }
+    for (unsigned i = 0; i < count; i++) {
+        TlyReg biased = tly_emit_binary_with(emitter, TLY_XOR, resize(emitter, TLY_ZEXT, lanes[i], 32), zero);
+        lanes[i] = tly_emit_binary_with(emitter, TLY_FSUB, from_bits(emitter, TLY_F32, biased), zero);
+    }
+}
+
 /* An integer that f32 would round is beyond the range of f16 and fp8, so only bf16 needs care. */
 static void int_to_float(const TlyThread *thread, const TlyLaneOp *op, TlyReg *lanes, unsigned count) {
     TlyEmitter *emitter = thread->emitter;
     bool is_signed = op->code == TLY_OP_SITOFP, is_direct = op->to != TLY_BF16 && !tly_elem_is_fp8(op->to);
     bool needs_care = op->to == TLY_BF16 && tly_elem_bits(op->from) >= 32;
     TlyElem first = is_direct ? op->to : needs_care && op->from == TLY_I64 ? TLY_F64 : TLY_F32;
-    for (unsigned i = 0; i < count; i++) {
+    bool is_small = op->from == TLY_I8 ? first != TLY_F64 : op->from == TLY_I16 && first == TLY_F32;
+    if (is_small) small_int_to_float(emitter, op, first, lanes, count);
+    for (unsigned i = 0; i < count && !is_small; i++) {
         if (op->from == TLY_I1) lanes[i] = resize(emitter, is_signed ? TLY_SEXT : TLY_ZEXT, lanes[i], 32);
         if (needs_care) lanes[i] = keep_sticky_bit(emitter, lanes[i], is_signed, first == TLY_F64 ? 53 : 24);
         lanes[i] = tly_emit_cast(emitter, is_signed ? TLY_SITOFP : TLY_UITOFP, lanes[i], tly_reg_type_for(first));
@@ -104,20 +128,22 @@ static void int_to_float(const TlyThread *thread, const TlyLaneOp *op, TlyReg *l
     tly_convert_floats(thread, &(TlyLaneOp){TLY_OP_TRUNCF, first, op->to}, lanes, count);
 }
 
-static void float_to_int(const TlyThread *thread, const TlyLaneOp *op, TlyReg *lanes, unsigned count) {
+static TlyReg convert_and_clamp(const TlyThread *thread, TlyReg value, unsigned bits, bool is_signed) {
     TlyEmitter *emitter = thread->emitter;
+    uint32_t highest = tly_low_bits(~0ULL, bits) >> is_signed;
+    TlyReg word = thread->target->float_to_int(thread, value, 32, is_signed);
+    word = tly_lower_integer(emitter, is_signed ? TLY_OP_MINSI : TLY_OP_MINUI, word, tly_emit_i32(emitter, highest));
+    if (is_signed) word = tly_lower_integer(emitter, TLY_OP_MAXSI, word, tly_emit_i32(emitter, ~highest));
+    return resize(emitter, TLY_TRUNC, word, bits);
+}
+
+static void float_to_int(const TlyThread *thread, const TlyLaneOp *op, TlyReg *lanes, unsigned count) {
     bool is_signed = op->code == TLY_OP_FPTOSI;
     unsigned bits = tly_elem_bits(op->to);
-    uint64_t highest = tly_low_bits(~0ULL, bits) >> is_signed;
     if (op->from != TLY_F64) tly_convert_floats(thread, &(TlyLaneOp){TLY_OP_EXTF, op->from, TLY_F32}, lanes, count);
     for (unsigned i = 0; i < count; i++) {
-        TlyReg lane = thread->target->float_to_int(thread, lanes[i], TLY_MAX(bits, 32), is_signed);
-        if (bits < 32)
-            lane = tly_lower_integer(emitter, is_signed ? TLY_OP_MINSI : TLY_OP_MINUI, lane,
-                                     constant_like(emitter, lane, highest));
-        if (bits < 32 && is_signed)
-            lane = tly_lower_integer(emitter, TLY_OP_MAXSI, lane, constant_like(emitter, lane, ~highest));
-        lanes[i] = resize(emitter, TLY_TRUNC, lane, bits);
+        TlyReg lane = thread->target->float_to_int(thread, lanes[i], bits, is_signed);
+        lanes[i] = lane ? lane : convert_and_clamp(thread, lanes[i], bits, is_signed);
     }
 }
 

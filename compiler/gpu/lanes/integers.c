@@ -46,6 +46,8 @@ static TlyReg shift(TlyEmitter *emitter, TlyBinary op, TlyReg a, TlyReg b) {
     TlyReg fits = compare_with(emitter, TLY_CMP_ULT, b, bits);
     if (op == TLY_ASHR)
         return tly_emit_binary(emitter, op, a, tly_emit_select(emitter, fits, b, constant_like(emitter, b, bits - 1)));
+    /* LLVM 22 leaves the guard to PTX's shifts, which clamp, but they read only 32 bits of the count. */
+    if (bits > 32) b = tly_emit_binary_with(emitter, TLY_AND, b, bits - 1);
     return tly_emit_select(emitter, fits, tly_emit_binary(emitter, op, a, b), constant_like(emitter, a, 0));
 }
 

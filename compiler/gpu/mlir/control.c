@@ -8,16 +8,19 @@ typedef struct {
     unsigned count;
 } Values;
 
+typedef struct {
+    TlyReg index, step, end;
+    TlyPredicate goes_on;
+    Values initial;
+} Counted;
+
 struct Construct {
     Construct *outer;
     Scope *outer_scope, blocks[2];
     const TlyLoc *loc;
     Values operands; /* an if's condition, or a loop's initial values */
     Values results;  /* values that have the results' types */
-    struct {
-        TlyReg index, step, last; /* the loop goes on while index < last */
-        Values initial;
-    } counted;
+    Counted counted;
 };
 
 static Values keep(TlyEmitter *emitter, TlyReg first, const TlyReg *rest, unsigned count) {
@@ -73,7 +76,7 @@ static bool begin(TlyEmitter *emitter, Values operands) {
     return true;
 }
 
-static void end(TlyEmitter *emitter, const char *name, TlyReg *results) {
+static void finish(TlyEmitter *emitter, const char *name, TlyReg *results) {
     Construct *construct = emitter->construct;
     Values models = construct->results;
     MlirType *types = tly_emit_alloc(emitter, models.count, sizeof *types);
@@ -111,7 +114,7 @@ void tly_emit_begin_else(TlyEmitter *emitter, const TlyReg *yielded, unsigned co
 void tly_emit_end_if(TlyEmitter *emitter, const TlyReg *yielded, unsigned count, TlyReg *results) {
     if (is_open(emitter) && have_types_of(emitter, yielded, count, emitter->construct->results)) {
         close_block(emitter, "scf.yield", yielded, count);
-        end(emitter, "scf.if", results);
+        finish(emitter, "scf.if", results);
     }
     if (failed(emitter)) clear(results, count);
 }
@@ -132,41 +135,45 @@ void tly_emit_continue_while(TlyEmitter *emitter, TlyReg condition, TlyReg *pass
 void tly_emit_end_while(TlyEmitter *emitter, const TlyReg *next, unsigned count, TlyReg *results) {
     if (!is_open(emitter) || !have_types_of(emitter, next, count, emitter->construct->operands)) return;
     close_block(emitter, "scf.yield", next, count);
-    end(emitter, "scf.while", results);
+    finish(emitter, "scf.while", results);
 }
 
-/* A counted loop is `if (lower < upper) do ... while (index < upper - step)`. Testing before the increment means
- * that an index close to its type's limit cannot wrap, as it would in scf.for. */
+/* The first value at or past `upper` that the index takes, wrapped into its type. */
+static TlyReg end_of_range(TlyEmitter *emitter, TlyReg lower, TlyReg upper, TlyReg step) {
+    TlyReg highest = tly_emit_binary_with(emitter, TLY_SUB, upper, 1);
+    TlyReg excess = tly_emit_binary(emitter, TLY_UREM, tly_emit_binary(emitter, TLY_SUB, highest, lower), step);
+    return tly_emit_binary(emitter, TLY_ADD, tly_emit_binary(emitter, TLY_SUB, highest, excess), step);
+}
+
+/* A counted loop is `if (lower < upper) do ... while ((index += step) != end)`. Unlike scf.for, it ends even if the
+ * last increment wraps. ptxas unrolls this form, which it does not if the test comes before the increment. */
 TlyReg tly_emit_begin_for(TlyEmitter *emitter, TlyReg lower, TlyReg upper, TlyReg step, TlyReg *carried,
                           unsigned count) {
     Values initial = keep(emitter, NULL, carried, count), state = keep(emitter, lower, carried, count);
-    if (!tly_mlir_usable(emitter, TLY_REGS(lower, upper, step))) return NULL;
-    TlyReg least = tly_emit_binary_with(emitter, TLY_ADD, step, 1ULL << (lane_bits(step->type) - 1));
-    TlyReg bound = tly_emit_select(emitter, tly_emit_compare(emitter, TLY_CMP_SLT, upper, least), least, upper);
-    TlyReg last = tly_emit_binary(emitter, TLY_SUB, bound, step);
     tly_emit_begin_if(emitter, tly_emit_compare(emitter, TLY_CMP_SLT, lower, upper));
+    TlyReg end = end_of_range(emitter, lower, upper, step);
     tly_emit_begin_while(emitter, state.values, state.count);
     if (failed(emitter)) return NULL;
-    Construct *loop = emitter->construct;
-    loop->counted.index = state.values[0];
-    loop->counted.step = step;
-    loop->counted.last = last;
-    loop->counted.initial = initial;
+    /* Where the number of trips is a constant, ptxas unrolls only if the test is an ordering. */
+    uint64_t is_ordered = false;
+    tly_reg_constant(tly_emit_compare(emitter, TLY_CMP_SGE, end, upper), &is_ordered);
+    emitter->construct->counted = (Counted){state.values[0], step, end, is_ordered ? TLY_CMP_SLT : TLY_CMP_NE, initial};
     for (unsigned i = 0; i < count; i++) carried[i] = state.values[i + 1];
     return state.values[0];
 }
 
 void tly_emit_end_for(TlyEmitter *emitter, const TlyReg *next, unsigned count, TlyReg *results) {
     if (is_open(emitter) && tly_mlir_require(emitter, emitter->construct->counted.index, "no counted loop is open")) {
-        const Construct *loop = emitter->construct;
-        tly_emit_at(emitter, loop->loc);
-        TlyReg index = loop->counted.index, more = tly_emit_compare(emitter, TLY_CMP_SLT, index, loop->counted.last);
-        Values state = keep(emitter, tly_emit_binary(emitter, TLY_ADD, index, loop->counted.step), next, count);
+        Counted loop = emitter->construct->counted;
+        tly_emit_at(emitter, emitter->construct->loc);
+        TlyReg index = tly_emit_binary(emitter, TLY_ADD, loop.index, loop.step);
+        TlyReg more = tly_emit_compare(emitter, loop.goes_on, index, loop.end);
+        Values state = keep(emitter, index, next, count);
         if (!failed(emitter)) {
             tly_emit_continue_while(emitter, more, state.values, state.count);
             tly_emit_end_while(emitter, state.values, state.count, state.values);
             tly_emit_begin_else(emitter, state.values + 1, count);
-            tly_emit_end_if(emitter, loop->counted.initial.values, loop->counted.initial.count, results);
+            tly_emit_end_if(emitter, loop.initial.values, loop.initial.count, results);
         }
     }
     if (failed(emitter)) clear(results, count);

@@ -14,7 +14,7 @@ typedef struct {
 } Clock;
 
 static void touch(Clock *clock, Buffer *buffer) {
-    if (!buffer->first_use) buffer->first_use = clock->now;
+    if (!buffer->first_use) buffer->first_use = buffer->is_channel ? 1 : clock->now;
     buffer->last_use = clock->now;
     for (unsigned i = clock->depth; i-- > 0 && clock->loops[i].begin >= buffer->first_use;)
         clock->outlives[buffer->id] = clock->loops[i].step;
@@ -103,6 +103,10 @@ uint32_t tly_allocate_shared(TlyGpuKernel *kernel, uint32_t spare, TlyError *err
         for (Buffer *buffer = kernel->buffers; buffer; buffer = buffer->next) {
             const Step *loop = clock.outlives[buffer->id];
             if (loop) buffer->last_use = TLY_MAX(buffer->last_use, loop->end);
+            if (buffer->is_pinned) {
+                buffer->first_use = 1;
+                buffer->last_use = UINT32_MAX;
+            }
             if (buffer->first_use) order[count++] = buffer;
         }
         qsort((void *)order, count, sizeof(Buffer *), by_first_use);

@@ -10,8 +10,9 @@
 enum { MAX_PENDING = 48 };
 
 typedef struct {
-    uint32_t begin, end;  /* in shared memory */
-    const Layout *layout; /* or in global memory, through the parameter `begin` */
+    uint32_t begin, end; /* in shared memory, */
+    Roots roots;         /* or in global memory */
+    const Layout *layout;
     bool is_write, is_atomic;
 } Touch;
 
@@ -24,7 +25,7 @@ typedef struct {
 } Pending;
 
 typedef struct {
-    uint64_t written; /* bit per parameter, wrapping */
+    Roots written;
     bool is_second_pass;
     TlyError *error;
 } Walk;
@@ -32,7 +33,7 @@ typedef struct {
 static bool conflicts(const Touch *a, const Touch *b) {
     if (!(a->is_write || b->is_write) || !a->layout != !b->layout) return false;
     if (!a->layout) return a->begin < b->end && b->begin < a->end;
-    if (a->begin != b->begin || (a->is_atomic && b->is_atomic)) return false;
+    if (!(a->roots & b->roots) || (a->is_atomic && b->is_atomic)) return false;
     /* Of the threads that hold copies of a lane, the first writes, and all read. */
     return !tly_layout_equal(a->layout, b->layout) || (a->is_write != b->is_write && tly_layout_copy_bits(a->layout));
 }
@@ -40,9 +41,9 @@ static bool conflicts(const Touch *a, const Touch *b) {
 static void remember(Pending *pending, Touch touch) {
     for (unsigned i = 0; i < pending->count; i++) {
         const Touch *known = &pending->touches[i];
-        if (known->begin == touch.begin && known->end == touch.end && known->is_write == touch.is_write &&
-            known->is_atomic == touch.is_atomic && !known->layout == !touch.layout &&
-            (!touch.layout || tly_layout_equal(known->layout, touch.layout)))
+        if (known->begin == touch.begin && known->end == touch.end && known->roots == touch.roots &&
+            known->is_write == touch.is_write && known->is_atomic == touch.is_atomic &&
+            !known->layout == !touch.layout && (!touch.layout || tly_layout_equal(known->layout, touch.layout)))
             return;
     }
     if (pending->count == MAX_PENDING)
@@ -73,12 +74,12 @@ static bool writes_global(const Step *step) { return is_atomic(step) || is_step_
 
 static unsigned list_touches(const Walk *walk, const Step *step, Touch *touches) {
     unsigned count = 0;
-    if (step->root >= 0 && walk->written >> step->root % 64 & 1)
-        touches[count++] = (Touch){(uint32_t)step->root, 0, &step->in[0]->layout, writes_global(step), is_atomic(step)};
-    /* The loop itself orders the accesses to its rings. */
+    if (step->roots & walk->written)
+        touches[count++] = (Touch){0, 0, step->roots, &step->in[0]->layout, writes_global(step), is_atomic(step)};
+    /* A ring is ordered by its loop or its signals, until its place is used for something else. */
     for (uint32_t i = 0; i < step->in_count + step->out_count && step->kind != STEP_OP && count < 4; i++) {
         const Buffer *buffer = step->in[i] ? step->in[i]->buffer : NULL;
-        if (buffer && (!buffer->slots || step->kind == STEP_AWAIT))
+        if (buffer && (!buffer->slots || step->kind == STEP_AWAIT || step->kind == STEP_RELEASE))
             touches[count++] = touch_of(buffer, i >= step->in_count);
     }
     return count;
@@ -89,11 +90,14 @@ static void order_after(Pending *pending, Step *step, const Touch *touch) {
     for (unsigned i = 0; i < pending->count; i++) step->follows_barrier |= conflicts(&pending->touches[i], touch);
 }
 
-static bool reads_root(const Block *block, uint32_t root) {
-    for (const Step *step = block ? block->first : NULL; step; step = step->next)
-        if (step->root == (int)root || reads_root(step->regions[0], root) || reads_root(step->regions[1], root))
-            return true;
-    return false;
+static Roots roots_in(const Block *block, bool only_written) {
+    Roots roots = 0;
+    for (const Step *step = block ? block->first : NULL; step; step = step->next) {
+        if (!only_written || writes_global(step)) roots |= step->roots;
+        if (step->kind == STEP_OP)
+            roots |= roots_in(step->regions[0], only_written) | roots_in(step->regions[1], only_written);
+    }
+    return roots;
 }
 
 static void walk_block(Walk *walk, const Block *block, Pending *pending);
@@ -139,16 +143,17 @@ static void walk_block(Walk *walk, const Block *block, Pending *pending) {
     for (Step *step = block->first; step; step = step->next) {
         Touch touches[4];
         unsigned count = list_touches(walk, step, touches), rings = step->pipeline ? step->pipeline->ring_count : 0;
-        /* Waiting only marks where a product's reads end. */
-        for (unsigned i = 0; i < count && step->kind != STEP_AWAIT; i++) order_after(pending, step, &touches[i]);
+        /* These only mark where asynchronous reads end. */
+        bool ends_reads = step->kind == STEP_AWAIT || step->kind == STEP_RELEASE || step->kind == STEP_DRAIN;
+        for (unsigned i = 0; i < count && !ends_reads; i++) order_after(pending, step, &touches[i]);
         for (unsigned i = 0; i < rings; i++) {
             Touch ring = touch_of(step->pipeline->rings[i], true);
             order_after(pending, step, &ring);
         }
         /* Copies start before the loop's first barrier, and may read what this program wrote. */
         for (unsigned i = 0; rings && i < pending->count; i++)
-            step->follows_barrier |= pending->touches[i].layout && pending->touches[i].is_write &&
-                                     reads_root(step->regions[1], pending->touches[i].begin);
+            step->follows_barrier |=
+                pending->touches[i].is_write && pending->touches[i].roots & roots_in(step->regions[1], false);
         /* One thread's release must cover the accesses of the whole program. */
         if (is_atomic(step) && !tly_log2_lanes(step->in[0]->type) && pending->touches_global)
             step->follows_barrier |=
@@ -162,15 +167,6 @@ static void walk_block(Walk *walk, const Block *block, Pending *pending) {
     }
 }
 
-static uint64_t written_roots(const Block *block) {
-    uint64_t written = 0;
-    for (const Step *step = block ? block->first : NULL; step; step = step->next) {
-        if (writes_global(step) && step->root >= 0) written |= 1ULL << step->root % 64;
-        if (step->kind == STEP_OP) written |= written_roots(step->regions[0]) | written_roots(step->regions[1]);
-    }
-    return written;
-}
-
 void tly_place_barriers(TlyGpuKernel *kernel, TlyError *error) {
-    walk_block(&(Walk){written_roots(kernel->body), .error = error}, kernel->body, &(Pending){0});
+    walk_block(&(Walk){roots_in(kernel->body, true), .error = error}, kernel->body, &(Pending){0});
 }

@@ -2,66 +2,117 @@
 #include "compiler/gpu/plan/planner.h"
 #include "compiler/passes/prepare.h"
 
-enum { SCRATCH_PARAMS = 2, SPARE_SHARED = 4096 };
+enum { SCRATCH_PARAMS = 2, SPARE_SHARED = 4096, TENSOR_MAP_BYTES = 128 };
 
-/* `given` are the parameters as a launch has them, before descriptors gained their flags. */
-static bool list_params(const TlyBlock *given, const TlyBlock *prepared, TlyGpuProgram *program, TlyError *error) {
-    TlyGpuParam *param = program->params = TLY_NEW(&program->arena, TlyGpuParam, prepared->arg_count + SCRATCH_PARAMS);
-    if (!param) return tly_fail_memory(error);
-    for (uint32_t i = 0; i < given->arg_count; i++) {
-        TlyType type = given->args[i]->type;
+typedef struct {
+    TlyModule *module;
+    const TlyBlock *given; /* its parameters as a launch has them, before descriptors gained their flags */
+    const TlyGpuTarget *target;
+    const TlyGpuOptions *options;
+    TlyGpuProgram *program;
+    TlyError *error;
+} Job;
+
+/* Also gives the argument of each parameter. */
+static const uint32_t *list_params(const Job *job) {
+    const TlyBlock *prepared = job->module->funcs->body;
+    TlyGpuProgram *program = job->program;
+    TlyGpuParam *params = program->params =
+        TLY_NEW(&program->arena, TlyGpuParam, prepared->arg_count + MAX_BOXES + SCRATCH_PARAMS);
+    uint32_t *arguments = TLY_NEW(&job->module->arena, uint32_t, prepared->arg_count), count = 0;
+    if (!params || !arguments) tly_fail_memory(job->error);
+    for (uint32_t i = 0; i < job->given->arg_count && !job->error->kind; i++) {
+        TlyType type = job->given->args[i]->type;
         if (type.rank && !type.is_descriptor)
-            return tly_fail(error, TLY_ERROR_PROGRAM, NULL, "parameter %u is a tile, which a launch cannot pass", i);
-        *param++ = (TlyGpuParam){TLY_PARAM_ARGUMENT, i, tly_elem_size(type.is_descriptor ? TLY_PTR : type.elem)};
-        if (type.is_descriptor) *param++ = (TlyGpuParam){TLY_PARAM_DESCRIPTOR_FLAGS, i, sizeof(uint32_t)};
+            tly_fail(job->error, TLY_ERROR_PROGRAM, NULL, "parameter %u is a tile, which a launch cannot pass", i);
+        bool has_flags = type.is_descriptor && !prepared->args[count]->type.is_descriptor;
+        arguments[count] = i;
+        params[count++] = (TlyGpuParam){TLY_PARAM_ARGUMENT, i, tly_elem_size(type.is_descriptor ? TLY_PTR : type.elem)};
+        if (has_flags) params[count++] = (TlyGpuParam){TLY_PARAM_DESCRIPTOR_FLAGS, i, sizeof(uint32_t)};
     }
-    *param++ = (TlyGpuParam){TLY_PARAM_GLOBAL_SCRATCH, .size = sizeof(uint64_t)};
-    *param++ = (TlyGpuParam){TLY_PARAM_PROFILE_SCRATCH, .size = sizeof(uint64_t)};
-    program->param_count = param - program->params;
-    return true;
+    program->param_count = count;
+    return job->error->kind ? NULL : arguments;
+}
+
+static void add_last_params(const TlyGpuKernel *kernel, TlyGpuProgram *program) {
+    for (uint32_t i = 0; i < kernel->map_count; i++)
+        program->params[program->param_count++] =
+            (TlyGpuParam){TLY_PARAM_TENSOR_MAP, .size = TENSOR_MAP_BYTES, .map = kernel->maps[i]};
+    program->params[program->param_count++] = (TlyGpuParam){TLY_PARAM_GLOBAL_SCRATCH, .size = sizeof(uint64_t)};
+    program->params[program->param_count++] = (TlyGpuParam){TLY_PARAM_PROFILE_SCRATCH, .size = sizeof(uint64_t)};
 }
 
 TlyRegType tly_gpu_param_type(const TlyGpuKernel *kernel, uint32_t index) {
     const TlyBlock *body = kernel->func->body;
-    return tly_reg_type_for(index < body->arg_count ? body->args[index]->type.elem : TLY_PTR);
+    bool is_scalar = index < body->arg_count && !body->args[index]->type.is_descriptor;
+    return tly_reg_type_for(is_scalar ? body->args[index]->type.elem : TLY_PTR);
 }
 
-/* Gives the bytes of shared memory that the plan needs. */
-static uint32_t plan(Planner planner, uint32_t limit) {
-    TlyGpuKernel *kernel = planner.kernel;
-    kernel->buffers = NULL;
-    if (!tly_survey_values(&planner) || !tly_choose_homes(&planner)) return 0;
-    if ((kernel->body = tly_open_region(&planner, kernel->func->body, 0)))
-        tly_plan_region(&planner, kernel->func->body, NULL);
-    if (has_failed(&planner)) return 0;
-    tly_prune_steps(kernel->body);
-    uint32_t bytes = tly_allocate_shared(kernel, SPARE_SHARED, planner.error);
-    return bytes <= limit ? bytes : tly_allocate_shared(kernel, 0, planner.error);
+static uint32_t shared_limit(const Job *job) {
+    return job->options->shared_limit ? job->options->shared_limit : job->target->shared_limit;
+}
+
+/* Plans a prepared module, with ever more thrift until it fits. NULL need not be an error: see tly_plan_producer. */
+static TlyGpuKernel *plan(const Job *job) {
+    TlyModule *module = job->module;
+    TlyGpuProgram *program = job->program;
+    TlyGpuKernel *kernel = TLY_NEW(&module->arena, TlyGpuKernel, 1);
+    if (!kernel) tly_fail_memory(job->error);
+    const uint32_t *arguments = list_params(job);
+    const TlyIndexFacts *facts = arguments ? tly_analyze_indices(module, job->error) : NULL;
+    if (!kernel || !facts) return NULL;
+    Planner planner;
+    Channels channels;
+    program->shared_bytes = UINT32_MAX;
+    for (Thrift thrift = SPEND_FREELY; thrift < THRIFT_COUNT && program->shared_bytes > shared_limit(job); thrift++) {
+        *kernel = (TlyGpuKernel){job->target, module->funcs, program,
+                                 job->target->log2_warp_size + log2_of(job->options->num_warps)};
+        channels = (Channels){0};
+        planner =
+            (Planner){&module->arena, job->error, kernel,           job->target,           job->options,
+                      module->funcs,  facts,      .thrift = thrift, .channels = &channels, .arguments = arguments};
+        if (!(kernel->body = tly_plan_function(&planner))) return NULL;
+        tly_time_channels(&planner, kernel->body);
+        program->shared_bytes = tly_allocate_shared(kernel, SPARE_SHARED, job->error);
+        if (program->shared_bytes > shared_limit(job))
+            program->shared_bytes = tly_allocate_shared(kernel, 0, job->error);
+    }
+    program->threads = 1U << kernel->log2_threads;
+    program->cluster = 1;
+    program->registers = 0;
+    add_last_params(kernel, program);
+    return job->error->kind || (channels.count && !tly_plan_producer(planner, module, program)) ? NULL : kernel;
+}
+
+/* Tries the copy engine first. That spoils the module, so the other way takes over the copy `spare`. */
+static TlyGpuKernel *prepare_and_plan(Job job, TlyModule *spare) {
+    const TlyMatrixUnit *unit = job.target->matrix;
+    if (unit && unit->boxes && job.options->tensor_maps && tly_may_have_boxes(job.module, job.options)) {
+        TlyGpuKernel *kernel = tly_prepare_with_boxes(job.module, job.options, job.error) ? plan(&job) : NULL;
+        if (job.error->kind || (kernel && (job.program->shared_bytes <= shared_limit(&job) || !kernel->map_count)))
+            return kernel;
+        TlyModule *fresh = tly_module_clone(spare, job.error), spoilt = *job.module;
+        if (!fresh) return NULL;
+        *job.module = *fresh;
+        *fresh = spoilt;
+        tly_module_destroy(fresh);
+    }
+    return tly_prepare_for_gpu(job.module, &(TlyPreparation){.fuse_floats = job.options->fuse_floats}, job.error)
+               ? plan(&job)
+               : NULL;
 }
 
 TlyGpuKernel *tly_gpu_plan(TlyModule *module, const TlyGpuTarget *target, const TlyGpuOptions *options,
                            TlyGpuProgram *program, TlyError *error) {
-    TlyGpuKernel *kernel = TLY_NEW(&module->arena, TlyGpuKernel, 1);
     TlyModule *given = tly_module_clone(module, error);
-    bool is_prepared = kernel && given &&
-                       tly_prepare_for_gpu(module, &(TlyPreparation){.fuse_floats = options->fuse_floats}, error) &&
-                       list_params(given->funcs->body, module->funcs->body, program, error);
+    TlyGpuKernel *kernel =
+        given ? prepare_and_plan((Job){module, given->funcs->body, target, options, program, error}, given) : NULL;
     tly_module_destroy(given);
-    const TlyIndexFacts *facts = is_prepared ? tly_analyze_indices(module, error) : NULL;
-    if (!facts || !(program->name = tly_arena_strdup(&program->arena, module->funcs->name))) {
+    if (!kernel || !(program->name = tly_arena_strdup(&program->arena, module->funcs->name))) {
         tly_fail_memory(error);
         return NULL;
     }
-    *kernel = (TlyGpuKernel){target, module->funcs, program, target->log2_warp_size + log2_of(options->num_warps)};
-    program->threads = 1U << kernel->log2_threads;
-    program->cluster = 1;
-
-    uint32_t limit = options->shared_limit ? options->shared_limit : target->shared_limit;
-    Planner planner = {&module->arena, error, kernel, target, options, facts};
-    program->shared_bytes = plan(planner, limit);
-    planner.is_frugal = true;
-    if (program->shared_bytes > limit) program->shared_bytes = plan(planner, limit);
-    if (!error->kind) tly_place_barriers(kernel, error);
+    tly_place_barriers(kernel, error);
     if (!error->kind && options->stages >> TLY_STAGE_TTGIR & 1)
         program->stages[TLY_STAGE_TTGIR] = tly_print_steps(kernel, &program->arena, error);
     return error->kind ? NULL : kernel;

@@ -73,6 +73,41 @@ typedef struct {
     void (*await)(const TlyThread *thread, unsigned pending);
 } CopyUnit;
 
+/* Where a copy engine's block starts: a coordinate for each axis of the tensor map, outermost first. */
+typedef struct {
+    TlyReg map, shared;
+    Registers coordinates;
+} BoxPlace;
+
+/* A copy engine, which moves whole blocks for one thread, and the signals in shared memory that go with it. A signal
+ * flips its phase when enough threads have arrived and the bytes that they announced have landed. */
+typedef struct {
+    void (*prepare_map)(const TlyThread *thread, TlyReg map);
+    /* `receivers` has a bit for each block of the cluster that gets the copy, or is 0 for this one alone. */
+    void (*load)(const TlyThread *thread, BoxPlace place, TlyReg signal, unsigned receivers);
+    void (*store)(const TlyThread *thread, BoxPlace place);
+    /* Ends a run of stores. */
+    void (*commit)(const TlyThread *thread);
+    /* Waits until all that this thread stored has been read. */
+    void (*drain)(const TlyThread *thread);
+
+    void (*init_signal)(const TlyThread *thread, TlyReg signal, unsigned arrivals);
+    /* Lets the copy engine see the signals. */
+    void (*publish_signals)(const TlyThread *thread);
+    /* Waits for the end of the phase of this parity. */
+    void (*await)(const TlyThread *thread, TlyReg signal, TlyReg parity);
+    void (*announce)(const TlyThread *thread, TlyReg signal, unsigned bytes);
+    /* At the signal of block `rank` of the cluster, or of this one if that is NULL. */
+    void (*arrive)(const TlyThread *thread, TlyReg signal, TlyReg rank, TlyReg predicate);
+
+    /* True in one thread of the warp. */
+    TlyReg (*elect)(const TlyThread *thread);
+    /* A barrier for the first `threads` threads of the block. */
+    void (*barrier)(const TlyThread *thread, unsigned threads);
+    /* Changes the registers of each thread of a group of warps. */
+    void (*resize)(const TlyThread *thread, unsigned registers, bool grows);
+} BoxUnit;
+
 struct TlyMatrixUnit {
     const MatrixInstruction *instructions; /* a NULL name ends them */
     void (*multiply)(const TlyThread *thread, const MatrixInstruction *instruction, Registers a, Registers b,
@@ -84,4 +119,5 @@ struct TlyMatrixUnit {
                            unsigned count);
     const GroupUnit *group;
     const CopyUnit *copies;
+    const BoxUnit *boxes; /* only with `group` */
 };

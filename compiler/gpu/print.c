@@ -82,6 +82,10 @@ const char *tly_print_steps(const TlyGpuKernel *kernel, TlyArena *arena, TlyErro
         fprintf(out, "%s: target=%s threads=%u shared=%u\n", kernel->func->name, kernel->target->name,
                 kernel->program->threads, kernel->program->shared_bytes);
         print_block(&(Printer){out, kernel->target->log2_warp_size}, kernel->body, 2);
+        if (kernel->producer) {
+            fputs("producer:\n", out);
+            print_block(&(Printer){out, kernel->target->log2_warp_size}, kernel->producer, 2);
+        }
         if (fclose(out) == 0) kept = tly_arena_strndup(arena, text, length);
     }
     free(text);

@@ -10,7 +10,7 @@ static void use(Held *tile, uint32_t unused_bits) {
 static bool is_needed(const Step *step) {
     for (uint32_t i = 0; i < step->out_count; i++)
         if (step->out[i]->is_used || (step->out[i]->buffer && step->out[i]->buffer->is_used)) return true;
-    if (step->kind == STEP_AWAIT || step->kind == STEP_COPY) return true;
+    if (step->kind >= STEP_AWAIT) return true;
     bool runs_op = step->kind == STEP_OP || step->regions[0];
     return runs_op && (tly_op_has(step->op, TLY_TERMINATOR) || tly_op_effects(step->op) & (TLY_WRITES | TLY_EFFECT));
 }
@@ -25,11 +25,15 @@ static uint32_t unused_bits_of(const Step *step, uint32_t operand) {
     return operand == 0 || operand == (step->op->code == TLY_OP_LOAD ? 1U : 2U) ? step->bits : 0;
 }
 
+void tly_unlink_step(Block *block, const Step *step) {
+    *(step->previous ? &step->previous->next : &block->first) = step->next;
+    *(step->next ? &step->next->previous : &block->last) = step->previous;
+}
+
 void tly_prune_steps(Block *block) {
     for (Step *step = block->last; step; step = step->previous) {
         if (!is_needed(step)) {
-            *(step->previous ? &step->previous->next : &block->first) = step->next;
-            *(step->next ? &step->next->previous : &block->last) = step->previous;
+            tly_unlink_step(block, step);
             continue;
         }
         for (unsigned i = 0; i < 2; i++)

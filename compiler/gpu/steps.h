@@ -2,19 +2,29 @@
 #pragma once
 
 #include "compiler/gpu/gpu.h"
+#include "compiler/gpu/provenance.h"
 #include "compiler/gpu/swizzle.h"
+#include "runtime/tensor_map.h"
+#include <stdlib.h>
+#define TUNE(name) (getenv("TUNE_" name) ? atoi(getenv("TUNE_" name)) : 0)
 
 typedef struct Step Step;
 
-/* A piece of shared memory. */
+enum { MAX_BOXES = 16, SIGNAL_PAIR_BYTES = 16 };
+
+/* A piece of shared memory. A ring has several slots of `bytes`, which are filled and read in turn. */
 typedef struct Buffer {
     uint32_t id, bytes, alignment;
-    uint32_t slots; /* above 0 for the ring of a pipelined loop, which holds `bytes` for each iteration in flight */
-    bool read_by_groups; /* a group of warps multiplies straight from it */
+    uint32_t slots;              /* 0 unless it is a ring */
+    bool is_channel;             /* a ring that the producer fills, */
+    uint32_t channel;            /* with this number, */
+    uint32_t signals;            /* and a pair of signals for each slot, from this offset in the kernel's */
+    bool is_pinned;              /* nothing else ever has its place */
+    bool is_read_asynchronously; /* by a group of warps or the copy engine */
     bool is_used;
     uint32_t offset;
     uint32_t first_use, last_use;
-    TlyReg address; /* while lowering: of a ring's current slot */
+    TlyReg address, slot; /* while lowering: a ring's current slot */
     struct Buffer *next;
 } Buffer;
 
@@ -58,8 +68,18 @@ typedef struct {
 typedef struct {
     uint32_t slots, ring_count;
     Buffer **rings;
-    unsigned products_in_flight; /* that one iteration leaves to the next */
 } Pipeline;
+
+/* A descriptor's block, as the copy engine moves it. */
+typedef struct {
+    TlyType type;
+    uint32_t param;  /* the tensor map's */
+    uint32_t copies; /* the lane bits that number the separate copies */
+    bool takes_base; /* its map starts at TLY_MAP_ORIGIN */
+} Box;
+
+/* When a slot is released. The last two are for slots that a loop's carried products read. */
+enum { RELEASE_NOW, RELEASE_PREVIOUS, RELEASE_LAST };
 
 struct Step {
     StepKind kind;
@@ -73,7 +93,9 @@ struct Step {
     LinearMap source;    /* view: from a lane of the result to one of the operand */
     uint32_t bits, lane; /* see steps.def */
     uint32_t pending;    /* await: how many later products stay in flight */
-    int root;            /* an access: the parameter that its pointers come from, or -1 */
+    Roots roots;         /* of an access */
+    bool is_carried;     /* a product that its loop leaves in flight, and that loop */
+    const Box *box;
     const Product *product;
     Pipeline *pipeline;
     Step *previous, *next;
@@ -86,6 +108,14 @@ struct TlyGpuKernel {
     unsigned log2_threads;
     Block *body;
     Buffer *buffers;
+    TlyMapRecipe maps[MAX_BOXES]; /* for the parameters after the function's */
+    uint32_t map_count;
+
+    /* Where descriptors are loaded, one thread of an extra warp does that, as far ahead as the channels allow. */
+    Block *producer;
+    Buffer *signals, *channels[MAX_BOXES];
+    uint32_t channel_count;
+    uint32_t producer_registers, consumer_registers; /* 0 if the warps keep what they have */
 };
 
 static inline bool is_step_of(const Step *step, TlyOpCode code) {
@@ -101,6 +131,7 @@ static inline bool stays_in_flight(const Step *multiply) {
 /* The bit of a lane's index that a matrix bit is in one of the three matrices of a dot, or 0 if it has none. */
 uint32_t tly_matrix_lane(const TlyOp *dot, unsigned role, MatrixBit bit);
 
+void tly_unlink_step(Block *block, const Step *step);
 /* Removes the steps whose results nothing needs, and finds the lanes that nothing reads. */
 void tly_prune_steps(Block *block);
 /* Gives each buffer its offset, and returns the bytes needed. `spare` bytes may be spent on saving barriers. */

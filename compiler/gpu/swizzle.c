@@ -157,14 +157,19 @@ LinearMap tly_swizzle_between(const TlyGpuTarget *target, const Layout *from, co
     return best;
 }
 
-LinearMap tly_swizzled_rows(unsigned bits, uint32_t along, uint32_t across, unsigned size, uint32_t row_bytes) {
+LinearMap tly_panels(unsigned bits, uint32_t along, uint32_t across, unsigned size, uint32_t row_bytes) {
     Placement placement = {{bits}, low_mask(bits), size};
     place(&placement, along, row_bytes);
     place(&placement, across, UINT32_MAX);
     place(&placement, along, UINT32_MAX);
     place(&placement, placement.unplaced, UINT32_MAX);
+    return placement.offsets;
+}
+
+LinearMap tly_swizzled_rows(unsigned bits, uint32_t along, uint32_t across, unsigned size, uint32_t row_bytes) {
+    LinearMap offsets = tly_panels(bits, along, across, size, row_bytes);
     uint32_t pieces = (row_bytes - 1) & ~(MAX_SHARED_VECTOR - 1U);
     for (unsigned i = 0; i < bits; i++)
-        placement.offsets.basis[i] ^= placement.offsets.basis[i] / (MAX_SWIZZLED_ROW / MAX_SHARED_VECTOR) & pieces;
-    return placement.offsets;
+        offsets.basis[i] ^= offsets.basis[i] / (MAX_SWIZZLED_ROW / MAX_SHARED_VECTOR) & pieces;
+    return offsets;
 }

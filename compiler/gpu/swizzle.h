@@ -27,8 +27,9 @@ unsigned tly_shared_cost(const TlyGpuTarget *target, const Layout *layout, const
 LinearMap tly_swizzle_between(const TlyGpuTarget *target, const Layout *from, const Layout *to, unsigned size,
                               uint32_t outside);
 
-/* What matrix units and copy engines take: panels of rows of `row_bytes`, which run along the bits of `along`,
- * with the 16-byte pieces of each row permuted by its number. The bits of `across` number a panel's rows. */
+/* Panels of rows of `row_bytes`, which run along the bits of `along`. The bits of `across` number a panel's rows. */
+LinearMap tly_panels(unsigned bits, uint32_t along, uint32_t across, unsigned size, uint32_t row_bytes);
+/* What matrix units and copy engines take: the same, with the 16-byte pieces of each row permuted by its number. */
 LinearMap tly_swizzled_rows(unsigned bits, uint32_t along, uint32_t across, unsigned size, uint32_t row_bytes);
 
 static inline bool has_matrix_moves(const TlyGpuTarget *target, bool is_store) {

@@ -1,1 +1,1 @@
-plugin_sources += files('assembly.c', 'copies.c', 'mma.c', 'wgmma.c')
+plugin_sources += files('assembly.c', 'copies.c', 'mma.c', 'tma.c', 'wgmma.c')

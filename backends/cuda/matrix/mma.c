@@ -63,8 +63,8 @@ static void store_matrices(const TlyThread *thread, TlyReg address, bool transpo
 
 const TlyMatrixUnit *tly_cuda_matrix_unit(uint32_t capability) {
     static const TlyMatrixUnit ampere = {instructions, multiply, load_matrices, .copies = &tly_cuda_copies};
-    static const TlyMatrixUnit hopper = {instructions,        multiply,        load_matrices, store_matrices,
-                                         &tly_cuda_warpgroup, &tly_cuda_copies};
+    static const TlyMatrixUnit hopper = {instructions,        multiply,         load_matrices,  store_matrices,
+                                         &tly_cuda_warpgroup, &tly_cuda_copies, &tly_cuda_boxes};
     static const TlyMatrixUnit later = {instructions, multiply, load_matrices, store_matrices,
                                         .copies = &tly_cuda_copies};
     return capability < 90 ? &ampere : capability == 90 ? &hopper : &later;

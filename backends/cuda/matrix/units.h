@@ -10,6 +10,7 @@ extern const Fragment tly_cuda_a8, tly_cuda_a16, tly_cuda_a32, tly_cuda_b8, tly_
 
 extern const GroupUnit tly_cuda_warpgroup;
 extern const CopyUnit tly_cuda_copies;
+extern const BoxUnit tly_cuda_boxes;
 
 /* tf32 operands are given as integers. */
 void tly_cuda_as_words(TlyEmitter *emitter, Registers registers);

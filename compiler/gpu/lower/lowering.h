@@ -9,7 +9,10 @@ typedef struct {
     const TlyGpuTarget *target;
     unsigned log2_threads;
     TlyReg thread_id;
-    unsigned lane_regions; /* within one, each thread has scalars of its own */
+    unsigned lane_regions;    /* within one, each thread has scalars of its own */
+    unsigned barrier_threads; /* 0 if the whole block runs these steps */
+    const TlyGpuKernel *kernel;
+    Registers turns; /* of the channels; they pass through every branch and loop */
 } Lowering;
 
 static inline bool has_failed(const Lowering *lowering) { return tly_emit_error(lowering->emitter)->kind != TLY_OK; }
@@ -32,6 +35,7 @@ TlyReg tly_thread_has(const Lowering *lowering, uint32_t bits);
 TlyReg tly_is_first_copy(const Lowering *lowering, const Layout *layout);
 /* The index of the first thread of the warp, in a form that code generators know to be the same throughout it. */
 TlyReg tly_warp_start(const Lowering *lowering);
+void tly_emit_barrier(const Lowering *lowering);
 /* Either may be NULL, which is true. */
 TlyReg tly_both(const Lowering *lowering, TlyReg a, TlyReg b);
 /* An `if` without results. A NULL condition emits nothing. */
@@ -78,6 +82,8 @@ typedef struct {
 } SharedPart;
 
 TlyReg tly_buffer_address(const Lowering *lowering, const Buffer *buffer);
+/* Points a ring at one of its slots. */
+void tly_turn_ring(const Lowering *lowering, Buffer *ring, TlyReg slot);
 /* The address at offset `varying` ^ `fixed`. `varying` has no bit outside `reach`. */
 TlyReg tly_shared_address(const Lowering *lowering, const Buffer *buffer, TlyReg varying, uint32_t reach,
                           uint32_t fixed);
@@ -87,6 +93,15 @@ void tly_lower_share(const Lowering *lowering, const Step *step);
 void tly_lower_read(const Lowering *lowering, const Step *step);
 void tly_lower_gather(const Lowering *lowering, const Step *step);
 void tly_lower_count(const Lowering *lowering, const Step *step);
+
+/* channels.c */
+/* Lowers a kernel that has a producer. */
+void tly_lower_roles(Lowering *lowering);
+void tly_lower_fill(const Lowering *lowering, const Step *step);
+void tly_lower_take(const Lowering *lowering, const Step *step);
+void tly_lower_release(const Lowering *lowering, const Step *step);
+void tly_lower_send(const Lowering *lowering, const Step *step);
+void tly_lower_drain(const Lowering *lowering);
 
 /* exchange.c */
 void tly_exchange(const Lowering *lowering, const Held *from, const Held *to);

@@ -1,4 +1,4 @@
 plugin_sources += files(
-  'combine.c', 'control.c', 'exchange.c', 'global.c', 'lanes.c', 'multiply.c', 'report.c', 'shared.c', 'steps.c',
+  'channels.c', 'combine.c', 'control.c', 'exchange.c', 'global.c', 'lanes.c', 'multiply.c', 'report.c', 'shared.c', 'steps.c',
   'threads.c', 'words.c',
 )

@@ -30,25 +30,12 @@ static Multiplier multiplier_of(const Lowering *lowering, const Step *step) {
     return multiplier;
 }
 
-/* Applies a lanewise op that the tile IR does not have to `count` lanes of up to three operands. */
-static void apply(const Lowering *lowering, TlyOpCode code, TlyElem from, TlyElem to, TlyReg *result,
-                  const TlyReg *const *operands, unsigned operand_count, unsigned count) {
-    TlyValue in = {tly_scalar(from)}, out = {tly_scalar(to)};
-    TlyOp op = {code,
-                operand_count,
-                1,
-                .operands = (TlyValue *[]){&in, &in, &in},
-                .results = (TlyValue *[]){&out},
-                .loc = tly_emit_loc(lowering->emitter)};
-    if (!has_failed(lowering)) tly_lower_lanes(lowering->thread, &op, &result, operands, count);
-}
-
 static void convert(const Lowering *lowering, Held *tile, TlyElem to) {
     TlyElem from = tile->type.elem;
     TlyReg *converted = from == to ? NULL : new_registers(lowering, register_count(&tile->layout));
     if (!converted) return;
-    apply(lowering, tly_elem_is_int(from) ? TLY_OP_EXTSI : TLY_OP_FP_TO_FP, from, to, converted,
-          (const TlyReg *[]){tile->registers}, 1, register_count(&tile->layout));
+    tly_lower_lane_op(lowering->thread, &(TlyLaneOp){tly_elem_is_int(from) ? TLY_OP_EXTSI : TLY_OP_FP_TO_FP, from, to},
+                      converted, (const TlyReg *[]){tile->registers}, register_count(&tile->layout));
     tile->registers = converted;
     tile->type.elem = to;
 }
@@ -100,8 +87,8 @@ static void add_products(const Multiplier *multiplier, const Held *sums, const H
                 *sum = tly_emit_binary(emitter, TLY_ADD, before,
                                        tly_emit_binary(emitter, TLY_MUL, factors[0], factors[1]));
             else
-                apply(lowering, TLY_OP_FMA, elem, elem, sum, (const TlyReg *[]){&factors[0], &factors[1], &before}, 3,
-                      1);
+                tly_lower_lane_op(lowering->thread, &(TlyLaneOp){TLY_OP_FMA, elem, elem}, sum,
+                                  (const TlyReg *[]){&factors[0], &factors[1], &before}, 1);
         }
     }
 }
@@ -315,7 +302,8 @@ void tly_lower_multiply(const Lowering *lowering, const Step *step) {
 }
 
 void tly_lower_await(const Lowering *lowering, const Step *step) {
-    Registers sums = {step->out[0]->registers, register_count(&step->out[0]->layout)};
+    Registers sums =
+        step->out_count ? (Registers){step->out[0]->registers, register_count(&step->out[0]->layout)} : (Registers){0};
     for (unsigned i = 0; i < sums.count; i++) sums.at[i] = step->in[0]->registers[i];
     lowering->target->matrix->group->await(lowering->thread, step->pending, sums);
 }

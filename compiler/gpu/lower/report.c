@@ -39,5 +39,5 @@ void tly_lower_assert(const Lowering *lowering, const Step *step) {
     lowering->target->fail(lowering->thread, step->op);
     tly_end_when(lowering, fails);
     /* The other threads must not reach the fault that the assertion guards before it is reported. */
-    if (tly_log2_lanes(condition->type)) lowering->target->barrier(lowering->thread);
+    if (tly_log2_lanes(condition->type)) tly_emit_barrier(lowering);
 }

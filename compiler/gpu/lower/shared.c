@@ -7,6 +7,12 @@ TlyReg tly_buffer_address(const Lowering *lowering, const Buffer *buffer) {
     return tly_emit_offset(emitter, tly_emit_shared_base(emitter), tly_emit_i32(emitter, buffer->offset), 1);
 }
 
+void tly_turn_ring(const Lowering *lowering, Buffer *ring, TlyReg slot) {
+    ring->address = NULL;
+    ring->address =
+        tly_emit_offset(lowering->emitter, tly_buffer_address(lowering, ring), ring->slot = slot, ring->bytes);
+}
+
 /* What can be added is added last, so that it becomes the instruction's immediate offset. */
 TlyReg tly_shared_address(const Lowering *lowering, const Buffer *buffer, TlyReg varying, uint32_t reach,
                           uint32_t fixed) {
@@ -97,7 +103,7 @@ void tly_lower_share(const Lowering *lowering, const Step *step) {
     tly_begin_when(lowering, acts);
     move_part(lowering, &part, step->in[0], true);
     tly_end_when(lowering, acts);
-    if (part.shared->buffer->read_by_groups) lowering->target->matrix->group->publish(lowering->thread);
+    if (part.shared->buffer->is_read_asynchronously) lowering->target->matrix->group->publish(lowering->thread);
 }
 
 void tly_lower_read(const Lowering *lowering, const Step *step) {

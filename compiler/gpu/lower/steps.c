@@ -12,7 +12,7 @@ static void lower_op(Lowering *lowering, const Step *step) {
     case TLY_OP_WHILE: tly_lower_control(lowering, step); break;
     case TLY_OP_PRINT: tly_lower_print(lowering, step); break;
     case TLY_OP_ASSERT: tly_lower_assert(lowering, step); break;
-    case TLY_OP_BARRIER: lowering->target->barrier(lowering->thread); break;
+    case TLY_OP_BARRIER: tly_emit_barrier(lowering); break;
     case TLY_OP_YIELD:
     case TLY_OP_CONDITION: break;
     default: tly_lower_in_place(lowering, step);
@@ -22,7 +22,7 @@ static void lower_op(Lowering *lowering, const Step *step) {
 void tly_lower_block(Lowering *lowering, const Block *block) {
     for (const Step *step = block->first; step && !has_failed(lowering); step = step->next) {
         tly_emit_at(lowering->emitter, step->op->loc);
-        if (step->follows_barrier) lowering->target->barrier(lowering->thread);
+        if (step->follows_barrier) tly_emit_barrier(lowering);
         switch (step->kind) {
         case STEP_OP: lower_op(lowering, step); break;
         case STEP_VIEW: tly_lower_view(step); break;
@@ -38,6 +38,11 @@ void tly_lower_block(Lowering *lowering, const Block *block) {
         case STEP_MULTIPLY: tly_lower_multiply(lowering, step); break;
         case STEP_AWAIT: tly_lower_await(lowering, step); break;
         case STEP_COPY: tly_lower_copy(lowering, step); break;
+        case STEP_FILL: tly_lower_fill(lowering, step); break;
+        case STEP_TAKE: tly_lower_take(lowering, step); break;
+        case STEP_RELEASE: tly_lower_release(lowering, step); break;
+        case STEP_SEND: tly_lower_send(lowering, step); break;
+        case STEP_DRAIN: tly_lower_drain(lowering); break;
         }
     }
 }
@@ -53,11 +58,14 @@ void tly_lower_lane_region(Lowering *lowering, const Step *step, const TlyReg *a
 }
 
 bool tly_gpu_lower(TlyGpuKernel *kernel, const TlyThread *thread) {
-    Lowering lowering = {thread, thread->emitter, thread->target, kernel->log2_threads};
+    Lowering lowering = {thread, thread->emitter, thread->target, kernel->log2_threads, .kernel = kernel};
     tly_emit_at(thread->emitter, kernel->func->loc);
     lowering.thread_id = thread->target->index(thread, TLY_THREAD_ID, 0);
     for (uint32_t i = 0; i < kernel->body->arg_count; i++)
         kernel->body->args[i]->registers[0] = tly_emit_param(thread->emitter, i);
-    tly_lower_block(&lowering, kernel->body);
+    if (kernel->producer)
+        tly_lower_roles(&lowering);
+    else
+        tly_lower_block(&lowering, kernel->body);
     return !has_failed(&lowering);
 }

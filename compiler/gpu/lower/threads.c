@@ -49,3 +49,10 @@ void tly_end_when(const Lowering *lowering, TlyReg condition) {
 TlyReg tly_warp_start(const Lowering *lowering) {
     return lowering->target->shuffle_from(lowering->thread, lowering->thread_id, tly_emit_i32(lowering->emitter, 0));
 }
+
+void tly_emit_barrier(const Lowering *lowering) {
+    if (lowering->barrier_threads)
+        lowering->target->matrix->boxes->barrier(lowering->thread, lowering->barrier_threads);
+    else
+        lowering->target->barrier(lowering->thread);
+}

@@ -43,16 +43,19 @@ Step *tly_new_step(Planner *planner, StepKind kind, uint32_t in_count, uint32_t 
     Step *step = PLAN_NEW(planner, Step, 1);
     Held **tiles = PLAN_NEW(planner, Held *, (size_t)in_count + out_count);
     if (!step || !tiles) return NULL;
-    *step = (Step){kind, planner->op, in_count, out_count, tiles, tiles + in_count, .root = -1};
+    *step = (Step){kind, planner->op, in_count, out_count, tiles, tiles + in_count};
     return step;
 }
 
+void tly_insert_step(Block *block, Step *after, Step *step) {
+    step->previous = after;
+    step->next = after ? after->next : block->first;
+    *(after ? &after->next : &block->first) = step;
+    *(step->next ? &step->next->previous : &block->last) = step;
+}
+
 void tly_append_step(Planner *planner, Step *step) {
-    if (has_failed(planner)) return;
-    Block *block = planner->block;
-    step->previous = block->last;
-    *(block->last ? &block->last->next : &block->first) = step;
-    block->last = step;
+    if (!has_failed(planner)) tly_insert_step(planner->block, planner->block->last, step);
 }
 
 Step *tly_add_step(Planner *planner, StepKind kind, Held *in, Held *out) {

@@ -125,7 +125,7 @@ void tly_plan_scan(Planner *planner, const TlyOp *op) {
 
 static Held *share_row_major(Planner *planner, Held *tile) {
     if (!tile) return NULL;
-    LinearMap offsets = tly_swizzled_rows(tly_log2_lanes(tile->type), 0, 0, tly_elem_size(tile->type.elem), 1);
+    LinearMap offsets = tly_panels(tly_log2_lanes(tile->type), 0, 0, tly_elem_size(tile->type.elem), 0);
     return tly_share(planner, tile, &offsets, MAX_SHARED_VECTOR);
 }
 

@@ -19,7 +19,7 @@ static Held *hold_like(Planner *planner, const TlyValue *value, const TlyValue *
     return tly_hold(planner, value, &home);
 }
 
-Block *tly_open_region(Planner *planner, const TlyBlock *region, uint32_t depth) {
+static Block *open_region(Planner *planner, const TlyBlock *region, uint32_t depth) {
     Block *block = PLAN_NEW(planner, Block, 1);
     Held **args = PLAN_NEW(planner, Held *, region->arg_count);
     if (!block || !args) return NULL;
@@ -36,15 +36,12 @@ static const TlyValue *receiver_of(const TlyOp *terminator, uint32_t index) {
     return op->code == TLY_OP_IF || op->code == TLY_OP_FOR ? op->results[index] : terminator->operands[index];
 }
 
-void tly_plan_region(Planner *planner, const TlyBlock *region, Pipeline *pipeline) {
+static void plan_region(Planner *planner, const TlyBlock *region) {
     const TlyOp *last = region->last;
     for (const TlyOp *op = region->first; op != last && !has_failed(planner); op = op->next) tly_plan_op(planner, op);
     planner->op = last;
     if (has_failed(planner)) return;
-    if (pipeline && tly_products_may_overlap(planner, region->parent))
-        pipeline->products_in_flight = planner->in_flight_count;
-    else
-        tly_await_products(planner, NULL);
+    tly_end_products(planner, region);
     Step *step = region->parent ? tly_new_step(planner, STEP_OP, last->operand_count, 0) : NULL;
     if (!step) return;
     for (uint32_t i = 0; i < last->operand_count; i++) {
@@ -54,11 +51,11 @@ void tly_plan_region(Planner *planner, const TlyBlock *region, Pipeline *pipelin
     tly_append_step(planner, step);
 }
 
-static Block *plan_nested(Planner *planner, const TlyOp *op, unsigned index, Pipeline *pipeline) {
+static Block *plan_nested(Planner *planner, const TlyOp *op, unsigned index) {
     uint32_t depth = depth_of_block(planner) + 1;
     Block *outer = planner->block, *interrupted = planner->open[depth]; /* by a demand for this op's result */
-    Block *block = tly_open_region(planner, op->regions[index], depth);
-    if (block) tly_plan_region(planner, op->regions[index], pipeline);
+    Block *block = open_region(planner, op->regions[index], depth);
+    if (block) plan_region(planner, op->regions[index]);
     planner->open[depth] = interrupted;
     planner->block = outer;
     planner->op = op;
@@ -70,7 +67,7 @@ Block *tly_plan_lane_region(Planner *planner, const TlyOp *op) {
     unsigned in_flight_count = planner->in_flight_count;
     planner->in_flight_count = 0;
     planner->lane_regions++;
-    Block *block = plan_nested(planner, op, 0, NULL);
+    Block *block = plan_nested(planner, op, 0);
     planner->lane_regions--;
     planner->in_flight_count = in_flight_count;
     return block;
@@ -94,14 +91,22 @@ void tly_plan_control(Planner *planner, const TlyOp *op) {
         step->in[i] = hold_like(planner, op->operands[i], receiver_of_operand(op, i));
     uint32_t retired = planner->retired_ring_bytes;
     if (step->pipeline) planner->retired_ring_bytes = 0;
-    for (uint32_t i = 0; i < op->region_count; i++) step->regions[i] = plan_nested(planner, op, i, step->pipeline);
+    for (uint32_t i = 0; i < op->region_count; i++) step->regions[i] = plan_nested(planner, op, i);
     for (uint32_t i = 0; i < op->result_count; i++) step->out[i] = held_at_home(planner, op->results[i]);
     tly_append_step(planner, step);
+    tly_await_carried(planner, step);
     if (!step->pipeline || has_failed(planner)) return;
-
-    tly_await_carried(planner, op, planner->in_flight, step->pipeline->products_in_flight);
     uint32_t ring_bytes = 0;
     for (uint32_t i = 0; i < step->pipeline->ring_count; i++)
         ring_bytes += step->pipeline->rings[i]->bytes * step->pipeline->slots;
     planner->retired_ring_bytes = TLY_MAX(retired, ring_bytes);
+}
+
+Block *tly_plan_function(Planner *planner) {
+    const TlyBlock *body = planner->func->body;
+    Block *block = tly_survey_values(planner) && tly_choose_homes(planner) ? open_region(planner, body, 0) : NULL;
+    if (block) plan_region(planner, body);
+    if (has_failed(planner)) return NULL;
+    tly_prune_steps(block);
+    return block;
 }

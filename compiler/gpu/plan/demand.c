@@ -28,7 +28,7 @@ Held *tly_read(Planner *planner, Held *shared, const Layout *layout) {
 /* A large tile passes in rounds, one for each value of some bits that number registers on both sides. */
 static uint32_t round_bits(const Planner *planner, const Held *tile, const Layout *to) {
     size_t room = SCRATCH_PER_THREAD << planner->kernel->log2_threads;
-    room = planner->is_frugal ? room / 8 : TLY_MAX(room, planner->retired_ring_bytes);
+    room = planner->thrift >= SHRINK_SCRATCH ? room / 8 : TLY_MAX(room, planner->retired_ring_bytes);
     uint32_t common = tile->layout.registers & to->registers, bits = 0;
     for (size_t bytes = tly_lanes(tile->type) * tly_elem_size(tile->type.elem); bytes > room && common; bytes /= 2) {
         bits |= highest_bit(common);

@@ -49,7 +49,7 @@ static Held *shared_operand(Planner *planner, const TlyOp *dot, const Product *p
         if (!copy) return NULL;
     }
     *view = (Held){copy->id, dot->operands[role]->type, copy->buffer, .offsets = view->offsets};
-    copy->buffer->read_by_groups |= product->method == BY_GROUPS;
+    copy->buffer->is_read_asynchronously |= product->method == BY_GROUPS;
     return view;
 }
 
@@ -125,7 +125,7 @@ static int carried_position(const Planner *planner, const TlyOp *loop, const Tly
     return is_private ? (int)position : -1;
 }
 
-bool tly_products_may_overlap(const Planner *planner, const TlyOp *loop) {
+static bool may_overlap(const Planner *planner, const TlyOp *loop) {
     for (unsigned i = 0; i < planner->in_flight_count; i++) {
         const Step *product = planner->in_flight[i];
         if (carried_position(planner, loop, product->op) < 0) return false;
@@ -134,14 +134,29 @@ bool tly_products_may_overlap(const Planner *planner, const TlyOp *loop) {
             const TlyValue *base = tly_look_through_views(product->op->operands[role], &source);
             const Buffer *buffer = product->in[role]->buffer;
             bool is_invariant = info_of(planner, base)->depth < info_of(planner, product->op->results[0])->depth;
-            if (!buffer || !(buffer->slots || is_invariant)) return false;
+            if (!buffer || !(buffer->slots > 1 || is_invariant)) return false;
         }
     }
     return true;
 }
 
-void tly_await_carried(Planner *planner, const TlyOp *loop, Step *const *products, unsigned count) {
-    for (unsigned i = 0; i < count; i++)
-        add_await(planner, products[i], loop->results[carried_position(planner, loop, products[i]->op)], 0);
+void tly_end_products(Planner *planner, const TlyBlock *region) {
+    const TlyOp *loop = region->parent;
+    if (!planner->in_flight_count || !loop || loop->code != TLY_OP_FOR || !may_overlap(planner, loop)) {
+        tly_await_products(planner, NULL);
+        return;
+    }
+    for (unsigned i = 0; i < planner->in_flight_count; i++) planner->in_flight[i]->is_carried = true;
+    Step *earlier = tly_new_step(planner, STEP_AWAIT, 0, 0);
+    if (earlier) earlier->pending = planner->in_flight_count;
+    tly_append_step(planner, earlier);
+}
+
+void tly_await_carried(Planner *planner, Step *loop) {
+    for (unsigned i = 0; i < planner->in_flight_count && !has_failed(planner); i++) {
+        const Step *product = planner->in_flight[i];
+        add_await(planner, product, loop->op->results[carried_position(planner, loop->op, product->op)], 0);
+        loop->is_carried = true;
+    }
     planner->in_flight_count = 0;
 }

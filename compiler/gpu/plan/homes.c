@@ -14,7 +14,7 @@ typedef struct {
 Layout tly_home_of(const Planner *planner, const TlyValue *value) {
     const ValueInfo *info = info_of(planner, value);
     if (info->has_home) return info->home;
-    return tly_layout_dealt(tly_log2_lanes(value->type), 0, DEFAULT_LOG2_VECTOR, planner->kernel->log2_threads);
+    return tly_layout_dealt(tile_bits(value), 0, DEFAULT_LOG2_VECTOR, planner->kernel->log2_threads);
 }
 
 Layout tly_layout_of_halves(const Layout *whole, unsigned half_bits) {
@@ -143,7 +143,7 @@ static void seed_operand(Flood *flood, const TlyOp *dot, unsigned role) {
         return;
     LinearMap source;
     const TlyValue *base = tly_look_through_views(dot->operands[role], &source);
-    if (!base->op || base->op->code == TLY_OP_LOAD || base->op->parent != dot->parent || !dot->parent->parent) return;
+    if (!base->op || tly_op_has(base->op, TLY_READS) || base->op->parent != dot->parent || !dot->parent->parent) return;
     flood->count = 0;
     give(flood, dot->operands[role], *layout);
     for (uint32_t next = 0; next < flood->count; next++) {
@@ -215,12 +215,12 @@ static void seed_access(Flood *flood, const TlyOp *access) {
 }
 
 static bool awaits_home(const Planner *planner, const TlyValue *value, unsigned bits) {
-    return value && tly_log2_lanes(value->type) == bits && !info_of(planner, value)->has_home;
+    return value && tile_bits(value) == bits && !info_of(planner, value)->has_home;
 }
 
 static void seed_tiles_of_size(Flood *flood, unsigned bits) {
     Planner *planner = flood->planner;
-    const TlyOp *first = planner->kernel->func->body->first;
+    const TlyOp *first = planner->func->body->first;
     for (const TlyOp *op = first; op; op = tly_op_walk_next(op))
         if (tly_is_access(op) && awaits_home(planner, data_of(op), bits)) seed_access(flood, op);
     for (const TlyOp *op = first; op; op = tly_op_walk_next(op)) {
@@ -234,7 +234,7 @@ static void seed_tiles_of_size(Flood *flood, unsigned bits) {
 }
 
 bool tly_choose_homes(Planner *planner) {
-    const TlyFunc *func = planner->kernel->func;
+    const TlyFunc *func = planner->func;
     Flood flood = {planner, PLAN_NEW(planner, const TlyValue *, func->value_count)};
     if (!flood.reached) return false;
     uint32_t sizes = 0;

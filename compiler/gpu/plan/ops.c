@@ -24,7 +24,7 @@ Step *tly_plan_in_layout(Planner *planner, const TlyOp *op, const Layout *layout
     if (op->region_count) step->regions[0] = tly_plan_lane_region(planner, op);
     if (tly_is_access(op)) {
         step->bits = tly_access_vector(planner, op, layout);
-        step->root = info_of(planner, op->operands[0])->root;
+        step->roots = roots_of(planner, op);
     }
     tly_append_step(planner, step);
     return has_failed(planner) ? NULL : step;
@@ -125,6 +125,9 @@ void tly_plan_op(Planner *planner, const TlyOp *op) {
     case TLY_OP_WHILE: tly_plan_control(planner, op); break;
     case TLY_OP_PRINT:
     case TLY_OP_ASSERT: plan_report(planner, op); break;
+    case TLY_OP_DESCRIPTOR_LOAD: tly_plan_descriptor_load(planner, op); break;
+    case TLY_OP_DESCRIPTOR_STORE: tly_plan_descriptor_store(planner, op); break;
+    case TLY_OP_MAKE_DESCRIPTOR:
     case TLY_OP_ASSUME:
     case TLY_OP_BIND: break;
     default: plan_at_home(planner, op);

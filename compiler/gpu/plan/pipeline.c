@@ -13,23 +13,14 @@ typedef struct {
     uint32_t slice_size;
     const TlyOp *loads[MAX_RINGS];
     uint32_t load_count;
-    uint64_t written; /* bit per parameter, wrapping */
+    Roots written;
 } Search;
-
-static uint64_t root_bit(const Planner *planner, const TlyOp *access) {
-    int root = info_of(planner, access->operands[0])->root;
-    return root < 0 ? 0 : 1ULL << root % 64;
-}
 
 /* False if the loop may wait for another program or thread, so that no load may move. */
 static bool find_writes(Search *search, const TlyBlock *block) {
     for (const TlyOp *op = block->first; op; op = op->next) {
-        bool is_atomic = op->code == TLY_OP_ATOMIC_RMW || op->code == TLY_OP_ATOMIC_CAS;
-        bool is_opaque = op->code == TLY_OP_INLINE_ASM && !op->attrs.pure;
-        if (op->code == TLY_OP_BARRIER || op->code == TLY_OP_WHILE || is_opaque ||
-            (is_atomic && info_of(search->planner, op->results[0])->use_count))
-            return false;
-        if (is_atomic || op->code == TLY_OP_STORE) search->written |= root_bit(search->planner, op);
+        if (tly_may_synchronize(op)) return false;
+        if (tly_op_has(op, TLY_WRITES)) search->written |= roots_of(search->planner, op);
         for (uint32_t i = 0; i < op->region_count; i++)
             if (!find_writes(search, op->regions[i])) return false;
     }
@@ -37,7 +28,7 @@ static bool find_writes(Search *search, const TlyBlock *block) {
 }
 
 static bool may_run_ahead(const Search *search, const TlyOp *load) {
-    return !load->attrs.memory.is_volatile && !(root_bit(search->planner, load) & search->written);
+    return !(roots_of(search->planner, load) & search->written);
 }
 
 static bool add_to_slice(Search *search, const TlyValue *value);
@@ -113,34 +104,12 @@ static void choose_loads(Search *search) {
     }
 }
 
-/* The layout that some dot takes this value in, if it runs along the lane bit `fastest`. */
-static bool find_operand_offsets(const Planner *planner, const TlyValue *value, uint32_t fastest, unsigned views,
-                                 LinearMap *offsets) {
-    const ValueInfo *info = info_of(planner, value);
-    for (uint32_t i = 0; i < info->use_count; i++) {
-        const TlyOp *user = info->uses[i].op;
-        unsigned role = info->uses[i].index, bits = tly_log2_lanes(value->type);
-        if (user->code == TLY_OP_DOT && role != ACCUMULATOR) {
-            *offsets = tly_operand_offsets(user, info_of(planner, user->results[0])->product, role, fastest);
-            return true;
-        }
-        if (!views || !tly_is_view(user) || tly_log2_lanes(user->results[0]->type) != bits) continue;
-        LinearMap source = tly_view_source(user), forward = tly_map_reversed(&source, bits), viewed;
-        if (!find_operand_offsets(planner, user->results[0], tly_map_apply(&forward, fastest), views - 1, &viewed))
-            continue;
-        *offsets = tly_map_compose(&forward, &viewed);
-        return true;
-    }
-    return false;
-}
-
 static LinearMap ring_offsets(const Planner *planner, const TlyOp *load, uint32_t vector) {
-    enum { MAX_VIEWS = 4 };
     TlyType type = load->results[0]->type;
     unsigned size = tly_elem_size(type.elem);
     uint32_t along = axis_mask(type, tly_access_axis(planner, load));
     LinearMap offsets;
-    bool fits = find_operand_offsets(planner, load->results[0], lowest_bit(along), MAX_VIEWS, &offsets);
+    bool fits = tly_find_operand_offsets(planner, load->results[0], lowest_bit(along), &offsets);
     /* A copy's bytes stay together. */
     FOR_BITS (bit, vector) fits = fits && tly_map_apply(&offsets, bit) == bit / lowest_bit(along) * size;
     if (fits) return offsets;
@@ -154,7 +123,7 @@ static Held *plan_copy(Planner *planner, const TlyOp *load, uint32_t slots) {
     Step *step = tly_new_step(planner, STEP_COPY, 2, 1);
     if (!step) return NULL;
     step->bits = tly_access_vector(planner, load, &layout);
-    step->root = info_of(planner, load->operands[0])->root;
+    step->roots = roots_of(planner, load);
     for (unsigned i = 0; i < 2; i++) step->in[i] = tly_hold(planner, load->operands[i], &layout);
     LinearMap offsets = ring_offsets(planner, load, step->bits);
     Held *ring = step->out[0] = tly_new_shared(planner, load->results[0]->type, &offsets, SWIZZLE_ALIGNMENT);
@@ -215,16 +184,21 @@ static Prefetch plan_region(Search *search, uint32_t slots) {
     return prefetch;
 }
 
-Prefetch tly_plan_prefetch(Planner *planner, const TlyOp *loop) {
-    const TlyMatrixUnit *unit = planner->target->matrix;
+uint32_t tly_slots_of(const Planner *planner, const TlyOp *loop) {
     uint32_t slots =
         TLY_MIN(loop->attrs.loop.num_stages ? loop->attrs.loop.num_stages : planner->options->num_stages, MAX_SLOTS);
-    if (slots < 2U + planner->is_frugal || !unit || !unit->copies || planner->lane_regions) return (Prefetch){0};
+    return slots > 1 ? slots - (planner->thrift >= DROP_A_STAGE) : 1;
+}
+
+Prefetch tly_plan_prefetch(Planner *planner, const TlyOp *loop) {
+    const TlyMatrixUnit *unit = planner->target->matrix;
+    uint32_t slots = tly_slots_of(planner, loop);
+    if (slots < 2 || !unit || !unit->copies || planner->lane_regions) return (Prefetch){0};
     for (const TlyOp *op = loop->regions[0]->first; op; op = op->next)
         if (op->code == TLY_OP_FOR) return (Prefetch){0};
     Search search = {planner, loop, info_of(planner, loop->regions[0]->args[0])->depth};
     if (find_writes(&search, loop->regions[0])) choose_loads(&search);
-    Prefetch prefetch = search.load_count ? plan_region(&search, slots - planner->is_frugal) : (Prefetch){0};
+    Prefetch prefetch = search.load_count ? plan_region(&search, slots) : (Prefetch){0};
     shrink_slice(&search, 0);
     return prefetch;
 }

@@ -2,6 +2,7 @@
  * in the layouts that it needs, and gets a copy that is recomputed or converted once, where the value is defined. */
 #pragma once
 
+#include "compiler/gpu/boxes/boxes.h"
 #include "compiler/gpu/steps.h"
 #include "compiler/passes/index.h"
 
@@ -20,7 +21,6 @@ typedef struct {
     bool has_home;
     bool is_chained;    /* a dot that feeds, or is fed by, another or a reduction */
     const TlyOp *after; /* a dot that it is computed from */
-    int root;           /* the parameter that a pointer comes from, or -1 */
     Layout home;
     const Product *product; /* for a dot's result */
     Held *copies;
@@ -29,15 +29,37 @@ typedef struct {
 
 enum { MAX_PRODUCTS_IN_FLIGHT = 7 };
 
+/* What is given up when shared memory is short. Each includes those before it. */
+typedef enum { SPEND_FREELY, SHRINK_SCRATCH, DROP_A_STAGE, THRIFT_COUNT } Thrift;
+
+typedef struct {
+    const Box *box;
+    Held *slot;
+    const TlyBlock *block;
+    bool is_repeated; /* that block is the body of an innermost loop */
+} ChannelLoad;
+
+/* What the kernel and its producer agree on: each descriptor load, in order. */
+typedef struct {
+    ChannelLoad loads[MAX_BOXES];
+    unsigned count, filled;
+} Channels;
+
 typedef struct {
     TlyArena *arena;
     TlyError *error;
     TlyGpuKernel *kernel;
     const TlyGpuTarget *target;
     const TlyGpuOptions *options;
+    const TlyFunc *func; /* the kernel, or its producer */
     const TlyIndexFacts *facts;
+    const Roots *roots;
     ValueInfo *values;
-    bool is_frugal; /* shared memory is short */
+    Thrift thrift;
+    Channels *channels;
+    bool is_producer;
+    const uint32_t *arguments; /* of a launch, by parameter */
+    Held *lingering_store;     /* one that has not been waited for */
 
     Block *block;                     /* where new steps go */
     Block *open[TLY_MAX_NESTING + 2]; /* by depth */
@@ -52,19 +74,12 @@ typedef struct {
 
 static inline ValueInfo *info_of(const Planner *planner, const TlyValue *value) { return &planner->values[value->id]; }
 static inline bool has_failed(const Planner *planner) { return planner->error->kind != TLY_OK; }
-static inline bool is_tile(const TlyValue *value) { return value && tly_log2_lanes(value->type) > 0; }
-
-static inline bool is_zero(const TlyValue *value) {
-    uint64_t bits;
-    return tly_value_constant(value, &bits) && bits == 0;
+static inline Roots roots_of(const Planner *planner, const TlyOp *access) {
+    return planner->roots[access->operands[0]->id];
 }
 
 /* values.c */
 bool tly_survey_values(Planner *planner);
-/* True for the ops that only pick lanes of their operand. */
-bool tly_is_view(const TlyOp *op);
-/* From a lane of a view's result to the lane of its operand. */
-LinearMap tly_view_source(const TlyOp *op);
 
 /* accesses.c */
 bool tly_is_access(const TlyOp *op);
@@ -91,6 +106,7 @@ Held *tly_new_shared(Planner *planner, TlyType type, const LinearMap *offsets, u
 /* A step of planner->op that is in no block yet. */
 Step *tly_new_step(Planner *planner, StepKind kind, uint32_t in_count, uint32_t out_count);
 void tly_append_step(Planner *planner, Step *step);
+void tly_insert_step(Block *block, Step *after, Step *step); /* first, if `after` is NULL */
 /* Appends a step with one operand and one result. */
 Step *tly_add_step(Planner *planner, StepKind kind, Held *in, Held *out);
 void tly_define(Planner *planner, const TlyValue *value, Held *held);
@@ -111,10 +127,7 @@ Step *tly_plan_in_layout(Planner *planner, const TlyOp *op, const Layout *layout
 void tly_plan_op(Planner *planner, const TlyOp *op);
 
 /* control.c */
-/* Opens a block for a region, with its arguments at home. */
-Block *tly_open_region(Planner *planner, const TlyBlock *region, uint32_t depth);
-/* Plans a region's ops into the block that was opened for it. */
-void tly_plan_region(Planner *planner, const TlyBlock *region, Pipeline *pipeline);
+Block *tly_plan_function(Planner *planner);
 /* The region of a reduce, scan or map. */
 Block *tly_plan_lane_region(Planner *planner, const TlyOp *op);
 void tly_plan_control(Planner *planner, const TlyOp *op);
@@ -127,21 +140,34 @@ void tly_plan_histogram(Planner *planner, const TlyOp *op);
 
 /* products.c */
 const Product *tly_choose_product(Planner *planner, const TlyOp *dot);
-/* The value that this one is a transpose or reshape of, and the map from its own lanes to that one's. */
-const TlyValue *tly_look_through_views(const TlyValue *value, LinearMap *source);
 /* The shared layout for an operand of a dot. Its rows run along the lane bit `fastest` if the product allows. */
 LinearMap tly_operand_offsets(const TlyOp *dot, const Product *product, unsigned role, uint32_t fastest);
+
+/* That of some dot which takes a loaded value, seen from the value. False if there is no such dot. */
+bool tly_find_operand_offsets(const Planner *planner, const TlyValue *value, uint32_t fastest, LinearMap *offsets);
 
 /* dots.c */
 void tly_plan_dot(Planner *planner, const TlyOp *op);
 /* Waits for a product in flight and those before it, or for all if it is NULL. */
 void tly_await_products(Planner *planner, const Step *product);
-/* True if the products in flight at the end of a loop's body may stay so while the next iteration starts. */
-bool tly_products_may_overlap(const Planner *planner, const TlyOp *loop);
-/* Waits, after the loop, for those that did. */
-void tly_await_carried(Planner *planner, const TlyOp *loop, Step *const *products, unsigned count);
+/* Ends a region. A loop's body may leave its products in flight while the next iteration starts its own. */
+void tly_end_products(Planner *planner, const TlyBlock *region);
+/* Waits, after a loop, for those that it left. */
+void tly_await_carried(Planner *planner, Step *loop);
+
+/* channels.c */
+void tly_plan_descriptor_load(Planner *planner, const TlyOp *op);
+void tly_plan_descriptor_store(Planner *planner, const TlyOp *op);
+/* After the kernel is planned: takes each slot as late, and releases it as early, as its readers allow. */
+void tly_time_channels(Planner *planner, Block *block);
+
+/* roles.c */
+/* False, which need not be an error, if the kernel leaves no registers for a producer. */
+bool tly_plan_producer(Planner planner, TlyModule *module, TlyGpuProgram *program);
 
 /* pipeline.c */
+/* How many iterations of a loop have their loads in shared memory at once. */
+uint32_t tly_slots_of(const Planner *planner, const TlyOp *loop);
 typedef struct {
     Pipeline *pipeline;
     Block *region;

@@ -14,17 +14,6 @@ uint32_t tly_matrix_lane(const TlyOp *dot, unsigned role, MatrixBit bit) {
     return 0;
 }
 
-const TlyValue *tly_look_through_views(const TlyValue *value, LinearMap *source) {
-    *source = tly_map_dropping(tly_log2_lanes(value->type), 0);
-    for (const TlyOp *op;
-         (op = value->op) && tly_is_view(op) && tly_log2_lanes(op->operands[0]->type) == source->inputs;) {
-        LinearMap step = tly_view_source(op);
-        *source = tly_map_compose(source, &step);
-        value = op->operands[0];
-    }
-    return value;
-}
-
 /* What each bit of the thread's index stands for, and the bits of the result that are still in one thread or warp. */
 typedef struct {
     MatrixBit bits[TLY_MAX_LOG2_LANES];
@@ -100,9 +89,9 @@ static const MatrixInstruction *find_instruction(const MatrixInstruction *instru
 static bool is_loaded_across_depth(const Planner *planner, const TlyOp *dot) {
     LinearMap source;
     const TlyValue *base = tly_look_through_views(dot->operands[OPERAND_B], &source);
-    return base->op && base->op->code == TLY_OP_LOAD &&
-           !(axis_mask(base->type, tly_access_axis(planner, base->op)) &
-             tly_map_apply(&source, tly_matrix_lane(dot, OPERAND_B, DEPTH)));
+    if (!base->op || (base->op->code != TLY_OP_LOAD && base->op->code != TLY_OP_DESCRIPTOR_LOAD)) return false;
+    unsigned along = base->op->code == TLY_OP_LOAD ? tly_access_axis(planner, base->op) : base->type.rank - 1U;
+    return !(axis_mask(base->type, along) & tly_map_apply(&source, tly_matrix_lane(dot, OPERAND_B, DEPTH)));
 }
 
 static bool choose_group(const Planner *planner, const TlyOp *dot, const GroupUnit *group, Product *product) {
@@ -162,4 +151,29 @@ LinearMap tly_operand_offsets(const TlyOp *dot, const Product *product, unsigned
     uint32_t row_bytes = TLY_MIN(runs_along_outer ? outer_bytes : size << bit_count(depth), MAX_SWIZZLED_ROW);
     return tly_swizzled_rows(tly_log2_lanes(type), runs_along_outer ? outer : depth, runs_along_outer ? depth : outer,
                              size, row_bytes);
+}
+
+static bool find_operand_offsets(const Planner *planner, const TlyValue *value, uint32_t fastest, unsigned views,
+                                 LinearMap *offsets) {
+    const ValueInfo *info = info_of(planner, value);
+    for (uint32_t i = 0; i < info->use_count; i++) {
+        const TlyOp *user = info->uses[i].op;
+        unsigned role = info->uses[i].index, bits = tly_log2_lanes(value->type);
+        if (user->code == TLY_OP_DOT && role != ACCUMULATOR) {
+            *offsets = tly_operand_offsets(user, info_of(planner, user->results[0])->product, role, fastest);
+            return true;
+        }
+        if (!views || !tly_is_view(user) || tly_log2_lanes(user->results[0]->type) != bits) continue;
+        LinearMap source = tly_view_source(user), forward = tly_map_reversed(&source, bits), viewed;
+        if (!find_operand_offsets(planner, user->results[0], tly_map_apply(&forward, fastest), views - 1, &viewed))
+            continue;
+        *offsets = tly_map_compose(&forward, &viewed);
+        return true;
+    }
+    return false;
+}
+
+bool tly_find_operand_offsets(const Planner *planner, const TlyValue *value, uint32_t fastest, LinearMap *offsets) {
+    enum { MAX_VIEWS = 4 };
+    return find_operand_offsets(planner, value, fastest, MAX_VIEWS, offsets);
 }

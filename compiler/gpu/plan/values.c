@@ -4,31 +4,6 @@
 /* The limit also bounds how deep a demand recurses. */
 enum { COSTLY_OP_EFFORT = 8, MAX_EFFORT = 40 };
 
-bool tly_is_view(const TlyOp *op) {
-    switch (op->code) {
-    case TLY_OP_SPLAT:
-    case TLY_OP_UNSPLAT:
-    case TLY_OP_EXPAND_DIMS:
-    case TLY_OP_BROADCAST:
-    case TLY_OP_RESHAPE:
-    case TLY_OP_TRANS: return true;
-    default: return false;
-    }
-}
-
-LinearMap tly_view_source(const TlyOp *op) {
-    TlyType from = op->operands[0]->type, to = op->results[0]->type;
-    unsigned bits = tly_log2_lanes(to);
-    uint32_t repeated = op->code == TLY_OP_SPLAT ? low_mask(bits) : 0;
-    for (unsigned axis = 0; op->code == TLY_OP_BROADCAST && axis < to.rank; axis++)
-        if (!from.log2_shape[axis]) repeated |= axis_mask(to, axis);
-    LinearMap source = tly_map_dropping(bits, repeated);
-    for (unsigned axis = 0; op->code == TLY_OP_TRANS && axis < to.rank; axis++)
-        for (unsigned i = 0; i < to.log2_shape[axis]; i++)
-            source.basis[tly_axis_shift(to, axis) + i] = 1U << (tly_axis_shift(from, op->attrs.order[axis]) + i);
-    return source;
-}
-
 static void weigh(Planner *planner, const TlyOp *op) {
     bool is_lanewise = tly_op_has(op, TLY_LANEWISE) && !tly_op_effects(op), is_view = tly_is_view(op);
     bool is_source = op->code == TLY_OP_CONSTANT || op->code == TLY_OP_POISON || op->code == TLY_OP_MAKE_RANGE;
@@ -60,48 +35,25 @@ static void trace_products(Planner *planner, const TlyOp *op) {
         info_of(planner, op->results[0])->after = op->code == TLY_OP_DOT ? op : after;
 }
 
-static int root_among(const Planner *planner, TlyValue *const *values, uint32_t count) {
-    for (uint32_t i = 0; i < count; i++)
-        if (values[i] && values[i]->type.elem == TLY_PTR) return info_of(planner, values[i])->root;
-    return -1;
-}
-
 static void survey_block(Planner *planner, const TlyBlock *block, uint32_t depth);
 
 static void survey_op(Planner *planner, const TlyOp *op, uint32_t depth) {
     for (uint32_t i = 0; i < op->operand_count; i++)
         if (op->operands[i]) info_of(planner, op->operands[i])->use_count++;
     for (uint32_t i = 0; i < op->region_count; i++) survey_block(planner, op->regions[i], depth + 1);
-    for (uint32_t i = 0; i < op->result_count; i++) {
-        ValueInfo *info = info_of(planner, op->results[i]);
-        info->depth = depth;
-        info->root = -1;
-        if (op->code == TLY_OP_IF || op->code == TLY_OP_FOR)
-            info->root = root_among(planner, op->regions[0]->last->operands + i, 1);
-        else if (tly_op_has(op, TLY_PURE))
-            info->root = root_among(planner, op->operands, op->operand_count);
-    }
+    for (uint32_t i = 0; i < op->result_count; i++) info_of(planner, op->results[i])->depth = depth;
     weigh(planner, op);
     trace_products(planner, op);
 }
 
 static void survey_block(Planner *planner, const TlyBlock *block, uint32_t depth) {
-    const TlyOp *parent = block->parent;
-    for (uint32_t i = 0; i < block->arg_count; i++) {
-        ValueInfo *info = info_of(planner, block->args[i]);
-        info->depth = depth;
-        info->root = parent ? -1 : (int)i;
-        if (parent && parent->code == TLY_OP_FOR) info->root = root_among(planner, parent->operands + 2 + i, 1);
-        if (parent && parent->code == TLY_OP_WHILE)
-            info->root = root_among(
-                planner,
-                block == parent->regions[0] ? parent->operands + i : parent->regions[0]->last->operands + 1 + i, 1);
-    }
+    for (uint32_t i = 0; i < block->arg_count; i++) info_of(planner, block->args[i])->depth = depth;
     for (const TlyOp *op = block->first; op; op = op->next) survey_op(planner, op, depth);
 }
 
 bool tly_survey_values(Planner *planner) {
-    const TlyFunc *func = planner->kernel->func;
+    const TlyFunc *func = planner->func;
+    if (!(planner->roots = tly_find_roots(func, planner->arena))) return tly_fail_memory(planner->error);
     if (!(planner->values = PLAN_NEW(planner, ValueInfo, func->value_count))) return false;
     survey_block(planner, func->body, 0);
     for (TlyOp *op = func->body->first; op; op = tly_op_walk_next(op)) {

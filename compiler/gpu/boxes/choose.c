@@ -1,0 +1,132 @@
+/* Descriptors are kept wherever the copy engine can serve them. Pointer tiles become descriptors only around a loop of
+ * large products, where that repays setting up a producer. */
+#include "compiler/gpu/boxes/boxes.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/prepare.h"
+
+enum { MAX_FEEDING_OPS = 64, LOG2_GROUP_ROWS = 6, GROUP_WARPS = 4, MAX_WARPS = 16, FEW_ITERATIONS = 4 };
+
+typedef struct {
+    TlyModule *module;
+    TlyError *error;
+    Earliness earliness;
+    bool *is_refused; /* by value id: a descriptor with an access that the copy engine cannot make */
+    uint32_t known_values;
+    const TlyIndexFacts *facts;
+    unsigned count; /* of the accesses chosen */
+} Choice;
+
+static bool is_descriptor_access(const TlyOp *op) {
+    return op->operand_count && op->operands[0] && op->operands[0]->type.is_descriptor &&
+           tly_op_has(op, TLY_READS | TLY_WRITES);
+}
+
+/* The copy engine's writes are not ordered with anything that follows. */
+static bool may_send(const Earliness *earliness, const TlyOp *store) {
+    return !earliness->synchronizes && !(earliness->roots[store->operands[0]->id] & earliness->read);
+}
+
+static bool may_be_boxed(const Earliness *earliness, const TlyOp *op) {
+    if (op->code == TLY_OP_DESCRIPTOR_STORE) return may_send(earliness, op);
+    bool is_early = op->code == TLY_OP_DESCRIPTOR_LOAD && earliness->is_early[op->results[0]->id];
+    for (uint32_t i = 0; i < op->operand_count; i++) is_early &= !earliness->is_late[op->operands[i]->id];
+    return is_early;
+}
+
+static bool keeps_descriptor(void *context, const TlyValue *descriptor) {
+    const Choice *choice = context;
+    return descriptor->id < choice->known_values && !choice->is_refused[descriptor->id] && tly_has_recipe(descriptor);
+}
+
+/* Counts the descriptor accesses, or returns false if one cannot be left to the copy engine. */
+static bool check_descriptors(Choice *choice) {
+    choice->count = 0;
+    for (const TlyOp *op = choice->module->funcs->body->first; op; op = tly_op_walk_next(op)) {
+        if (!is_descriptor_access(op)) continue;
+        if (!may_be_boxed(&choice->earliness, op) || !tly_has_recipe(op->operands[0])) return false;
+        choice->count++;
+    }
+    return choice->count <= MAX_BOXES;
+}
+
+static bool box(Choice *choice, TlyOp *access) {
+    bool is_boxed = choice->count < MAX_BOXES &&
+                    tly_box_access(choice->module, choice->facts, &choice->earliness, access, choice->error);
+    choice->count += is_boxed;
+    return is_boxed;
+}
+
+/* Boxes the loads that a value is computed from: those in the block `loop`, or else one that it is just a view of. */
+static bool box_sources(Choice *choice, const TlyValue *value, const TlyBlock *loop, unsigned *budget) {
+    TlyOp *op = value->op;
+    if (!op || !is_tile(value) || !*budget || value->id >= choice->known_values || (loop && op->parent != loop))
+        return false;
+    --*budget;
+    if (op->code == TLY_OP_LOAD) return choice->earliness.is_early[value->id] && box(choice, op);
+    bool any = false;
+    for (uint32_t i = 0;
+         i < op->operand_count && (tly_is_view(op) || (loop && op->code != TLY_OP_DOT && tly_op_has(op, TLY_PURE)));
+         i++)
+        any |= op->operands[i] && box_sources(choice, op->operands[i], loop, budget);
+    return any;
+}
+
+static bool is_long_pipeline(const TlyOp *loop, const TlyGpuOptions *options) {
+    if (!loop || loop->code != TLY_OP_FOR ||
+        (loop->attrs.loop.num_stages ? loop->attrs.loop.num_stages : options->num_stages) < 2)
+        return false;
+    uint64_t bounds[3];
+    for (unsigned i = 0; i < 3; i++)
+        if (!tly_value_constant(loop->operands[i], &bounds[i])) return true;
+    return bounds[1] - bounds[0] > FEW_ITERATIONS * bounds[2];
+}
+
+static bool box_operands(Choice *choice, const TlyGpuOptions *options, bool in_loops) {
+    bool any = false;
+    for (const TlyOp *op = choice->module->funcs->body->first; op; op = tly_op_walk_next(op)) {
+        if (op->code != TLY_OP_DOT || !is_long_pipeline(op->parent->parent, options)) continue;
+        TlyType type = op->results[0]->type;
+        bool uses_fma = op->operands[0]->type.elem == TLY_F64 ||
+                        (op->operands[0]->type.elem == TLY_F32 && op->attrs.precision != TLY_TF32);
+        for (unsigned i = 0, budget = MAX_FEEDING_OPS;
+             i < 2 && !uses_fma && type.rank == 2 && type.log2_shape[0] >= LOG2_GROUP_ROWS; i++)
+            any |= box_sources(choice, op->operands[i], in_loops ? op->parent : NULL, &budget);
+    }
+    return any;
+}
+
+static void box_pointers(Choice *choice, const TlyGpuOptions *options) {
+    choice->known_values = choice->module->funcs->value_count;
+    if (!(choice->facts = tly_analyze_indices(choice->module, choice->error)) || !box_operands(choice, options, true))
+        return;
+    if (!TUNE("NOQ")) box_operands(choice, options, false);
+    for (TlyOp *op = choice->module->funcs->body->first, *next; op; op = next) {
+        next = tly_op_walk_next(op);
+        if (op->code == TLY_OP_STORE && op->operands[1]->type.rank == 2 &&
+            op->operands[1]->type.log2_shape[0] >= LOG2_GROUP_ROWS && may_send(&choice->earliness, op) &&
+            !TUNE("NOSEND"))
+            box(choice, op);
+    }
+}
+
+bool tly_may_have_boxes(const TlyModule *module, const TlyGpuOptions *options) {
+    for (const TlyOp *op = module->funcs->body->first; op && options->num_warps <= MAX_WARPS; op = tly_op_walk_next(op))
+        if (op->code == TLY_OP_DOT || op->code == TLY_OP_DOT_SCALED || is_descriptor_access(op)) return true;
+    return false;
+}
+
+bool tly_prepare_with_boxes(TlyModule *module, const TlyGpuOptions *options, TlyError *error) {
+    const TlyFunc *func = module->funcs;
+    Choice choice = {module, error, .is_refused = TLY_NEW(&module->arena, bool, func->value_count),
+                     .known_values = func->value_count};
+    if (!choice.is_refused) return tly_fail_memory(error);
+    if (!tly_find_earliness(module, &choice.earliness, error)) return false;
+    for (const TlyOp *op = func->body->first; op; op = tly_op_walk_next(op))
+        if (is_descriptor_access(op)) choice.is_refused[op->operands[0]->id] |= !may_be_boxed(&choice.earliness, op);
+    if (!tly_prepare_for_gpu(module, &(TlyPreparation){options->fuse_floats, keeps_descriptor, &choice}, error) ||
+        !tly_find_earliness(module, &choice.earliness, error) || !check_descriptors(&choice))
+        return false;
+    if (options->num_warps >= GROUP_WARPS && !TUNE("NOAFFINE")) box_pointers(&choice, options);
+    return !error->kind && tly_optimize(module, error) && tly_verify(module, error) &&
+           tly_find_earliness(module, &choice.earliness, error) && check_descriptors(&choice);
+}

@@ -1,0 +1,189 @@
+/* The copy engine. Each slot of a channel has two signals: the producer waits for `empty` and the copy engine flips
+ * `full`; the other warps wait for `full` and each arrives at `empty`. */
+#include "compiler/gpu/lower/lowering.h"
+
+enum { FULL = 0, EMPTY = SIGNAL_PAIR_BYTES / 2, NO_SLOT = -1, ADDRESS_UNIT_BITS = 4 };
+
+/* Where a role is in a channel. `owed` is a slot that it has yet to release. */
+typedef struct {
+    TlyReg slot, parity, owed;
+} Turn;
+
+static Turn *turn_of(const Lowering *lowering, const Buffer *channel) {
+    return (Turn *)lowering->turns.at + channel->channel;
+}
+static const BoxUnit *unit_of(const Lowering *lowering) { return lowering->target->matrix->boxes; }
+
+static TlyReg signal_of(const Lowering *lowering, const Buffer *channel, TlyReg slot, unsigned which) {
+    TlyEmitter *emitter = lowering->emitter;
+    TlyReg first = tly_emit_offset(emitter, tly_buffer_address(lowering, lowering->kernel->signals),
+                                   tly_emit_i32(emitter, channel->signals + which), 1);
+    return tly_emit_offset(emitter, first, slot, SIGNAL_PAIR_BYTES);
+}
+
+/* Waits for a signal of the next slot, and makes that the channel's current one. */
+static void advance(const Lowering *lowering, Buffer *channel, unsigned which) {
+    TlyEmitter *emitter = lowering->emitter;
+    Turn *turn = turn_of(lowering, channel);
+    unit_of(lowering)->await(lowering->thread, signal_of(lowering, channel, turn->slot, which), turn->parity);
+    tly_turn_ring(lowering, channel, turn->slot);
+    TlyReg wraps = tly_emit_compare(emitter, TLY_CMP_UGE, turn->slot, tly_emit_i32(emitter, channel->slots - 1));
+    turn->slot = tly_emit_select(emitter, wraps, tly_emit_i32(emitter, 0),
+                                 tly_emit_binary_with(emitter, TLY_ADD, turn->slot, 1));
+    turn->parity =
+        tly_emit_binary(emitter, TLY_XOR, turn->parity, tly_emit_cast(emitter, TLY_ZEXT, wraps, TLY_REG(I32)));
+}
+
+/* `operands` are the base, and then the offsets. */
+static BoxPlace place_of(const Lowering *lowering, const Box *box, Held *const *operands, const Held *shared,
+                         uint32_t lane, TlyReg *coordinates) {
+    TlyEmitter *emitter = lowering->emitter;
+    unsigned count = 0;
+    if (box->takes_base) {
+        TlyReg distance = tly_emit_binary_with(
+            emitter, TLY_SUB, tly_emit_cast(emitter, TLY_BITCAST, operands[0]->registers[0], TLY_REG(I64)),
+            TLY_MAP_ORIGIN);
+        coordinates[count++] =
+            tly_emit_cast(emitter, TLY_TRUNC, tly_emit_binary_with(emitter, TLY_LSHR, distance, 32), TLY_REG(I32));
+        coordinates[count++] = tly_emit_binary_with(
+            emitter, TLY_LSHR, tly_emit_cast(emitter, TLY_TRUNC, distance, TLY_REG(I32)), ADDRESS_UNIT_BITS);
+    }
+    for (unsigned axis = 0; axis < box->type.rank; axis++)
+        coordinates[count++] = tly_emit_binary_with(emitter, TLY_ADD, operands[1 + axis]->registers[0],
+                                                    tly_extract_bits(lane, axis_mask(box->type, axis)));
+    TlyReg address = tly_emit_offset(emitter, tly_buffer_address(lowering, shared->buffer),
+                                     tly_emit_i32(emitter, tly_map_apply(&shared->offsets, lane)), 1);
+    return (BoxPlace){tly_emit_param(emitter, box->param), address, {coordinates, count}};
+}
+
+void tly_lower_fill(const Lowering *lowering, const Step *step) {
+    const Held *shared = step->out[0];
+    advance(lowering, shared->buffer, EMPTY);
+    TlyReg full = signal_of(lowering, shared->buffer, shared->buffer->slot, FULL), coordinates[TLY_MAX_DESCRIPTOR_RANK];
+    unit_of(lowering)->announce(lowering->thread, full, tly_lanes(shared->type) * tly_elem_size(shared->type.elem));
+    FOR_SUBSETS (lane, step->box->copies)
+        unit_of(lowering)->load(lowering->thread, place_of(lowering, step->box, step->in, shared, lane, coordinates),
+                                full, 0);
+}
+
+void tly_lower_take(const Lowering *lowering, const Step *step) { advance(lowering, step->out[0]->buffer, FULL); }
+
+void tly_lower_release(const Lowering *lowering, const Step *step) {
+    TlyEmitter *emitter = lowering->emitter;
+    const Buffer *channel = step->in[0]->buffer;
+    TlyReg slot = channel->slot, none = tly_emit_i32(emitter, NO_SLOT);
+    TlyReg acts =
+        tly_emit_binary_with(emitter, TLY_XOR, tly_thread_has(lowering, low_mask(lowering->target->log2_warp_size)), 1);
+    if (step->lane != RELEASE_NOW) {
+        Turn *turn = turn_of(lowering, channel);
+        slot = turn->owed;
+        acts = tly_both(lowering, acts, tly_emit_compare(emitter, TLY_CMP_NE, slot, none));
+        turn->owed = step->lane == RELEASE_PREVIOUS ? channel->slot : none;
+    }
+    lowering->target->warp_barrier(lowering->thread);
+    unit_of(lowering)->arrive(lowering->thread, signal_of(lowering, channel, slot, EMPTY), NULL, acts);
+}
+
+static TlyReg is_first_thread(const Lowering *lowering) {
+    return tly_emit_compare(lowering->emitter, TLY_CMP_EQ, lowering->thread_id, tly_emit_i32(lowering->emitter, 0));
+}
+
+/* The copy engine stores no block that starts outside its tensor, so the threads do that, lane by lane. */
+static void send_by_threads(const Lowering *lowering, const Step *step) {
+    TlyEmitter *emitter = lowering->emitter;
+    const Held *shared = step->in[0];
+    TlyType type = step->box->type;
+    Held *const *offsets = step->in + 2, *const *extents = offsets + type.rank, *const *strides = extents + type.rank;
+    TlyReg lane = tly_emit_begin_for(emitter, lowering->thread_id, tly_emit_i32(emitter, (uint32_t)tly_lanes(type)),
+                                     tly_emit_i32(emitter, 1U << lowering->log2_threads), NULL, 0);
+    TlyReg pointer = step->in[1]->registers[0], is_inside = NULL;
+    for (unsigned axis = 0; axis < type.rank; axis++) {
+        TlyReg index =
+            tly_emit_binary_with(emitter, TLY_LSHR, tly_emit_binary_with(emitter, TLY_AND, lane, axis_mask(type, axis)),
+                                 tly_axis_shift(type, axis));
+        index = tly_emit_binary(emitter, TLY_ADD, index, offsets[axis]->registers[0]);
+        is_inside =
+            tly_both(lowering, is_inside, tly_emit_compare(emitter, TLY_CMP_ULT, index, extents[axis]->registers[0]));
+        index = tly_emit_binary(emitter, TLY_MUL, tly_emit_cast(emitter, TLY_SEXT, index, TLY_REG(I64)),
+                                strides[axis]->registers[0]);
+        pointer = tly_emit_offset(emitter, pointer, index, tly_elem_size(type.elem));
+    }
+    tly_begin_when(lowering, is_inside);
+    TlyReg address = tly_emit_offset(emitter, tly_buffer_address(lowering, shared->buffer),
+                                     tly_emit_map(lowering, &shared->offsets, lane), 1);
+    tly_emit_store(emitter, pointer, tly_emit_load(emitter, tly_stored_type(type.elem), address));
+    tly_end_when(lowering, is_inside);
+    tly_emit_end_for(emitter, NULL, 0, NULL);
+}
+
+void tly_lower_send(const Lowering *lowering, const Step *step) {
+    TlyEmitter *emitter = lowering->emitter;
+    TlyReg signs = tly_emit_i32(emitter, 0), coordinates[TLY_MAX_DESCRIPTOR_RANK];
+    for (unsigned axis = 0; axis < step->box->type.rank; axis++)
+        signs = tly_emit_binary(emitter, TLY_OR, signs, step->in[2 + axis]->registers[0]);
+    tly_emit_begin_if(emitter, tly_emit_compare(emitter, TLY_CMP_SLT, signs, tly_emit_i32(emitter, 0)));
+    send_by_threads(lowering, step);
+    tly_emit_begin_else(emitter, NULL, 0);
+    TlyReg acts = is_first_thread(lowering);
+    tly_begin_when(lowering, acts);
+    FOR_SUBSETS (lane, step->box->copies)
+        unit_of(lowering)->store(lowering->thread,
+                                 place_of(lowering, step->box, step->in + 1, step->in[0], lane, coordinates));
+    unit_of(lowering)->commit(lowering->thread);
+    tly_end_when(lowering, acts);
+    tly_emit_end_if(emitter, NULL, 0, NULL);
+}
+
+void tly_lower_drain(const Lowering *lowering) { unit_of(lowering)->drain(lowering->thread); }
+
+static void set_up(const Lowering *lowering) {
+    const TlyGpuKernel *kernel = lowering->kernel;
+    const BoxUnit *unit = unit_of(lowering);
+    TlyReg acts = is_first_thread(lowering);
+    tly_begin_when(lowering, acts);
+    for (uint32_t i = 0; i < kernel->map_count; i++)
+        unit->prepare_map(lowering->thread, tly_emit_param(lowering->emitter, kernel->body->arg_count + i));
+    for (uint32_t i = 0; i < kernel->channel_count; i++) {
+        for (uint32_t index = 0; index < kernel->channels[i]->slots; index++) {
+            TlyReg slot = tly_emit_i32(lowering->emitter, index);
+            unit->init_signal(lowering->thread, signal_of(lowering, kernel->channels[i], slot, FULL), 1);
+            unit->init_signal(lowering->thread, signal_of(lowering, kernel->channels[i], slot, EMPTY),
+                              1U << (kernel->log2_threads - lowering->target->log2_warp_size));
+        }
+    }
+    unit->publish_signals(lowering->thread);
+    tly_end_when(lowering, acts);
+    tly_emit_barrier(lowering);
+}
+
+/* A wait for parity 1 passes at first, so the producer finds every slot empty. */
+static void play_role(Lowering *lowering, const Block *role, unsigned first_parity) {
+    TlyEmitter *emitter = lowering->emitter;
+    const TlyGpuKernel *kernel = lowering->kernel;
+    for (uint32_t i = 0; i < kernel->channel_count; i++)
+        *turn_of(lowering, kernel->channels[i]) =
+            (Turn){tly_emit_i32(emitter, 0), tly_emit_i32(emitter, first_parity), tly_emit_i32(emitter, NO_SLOT)};
+    for (uint32_t i = 0; i < role->arg_count; i++) role->args[i]->registers[0] = kernel->body->args[i]->registers[0];
+    tly_lower_block(lowering, role);
+}
+
+void tly_lower_roles(Lowering *lowering) {
+    TlyEmitter *emitter = lowering->emitter;
+    const TlyGpuKernel *kernel = lowering->kernel;
+    const BoxUnit *unit = unit_of(lowering);
+    lowering->turns.count = kernel->channel_count * (sizeof(Turn) / sizeof(TlyReg));
+    if (!(lowering->turns.at = new_registers(lowering, lowering->turns.count))) return;
+    set_up(lowering);
+    TlyReg warp = tly_warp_start(lowering), consumers = tly_emit_i32(emitter, 1U << kernel->log2_threads);
+    tly_emit_begin_if(emitter, tly_emit_compare(emitter, TLY_CMP_UGE, warp, consumers));
+    if (kernel->producer_registers) unit->resize(lowering->thread, kernel->producer_registers, false);
+    tly_emit_begin_if(emitter, tly_emit_compare(emitter, TLY_CMP_EQ, warp, consumers));
+    tly_emit_begin_if(emitter, unit->elect(lowering->thread));
+    play_role(lowering, kernel->producer, 1);
+    for (unsigned open = 0; open < 2; open++) tly_emit_end_if(emitter, NULL, 0, NULL);
+    tly_emit_begin_else(emitter, NULL, 0);
+    if (kernel->consumer_registers) unit->resize(lowering->thread, kernel->consumer_registers, true);
+    lowering->barrier_threads = 1U << kernel->log2_threads;
+    play_role(lowering, kernel->body, 0);
+    tly_emit_end_if(emitter, NULL, 0, NULL);
+}

@@ -1,0 +1,77 @@
+#include "compiler/gpu/provenance.h"
+
+bool tly_is_view(const TlyOp *op) {
+    switch (op->code) {
+    case TLY_OP_SPLAT:
+    case TLY_OP_UNSPLAT:
+    case TLY_OP_EXPAND_DIMS:
+    case TLY_OP_BROADCAST:
+    case TLY_OP_RESHAPE:
+    case TLY_OP_TRANS: return true;
+    default: return false;
+    }
+}
+
+LinearMap tly_view_source(const TlyOp *op) {
+    TlyType from = op->operands[0]->type, to = op->results[0]->type;
+    unsigned bits = tly_log2_lanes(to);
+    uint32_t repeated = op->code == TLY_OP_SPLAT ? low_mask(bits) : 0;
+    for (unsigned axis = 0; op->code == TLY_OP_BROADCAST && axis < to.rank; axis++)
+        if (!from.log2_shape[axis]) repeated |= axis_mask(to, axis);
+    LinearMap source = tly_map_dropping(bits, repeated);
+    for (unsigned axis = 0; op->code == TLY_OP_TRANS && axis < to.rank; axis++)
+        for (unsigned i = 0; i < to.log2_shape[axis]; i++)
+            source.basis[tly_axis_shift(to, axis) + i] = 1U << (tly_axis_shift(from, op->attrs.order[axis]) + i);
+    return source;
+}
+
+const TlyValue *tly_look_through_views(const TlyValue *value, LinearMap *source) {
+    *source = tly_map_dropping(tly_log2_lanes(value->type), 0);
+    for (const TlyOp *op;
+         (op = value->op) && tly_is_view(op) && tly_log2_lanes(op->operands[0]->type) == source->inputs;) {
+        LinearMap step = tly_view_source(op);
+        *source = tly_map_compose(source, &step);
+        value = op->operands[0];
+    }
+    return value;
+}
+
+static void trace_block(Roots *roots, const TlyBlock *block) {
+    const TlyOp *parent = block->parent;
+    for (uint32_t i = 0; i < block->arg_count; i++) {
+        const TlyValue *first = NULL;
+        if (parent && parent->code == TLY_OP_FOR) first = parent->operands[2 + i];
+        if (parent && parent->code == TLY_OP_WHILE)
+            first = block == parent->regions[0] ? parent->operands[i] : parent->regions[0]->last->operands[1 + i];
+        bool is_address = block->args[i]->type.elem == TLY_PTR || block->args[i]->type.is_descriptor;
+        roots[block->args[i]->id] = first ? roots[first->id] : parent || !is_address ? 0 : 1ULL << i % 64;
+    }
+    for (const TlyOp *op = block->first; op; op = op->next) {
+        for (uint32_t i = 0; i < op->region_count; i++) trace_block(roots, op->regions[i]);
+        for (uint32_t i = 0; i < op->result_count; i++) {
+            Roots *result = &roots[op->results[i]->id];
+            bool is_address = op->results[i]->type.elem == TLY_PTR || op->results[i]->type.is_descriptor;
+            for (uint32_t j = 0; is_address && tly_op_has(op, TLY_PURE) && j < op->operand_count; j++)
+                *result |= op->operands[j] ? roots[op->operands[j]->id] : 0;
+            if (op->code == TLY_OP_WHILE) *result = roots[op->regions[1]->args[i]->id];
+            for (uint32_t j = 0; (op->code == TLY_OP_IF || op->code == TLY_OP_FOR) && j < op->region_count; j++)
+                *result |= roots[op->regions[j]->last->operands[i]->id];
+        }
+    }
+}
+
+const Roots *tly_find_roots(const TlyFunc *func, TlyArena *arena) {
+    Roots *roots = TLY_NEW(arena, Roots, func->value_count);
+    if (roots) trace_block(roots, func->body);
+    return roots;
+}
+
+bool tly_may_synchronize(const TlyOp *op) {
+    switch (op->code) {
+    case TLY_OP_ATOMIC_RMW: return !tly_log2_lanes(op->results[0]->type); /* a tile of them only accumulates */
+    case TLY_OP_LOAD: return op->attrs.memory.is_volatile;
+    case TLY_OP_INLINE_ASM:
+    case TLY_OP_EXTERN: return !op->attrs.pure;
+    default: return op->code == TLY_OP_ATOMIC_CAS || op->code == TLY_OP_BARRIER || op->code == TLY_OP_WHILE;
+    }
+}

@@ -1,0 +1,33 @@
+/* Where the lanes of a view, and the addresses of an access, come from. */
+#pragma once
+
+#include "compiler/gpu/layout.h"
+#include "compiler/ir/ir.h"
+
+/* A scalar, a tile of one lane and a descriptor have none. */
+static inline unsigned tile_bits(const TlyValue *value) {
+    return value->type.is_descriptor ? 0 : tly_log2_lanes(value->type);
+}
+static inline bool is_tile(const TlyValue *value) { return value && tile_bits(value) > 0; }
+
+static inline bool is_zero(const TlyValue *value) {
+    uint64_t bits;
+    return tly_value_constant(value, &bits) && bits == 0;
+}
+
+/* True for the ops that only pick lanes of their operand. */
+bool tly_is_view(const TlyOp *op);
+/* From a lane of a view's result to the lane of its operand. */
+LinearMap tly_view_source(const TlyOp *op);
+/* The value that this one is a transpose or reshape of, and the map from its own lanes to that one's. */
+const TlyValue *tly_look_through_views(const TlyValue *value, LinearMap *source);
+
+/* A set of parameters, by their index modulo 64. Accesses through different ones are taken not to overlap, as are
+ * those through pointers of unknown origin, whose set is empty. */
+typedef uint64_t Roots;
+
+/* The parameters that each pointer or descriptor comes from, by value id. NULL if memory runs out. */
+const Roots *tly_find_roots(const TlyFunc *func, TlyArena *arena);
+
+/* True for an op after which a load may see what another thread or program wrote. Its regions are not looked at. */
+bool tly_may_synchronize(const TlyOp *op);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/gpu/gpu.h"
-#include "compiler/gpu/provenance.h"
+#include "compiler/gpu/queries.h"
 #include "compiler/gpu/swizzle.h"
 #include "runtime/tensor_map.h"
 #include <stdlib.h>

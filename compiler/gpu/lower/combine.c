@@ -75,21 +75,10 @@ static void shuffle_row(const Combiner *combiner, const TlyReg *row, TlyReg sour
         result[i] = tly_shuffle(combiner->lowering, row[i], source, lane_mask);
 }
 
-/* The region's op, if it is one commutative op of its two arguments. */
-static const TlyOp *sole_op(const TlyOp *op) {
-    const TlyBlock *region = op->regions[0];
-    const TlyOp *only = region->first;
-    bool is_sole = region->arg_count == 2 && only->next == region->last && tly_op_has(only, TLY_COMMUTES) &&
-                   region->last->operands[0] == only->results[0] && !only->operands[0]->op && !only->operands[1]->op &&
-                   only->operands[0]->block == region && only->operands[1]->block == region &&
-                   only->operands[0] != only->operands[1];
-    return is_sole ? only : NULL;
-}
-
 /* Both lanes of a pair must get the same bits, so they put their rows in the same order unless that cannot matter. */
 static void reduce_across_lanes(const Combiner *combiner, TlyReg *row, uint32_t thread_bits) {
     const Lowering *lowering = combiner->lowering;
-    const TlyOp *sole = sole_op(combiner->step->op);
+    const TlyOp *sole = tly_sole_op(combiner->step->op);
     if (sole && thread_bits == low_mask(lowering->target->log2_warp_size) && lowering->target->reduce_warp) {
         TlyReg total = lowering->target->reduce_warp(lowering->thread, sole->code, sole->results[0]->type.elem, row[0]);
         if (total) row[0] = total;
@@ -112,6 +101,23 @@ static uint32_t thread_bits_of(const Layout *layout, uint32_t lane_bits) {
     uint32_t bits = 0;
     FOR_BITS (bit, lane_bits) bits |= tly_layout_thread_bit(layout, bit);
     return bits;
+}
+
+/* Does so in a few chains of FMAs, and gives the lane bits that are left. */
+static uint32_t sum_products(const Lowering *lowering, const Step *step, const Rows *rows) {
+    enum { LOG2_CHAIN = 4 };
+    TlyElem elem = step->in[0]->type.elem;
+    uint32_t chain = 0;
+    FOR_BITS(bit, rows->bits & step->bits) chain |= bit_count(chain) < LOG2_CHAIN ? bit : 0;
+    FOR_SUBSETS(first, rows->bits & ~chain) {
+        TlyReg *sum = row_at(rows, first);
+        FOR_SUBSETS(lane, chain) {
+            TlyReg before = *sum;
+            const TlyReg *operands[] = {register_at(step->in[0], first | lane), register_at(step->in[1], first | lane), &before};
+            tly_lower_lane_op(lowering->thread, &(TlyLaneOp){lane ? TLY_OP_FMA : TLY_OP_MULF, elem, elem}, sum, operands, 1);
+        }
+    }
+    return rows->bits & ~chain;
 }
 
 void tly_lower_reduce(Lowering *lowering, const Step *step) {

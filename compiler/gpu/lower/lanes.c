@@ -22,7 +22,7 @@ static void lower_lanewise(const Lowering *lowering, const Step *step) {
     const Layout *layout = &step->out[0]->layout;
     uint32_t computed = layout->registers, tiles = step->in_count + step->out_count;
     if (tly_op_has(step->op, TLY_LANEWISE) && !tly_op_effects(step->op))
-        computed &= ~(step->out[0]->unused_bits | tly_repeated_bits(step, layout));
+        computed &= ~(step->bits | step->out[0]->unused_bits | tly_repeated_bits(step, layout));
     uint32_t count = 1U << bit_count(computed);
     TlyReg *lanes = new_registers(lowering, (size_t)tiles * count);
     TlyReg **rows = (TlyReg **)tly_emit_alloc(lowering->emitter, tiles, sizeof(TlyReg *));

@@ -57,11 +57,9 @@ static uint64_t conversion_cost(const Layout *from, const Layout *to, unsigned s
 
 static uint64_t cost_in(const Planner *planner, const TlyOp *op, const Layout *layout) {
     TlyType type = op->operands[0]->type;
-    const TlyIndexFacts *facts = &planner->facts[op->operands[0]->id];
     unsigned along = tly_access_axis(planner, op);
     uint32_t same_line = (CACHE_LINE / size_of_access(op) - 1) << tly_axis_shift(type, along) & axis_mask(type, along);
-    for (unsigned axis = 0; axis < type.rank; axis++)
-        same_line |= low_mask(facts->constancy[axis]) << tly_axis_shift(type, axis);
+    same_line |= tly_constant_bits(planner, op->operands[0]);
     uint64_t lines = 1U << bit_count(tly_layout_held_by(layout, 0, planner->target->log2_warp_size) & ~same_line);
     /* A write is not gathered in the cache, so a scattered one costs more. */
     uint64_t cost = (register_count(layout) >> bit_count(tly_access_vector(planner, op, layout))) *

@@ -30,9 +30,10 @@ static Held *new_without(Planner *planner, const Held *tile, uint32_t dropped) {
     return tly_new_held(planner, flat_type(tile->type, tly_log2_lanes(tile->type) - bit_count(dropped)), &layout);
 }
 
-static void reduce_within_warps(Planner *planner, Block *region, Held **tiles, uint32_t count, uint32_t bits) {
-    Step *step = tly_new_step(planner, STEP_REDUCE, count, count);
+static void reduce_within_warps(Planner *planner, Block *region, Held **tiles, uint32_t count, uint32_t bits, Held *factor) {
+    Step *step = tly_new_step(planner, STEP_REDUCE, count + (factor != NULL), count);
     if (!step) return;
+    if (factor) step->in[count] = factor;
     step->bits = bits;
     step->regions[0] = region;
     for (uint32_t i = 0; i < count; i++) {
@@ -53,6 +54,14 @@ static uint32_t held_by_warps(const Planner *planner, const Layout *layout) {
     return tly_layout_held_by(layout, planner->target->log2_warp_size, planner->kernel->log2_threads);
 }
 
+/* The product whose only use is that this op sums it, if the two may fuse. */
+static const TlyOp *summed_product(const Planner *planner, const TlyOp *op) {
+    const TlyOp *sum = tly_sole_op(op), *product = op->operands[0]->op;
+    bool fuses = planner->options->fuse_floats && sum && sum->code == TLY_OP_ADDF && product && product->code == TLY_OP_MULF &&
+                 product->parent == op->parent && info_of(planner, op->operands[0])->use_count == 1;
+    return fuses ? product : NULL;
+}
+
 void tly_plan_reduce(Planner *planner, const TlyOp *op) {
     Block *region = tly_plan_lane_region(planner, op);
     const Held *first = tly_hold_anyhow(planner, op->operands[0]);
@@ -60,7 +69,10 @@ void tly_plan_reduce(Planner *planner, const TlyOp *op) {
     if (!tiles) return;
     uint32_t count = op->operand_count, axis = axis_mask(op->operands[0]->type, op->attrs.axis);
     uint32_t across = axis & held_by_warps(planner, &first->layout), within = axis & ~across;
-    reduce_within_warps(planner, region, tiles, count, within);
+    const TlyOp *product = summed_product(planner, op);
+    Held *factor = product ? tly_hold(planner, product->operands[1], &first->layout) : NULL;
+    if (product) tiles[0] = tly_hold(planner, product->operands[0], &first->layout);
+    reduce_within_warps(planner, region, tiles, count, within, factor);
     if (across && !has_failed(planner)) {
         across = tly_extract_bits(across, ~within);
         Layout layout = gathering(tiles[0]->layout, across);
@@ -70,7 +82,7 @@ void tly_plan_reduce(Planner *planner, const TlyOp *op) {
             layout.registers ^= layout.threads.basis[log2_of(idle)] = highest_bit(layout.registers & across);
         }
         tly_convert(planner, tiles, count, &layout);
-        reduce_within_warps(planner, region, tiles, count, across);
+        reduce_within_warps(planner, region, tiles, count, across, NULL);
     }
     define_results(planner, op, tiles);
 }

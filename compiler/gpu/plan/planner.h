@@ -80,6 +80,8 @@ static inline Roots roots_of(const Planner *planner, const TlyOp *access) {
 
 /* values.c */
 bool tly_survey_values(Planner *planner);
+/* The bits of a lane's index that the value is known not to depend on. */
+uint32_t tly_constant_bits(const Planner *planner, const TlyValue *value);
 
 /* accesses.c */
 bool tly_is_access(const TlyOp *op);

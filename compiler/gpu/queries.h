@@ -1,4 +1,4 @@
-/* Where the lanes of a view, and the addresses of an access, come from. */
+/* Questions about the tile IR that several of the GPU's passes ask. */
 #pragma once
 
 #include "compiler/gpu/layout.h"
@@ -31,3 +31,6 @@ const Roots *tly_find_roots(const TlyFunc *func, TlyArena *arena);
 
 /* True for an op after which a load may see what another thread or program wrote. Its regions are not looked at. */
 bool tly_may_synchronize(const TlyOp *op);
+
+/* The op of a reduce's region, if that is one commutative op of its two arguments. */
+const TlyOp *tly_sole_op(const TlyOp *op);

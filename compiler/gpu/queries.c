@@ -1,4 +1,4 @@
-#include "compiler/gpu/provenance.h"
+#include "compiler/gpu/queries.h"
 
 bool tly_is_view(const TlyOp *op) {
     switch (op->code) {
@@ -74,4 +74,14 @@ bool tly_may_synchronize(const TlyOp *op) {
     case TLY_OP_EXTERN: return !op->attrs.pure;
     default: return op->code == TLY_OP_ATOMIC_CAS || op->code == TLY_OP_BARRIER || op->code == TLY_OP_WHILE;
     }
+}
+
+const TlyOp *tly_sole_op(const TlyOp *op) {
+    const TlyBlock *region = op->regions[0];
+    const TlyOp *only = region->first;
+    bool is_sole = region->arg_count == 2 && only->next == region->last && tly_op_has(only, TLY_COMMUTES) &&
+                   region->last->operands[0] == only->results[0] && !only->operands[0]->op && !only->operands[1]->op &&
+                   only->operands[0]->block == region && only->operands[1]->block == region &&
+                   only->operands[0] != only->operands[1];
+    return is_sole ? only : NULL;
 }

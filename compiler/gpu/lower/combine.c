@@ -124,8 +124,8 @@ void tly_lower_reduce(Lowering *lowering, const Step *step) {
     Combiner combiner = begin(lowering, step);
     Rows rows = rows_of(&combiner, step->in);
     if (has_failed(lowering)) return;
-    uint32_t left = rows.bits;
-    FOR_BITS (bit, rows.bits & step->bits) {
+    uint32_t left = step->in_count > step->out_count ? sum_products(lowering, step, &rows) : rows.bits;
+    FOR_BITS (bit, left & step->bits) {
         left ^= bit;
         FOR_SUBSETS (lane, left)
             combine(&combiner, row_at(&rows, lane), row_at(&rows, lane | bit), row_at(&rows, lane));

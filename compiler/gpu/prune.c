@@ -20,7 +20,9 @@ static uint32_t unused_bits_of(const Step *step, uint32_t operand) {
     if (step->kind == STEP_COPY) return step->bits;
     if (step->kind != STEP_OP) return 0;
     if (tly_op_has(step->op, TLY_LANEWISE))
-        return step->out[0]->is_used && !tly_op_effects(step->op) ? step->out[0]->unused_bits | (step->bits & step->out[0]->layout.registers) : 0;
+        return step->out[0]->is_used && !tly_op_effects(step->op)
+                   ? step->out[0]->unused_bits | (step->bits & step->out[0]->layout.registers)
+                   : 0;
     /* An access takes one pointer and one predicate for each vector. */
     return operand == 0 || operand == (step->op->code == TLY_OP_LOAD ? 1U : 2U) ? step->bits : 0;
 }

@@ -108,13 +108,15 @@ static uint32_t sum_products(const Lowering *lowering, const Step *step, const R
     enum { LOG2_CHAIN = 4 };
     TlyElem elem = step->in[0]->type.elem;
     uint32_t chain = 0;
-    FOR_BITS(bit, rows->bits & step->bits) chain |= bit_count(chain) < LOG2_CHAIN ? bit : 0;
-    FOR_SUBSETS(first, rows->bits & ~chain) {
+    FOR_BITS (bit, rows->bits & step->bits) chain |= bit_count(chain) < LOG2_CHAIN ? bit : 0;
+    FOR_SUBSETS (first, rows->bits & ~chain) {
         TlyReg *sum = row_at(rows, first);
-        FOR_SUBSETS(lane, chain) {
+        FOR_SUBSETS (lane, chain) {
             TlyReg before = *sum;
-            const TlyReg *operands[] = {register_at(step->in[0], first | lane), register_at(step->in[1], first | lane), &before};
-            tly_lower_lane_op(lowering->thread, &(TlyLaneOp){lane ? TLY_OP_FMA : TLY_OP_MULF, elem, elem}, sum, operands, 1);
+            const TlyReg *operands[] = {register_at(step->in[0], first | lane), register_at(step->in[1], first | lane),
+                                        &before};
+            tly_lower_lane_op(lowering->thread, &(TlyLaneOp){lane ? TLY_OP_FMA : TLY_OP_MULF, elem, elem}, sum,
+                              operands, 1);
         }
     }
     return rows->bits & ~chain;

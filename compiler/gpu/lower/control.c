@@ -97,7 +97,8 @@ static void run_ahead(Lowering lowering, const Step *step, Bounds bounds, TlyReg
     scatter(&lowering, step->regions[1]->args, count, ahead);
     run_region(&lowering, step, 1, next + 1);
     /* The index stops at the bound, lest it wrap. */
-    TlyReg goes_on = tly_emit_compare(emitter, TLY_CMP_UGT, tly_emit_binary(emitter, TLY_SUB, bounds.upper, ahead[0]), bounds.step);
+    TlyReg goes_on =
+        tly_emit_compare(emitter, TLY_CMP_UGT, tly_emit_binary(emitter, TLY_SUB, bounds.upper, ahead[0]), bounds.step);
     next[0] = tly_emit_select(emitter, goes_on, tly_emit_binary(emitter, TLY_ADD, ahead[0], bounds.step), bounds.upper);
     tly_emit_begin_else(emitter, next, count);
     tly_emit_end_if(emitter, ahead, count, ahead);

@@ -30,7 +30,8 @@ static Held *new_without(Planner *planner, const Held *tile, uint32_t dropped) {
     return tly_new_held(planner, flat_type(tile->type, tly_log2_lanes(tile->type) - bit_count(dropped)), &layout);
 }
 
-static void reduce_within_warps(Planner *planner, Block *region, Held **tiles, uint32_t count, uint32_t bits, Held *factor) {
+static void reduce_within_warps(Planner *planner, Block *region, Held **tiles, uint32_t count, uint32_t bits,
+                                Held *factor) {
     Step *step = tly_new_step(planner, STEP_REDUCE, count + (factor != NULL), count);
     if (!step) return;
     if (factor) step->in[count] = factor;
@@ -57,8 +58,9 @@ static uint32_t held_by_warps(const Planner *planner, const Layout *layout) {
 /* The product whose only use is that this op sums it, if the two may fuse. */
 static const TlyOp *summed_product(const Planner *planner, const TlyOp *op) {
     const TlyOp *sum = tly_sole_op(op), *product = op->operands[0]->op;
-    bool fuses = planner->options->fuse_floats && sum && sum->code == TLY_OP_ADDF && product && product->code == TLY_OP_MULF &&
-                 product->parent == op->parent && info_of(planner, op->operands[0])->use_count == 1;
+    bool fuses = planner->options->fuse_floats && sum && sum->code == TLY_OP_ADDF && product &&
+                 product->code == TLY_OP_MULF && product->parent == op->parent &&
+                 info_of(planner, op->operands[0])->use_count == 1;
     return fuses ? product : NULL;
 }
 

@@ -7,8 +7,8 @@ static uint32_t depth_of_block(const Planner *planner) {
     return depth;
 }
 
-static Held *held_at_home(Planner *planner, const TlyValue *value) {
-    Layout home = tly_home_of(planner, value);
+static Held *held_like(Planner *planner, const TlyValue *value, const TlyValue *receiver) {
+    Layout home = tly_home_of(planner, receiver);
     Held *held = tly_new_held(planner, value->type, &home);
     tly_define(planner, value, held);
     return held;
@@ -19,12 +19,20 @@ static Held *hold_like(Planner *planner, const TlyValue *value, const TlyValue *
     return tly_hold(planner, value, &home);
 }
 
+/* An argument that shares its registers with one of the op's results takes that one's layout. */
+static const TlyValue *twin_of_arg(const TlyBlock *region, uint32_t index) {
+    const TlyOp *op = region->parent;
+    if (op && op->code == TLY_OP_FOR && index) return op->results[index - 1];
+    return op && op->code == TLY_OP_WHILE && region == op->regions[1] ? op->results[index] : region->args[index];
+}
+
 static Block *open_region(Planner *planner, const TlyBlock *region, uint32_t depth) {
     Block *block = PLAN_NEW(planner, Block, 1);
     Held **args = PLAN_NEW(planner, Held *, region->arg_count);
     if (!block || !args) return NULL;
     *block = (Block){region->arg_count, args};
-    for (uint32_t i = 0; i < region->arg_count; i++) args[i] = held_at_home(planner, region->args[i]);
+    for (uint32_t i = 0; i < region->arg_count; i++)
+        args[i] = held_like(planner, region->args[i], twin_of_arg(region, i));
     return planner->block = planner->open[depth] = block;
 }
 
@@ -92,7 +100,7 @@ void tly_plan_control(Planner *planner, const TlyOp *op) {
     uint32_t retired = planner->retired_ring_bytes;
     if (step->pipeline) planner->retired_ring_bytes = 0;
     for (uint32_t i = 0; i < op->region_count; i++) step->regions[i] = plan_nested(planner, op, i);
-    for (uint32_t i = 0; i < op->result_count; i++) step->out[i] = held_at_home(planner, op->results[i]);
+    for (uint32_t i = 0; i < op->result_count; i++) step->out[i] = held_like(planner, op->results[i], op->results[i]);
     tly_append_step(planner, step);
     tly_await_carried(planner, step);
     if (!step->pipeline || has_failed(planner)) return;

@@ -120,8 +120,9 @@ static int carried_position(const Planner *planner, const TlyOp *loop, const Tly
     if (result->use_count != 1 || result->uses[0].op != body->last) return -1;
     uint32_t position = result->uses[0].index;
     const TlyValue *carried = body->args[position + 1];
-    bool is_private = dot->operands[ACCUMULATOR] == carried && info_of(planner, carried)->use_count == 1 &&
-                      tly_layout_equal(&info_of(planner, carried)->home, &result->product->layouts[ACCUMULATOR]);
+    bool is_private =
+        dot->operands[ACCUMULATOR] == carried && info_of(planner, carried)->use_count == 1 &&
+        tly_layout_equal(&info_of(planner, loop->results[position])->home, &result->product->layouts[ACCUMULATOR]);
     return is_private ? (int)position : -1;
 }
 

@@ -132,6 +132,10 @@ static void spread(Flood *flood) {
     }
 }
 
+static bool is_work_beside(const TlyValue *value, const TlyOp *dot) {
+    return value->op && value->op->parent == dot->parent && !value->op->region_count;
+}
+
 /* Work on a loaded operand of a dot is best done in the layout that the matrix unit takes, unless warps would
  * repeat much of it. The flood goes no further than that work. */
 static void seed_operand(Flood *flood, const TlyOp *dot, unsigned role) {
@@ -148,9 +152,11 @@ static void seed_operand(Flood *flood, const TlyOp *dot, unsigned role) {
     give(flood, dot->operands[role], *layout);
     for (uint32_t next = 0; next < flood->count; next++) {
         const TlyValue *value = flood->reached[next];
-        if (value->op && !tly_is_access(value->op) && value->op->parent == dot->parent && !value->op->region_count)
+        if (is_work_beside(value, dot) && !tly_is_access(value->op))
             flood_to_operands(flood, value, info_of(flood->planner, value)->home);
     }
+    for (uint32_t i = 0; i < flood->count; i++)
+        info_of(flood->planner, flood->reached[i])->has_home = is_work_beside(flood->reached[i], dot);
 }
 
 static const TlyValue *data_of(const TlyOp *access) {

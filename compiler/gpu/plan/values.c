@@ -73,6 +73,7 @@ bool tly_survey_values(Planner *planner) {
 uint32_t tly_constant_bits(const Planner *planner, const TlyValue *value) {
     uint32_t bits = 0;
     for (unsigned axis = 0; axis < value->type.rank; axis++)
-        bits |= low_mask(planner->facts[value->id].constancy[axis]) << tly_axis_shift(value->type, axis) & axis_mask(value->type, axis);
+        bits |= low_mask(planner->facts[value->id].constancy[axis]) << tly_axis_shift(value->type, axis) &
+                axis_mask(value->type, axis);
     return bits;
 }

@@ -9,6 +9,7 @@ typedef struct {
     const TlyGpuTarget *target;
     unsigned log2_threads;
     TlyReg thread_id;
+    TlyReg *warp_start;       /* NULL until it is needed */
     unsigned lane_regions;    /* within one, each thread has scalars of its own */
     unsigned barrier_threads; /* 0 if the whole block runs these steps */
     const TlyGpuKernel *kernel;

@@ -59,8 +59,12 @@ void tly_lower_lane_region(Lowering *lowering, const Step *step, const TlyReg *a
 
 bool tly_gpu_lower(TlyGpuKernel *kernel, const TlyThread *thread) {
     Lowering lowering = {thread, thread->emitter, thread->target, kernel->log2_threads, .kernel = kernel};
+    TlyReg warp_start = NULL;
     tly_emit_at(thread->emitter, kernel->func->loc);
+    lowering.warp_start = &warp_start;
+    tly_emit_begin_prologue(thread->emitter);
     lowering.thread_id = thread->target->index(thread, TLY_THREAD_ID, 0);
+    tly_emit_end_prologue(thread->emitter);
     for (uint32_t i = 0; i < kernel->body->arg_count; i++)
         kernel->body->args[i]->registers[0] = tly_emit_param(thread->emitter, i);
     if (kernel->producer)

@@ -47,7 +47,12 @@ void tly_end_when(const Lowering *lowering, TlyReg condition) {
 }
 
 TlyReg tly_warp_start(const Lowering *lowering) {
-    return lowering->target->shuffle_from(lowering->thread, lowering->thread_id, tly_emit_i32(lowering->emitter, 0));
+    if (*lowering->warp_start) return *lowering->warp_start;
+    tly_emit_begin_prologue(lowering->emitter);
+    *lowering->warp_start =
+        lowering->target->shuffle_from(lowering->thread, lowering->thread_id, tly_emit_i32(lowering->emitter, 0));
+    tly_emit_end_prologue(lowering->emitter);
+    return *lowering->warp_start;
 }
 
 void tly_emit_barrier(const Lowering *lowering) {

@@ -26,7 +26,7 @@ build-gpu: packages-GPU $(VENV)/group-cuda build
 demo: build
 	$(BIN)/python examples/fused_attention.py
 
-test sanitize: SETUP_ARGS := -Csetup-args=-Dtests=true
+test: SETUP_ARGS := -Csetup-args=-Dtests=true
 test: packages-TEST $(VENV)/group-test $(VENV)/group-libraries build-gpu
 	meson test -C $(BUILD)
 	$(BIN)/pytest -n auto tests/language tests/python tests/cuda
@@ -40,15 +40,20 @@ test-gpu: $(VENV)/group-test build-gpu
 gpu-bundle: build-gpu
 	tools/gpu-bundle $(BUILD) build/tilery-gpu.tar.gz
 
-# A leak fails a Criterion test only if it aborts. The random kernels need the frontend, so Python runs them,
-# with the instrumented core loaded in place of its own.
+# A leak fails a Criterion test only if it aborts. Whole kernels need the frontend, so Python runs them, with an
+# instrumented copy of the package. LLVM itself is not instrumented.
+SANITIZED := $(CURDIR)/build/sanitize/package
+SANITIZED_PYTEST = ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$(SANITIZED) \
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+	$(BIN)/pytest -q --capture=sys -n auto tests/language
 sanitize: export UBSAN_OPTIONS := halt_on_error=1:abort_on_error=1:print_stacktrace=1
-sanitize: packages-TEST $(VENV)/group-test build-gpu
-	meson setup --reconfigure build/sanitize -Dpython=false -Dtests=true -Doptimization=1 -Ddebug=true \
-		-Db_sanitize=address,undefined -Db_lundef=false
+sanitize: packages-GPU packages-TEST $(VENV)/group-build $(VENV)/group-test
+	meson setup --reconfigure build/sanitize -Dtests=true -Dgpu=enabled -Dllvm_link=shared -Doptimization=1 -Dc_args=-g1 \
+		-Db_sanitize=address,undefined -Db_lundef=false -Dpython.platlibdir=$(SANITIZED) > /dev/null
 	ASAN_OPTIONS=abort_on_error=1 meson test -C build/sanitize
-	ASAN_OPTIONS=detect_leaks=0 LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $(CURDIR)/build/sanitize/libtilery.so" \
-		$(BIN)/pytest -q --capture=sys $(addprefix tests/language/test_,random_kernels.py regions.py waiting.py standard.py)
+	meson install --quiet -C build/sanitize
+	$(SANITIZED_PYTEST)
+	$(SANITIZED_PYTEST) --backend sim:sm_90
 
 lint: packages-GPU packages-TEST packages-LINT $(VENV)/group-build $(VENV)/group-lint
 	meson setup --reconfigure build/lint -Dtests=true > /dev/null

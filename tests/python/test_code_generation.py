@@ -250,6 +250,12 @@ def test_inline_assembly_packs_as_the_interpreter_does(body, machine):
     assert "begin inline asm" in ptx_of(body)
 
 
+def test_inline_assembly_may_use_every_kind_of_operand():
+    text = "bra $$skip${:uid}; $$skip${:uid}: cvt.rzi.s32.f64 $0, ${1:r}; // $2"
+    ptx = ptx_of(with_asm(text, "=r,d,c", "x.to(tl.float64), x.to(tl.int8)", lanes=256))
+    assert len(set(re.findall(r"\$skip\d+:", ptx))) == 2
+
+
 def refusal(made):
     with pytest.raises(CompilationError) as caught:
         made.listing("ptx")
@@ -300,7 +306,7 @@ def call(symbol, x, _semantic=None):
 
 def calling(symbol, argument="n * 1.0", **libraries):
     options = {"extern_libs": {name: str(path) for name, path in libraries.items()}}
-    return program(f"tl.store(out, call({symbol!r}, {argument}))", elem="fp32", options=options, call=call)
+    return program(f"y = call({symbol!r}, {argument})\ntl.store(out, y)", elem="fp32", options=options, call=call)
 
 
 def test_a_library_may_call_libdevice_and_share_the_kernels_name(tmp_path):
@@ -328,15 +334,14 @@ def test_a_library_may_call_libdevice_and_share_the_kernels_name(tmp_path):
         ("global_smem", "n", "'global_smem' is used elsewhere"),
         ("__nvvm_reflect", "n", "__nvvm_reflect argument"),
         ("llvm.nvvm.nothing", "n", "no library defines 'llvm.nvvm.nothing'"),
-        ("llvm.nvvm.ex2.approx.f32", "n", "llvm.nvvm.ex2.approx.f32"),
-        ("llvm.amdgcn.rsq.f32", "n * 1.0", "llvm.amdgcn.rsq"),
-        ("llvm.nvvm.f2tf32.rna.satfinite", "n", "llvm.nvvm.f2tf32"),
+        ("llvm.nvvm.ex2.approx.f32", "n", "an intrinsic or assembly is called with the wrong types"),
+        ("llvm.amdgcn.rsq.f32", "n * 1.0", "Cannot select: intrinsic %llvm.amdgcn.rsq"),
         ("llvm.exp.f32", "n * 1.0", "LLVM cannot compile this"),
     ],
 )
 def test_a_bad_external_function_is_refused_at_its_line(symbol, argument, message):
     said = refusal(calling(symbol, argument))
-    assert message in said and "tl.store(out, call(" in said
+    assert message in said and re.search(r"snippet \d+>:3\b", said)
     assert ptx_of("tl.store(out, n)")
 
 

@@ -38,6 +38,7 @@ static TlyInstruction access_for(TlyEmitter *emitter, const TlyAccess *access, b
 }
 
 void tly_cuda_emit_load(const TlyThread *thread, const TlyAccess *access) {
+    if (tly_emit_error(thread->emitter)->kind) return;
     TlyWords words = tly_cuda_pack(thread->emitter, access->elem, access->values, access->count);
     TlyInstruction load = access_for(thread->emitter, access, false, &words);
     load.results = &words;
@@ -46,6 +47,7 @@ void tly_cuda_emit_load(const TlyThread *thread, const TlyAccess *access) {
 }
 
 void tly_cuda_emit_store(const TlyThread *thread, const TlyAccess *access) {
+    if (tly_emit_error(thread->emitter)->kind) return;
     TlyWords words = tly_cuda_pack(thread->emitter, access->elem, access->values, access->count);
     TlyInstruction store = access_for(thread->emitter, access, true, &words);
     store.sources = &words;

@@ -215,6 +215,6 @@ void tly_lower_inline_asm(const TlyThread *thread, const TlyOp *op, TlyReg *cons
     if (!bind_all(&assembly) || !check_counts(&assembly) || !check_text(&assembly)) return;
     assembly.bindings = tly_emit_alloc(thread->emitter, assembly.count, sizeof *assembly.bindings);
     assembly.constraints = tly_emit_alloc(thread->emitter, assembly.count + 1, CONSTRAINT_SIZE);
-    if (assembly.constraints && bind_all(&assembly) && read_constraints(&assembly))
+    if (assembly.bindings && assembly.constraints && bind_all(&assembly) && read_constraints(&assembly))
         emit_packs(&assembly, results, operands, count);
 }

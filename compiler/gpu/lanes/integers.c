@@ -4,8 +4,8 @@
 
 static const struct {
     TlyBinary binary;
-    const char *intrinsic;
     bool is_signed;
+    const char *intrinsic;
 } rows[TLY_OP_COUNT] = {
     [TLY_OP_ADDI] = {TLY_ADD},
     [TLY_OP_SUBI] = {TLY_SUB},

@@ -40,7 +40,7 @@ void tly_lower_lane_op(const TlyThread *thread, const TlyLaneOp *op, TlyReg *res
                        unsigned count) {
     TlyEmitter *emitter = thread->emitter;
     TlyForm form = tly_ops[op->code].form;
-    for (unsigned i = 0, width; i < count; i += width) {
+    for (unsigned i = 0, width; i < count && !tly_emit_error(emitter)->kind; i += width) {
         width = i + 1 < count && (form == TLY_FORM_CAST || packs(op, operands[0] + i)) ? 2 : 1;
         if (form == TLY_FORM_CAST) {
             memmove(results + i, operands[0] + i, width * sizeof *results);

@@ -32,7 +32,7 @@ static Values keep(TlyEmitter *emitter, TlyReg first, const TlyReg *rest, unsign
 }
 
 static void clear(TlyReg *values, unsigned count) {
-    for (unsigned i = 0; i < count; i++) values[i] = NULL;
+    for (unsigned i = 0; values && i < count; i++) values[i] = NULL;
 }
 
 static bool have_types_of(TlyEmitter *emitter, const TlyReg *values, unsigned count, Values models) {
@@ -53,7 +53,7 @@ static bool is_open(TlyEmitter *emitter) {
 static void open_block(TlyEmitter *emitter, unsigned index, Values models, TlyReg *args) {
     Scope *scope = emitter->scope = &emitter->construct->blocks[index];
     scope->block = mlirBlockCreate(0, NULL, NULL);
-    for (unsigned i = 0; i < models.count; i++) {
+    for (unsigned i = 0; args && i < models.count; i++) {
         TlyRegType type = models.values[i]->type;
         MlirValue arg = mlirBlockAddArgument(scope->block, tly_mlir_type(emitter, type), emitter->location);
         args[i] = tly_mlir_reg(emitter, arg, type);
@@ -88,7 +88,7 @@ static void finish(TlyEmitter *emitter, const char *name, TlyReg *results) {
                                                      0, types, models.count, .regions = blocks, .region_count = 2});
     if (mlirOperationIsNull(op)) return;
     emitter->construct = construct->outer;
-    for (unsigned i = 0; i < models.count; i++)
+    for (unsigned i = 0; results && i < models.count; i++)
         results[i] = tly_mlir_reg(emitter, mlirOperationGetResult(op, i), models.values[i]->type);
 }
 

@@ -215,5 +215,5 @@ void tly_emit_asm(TlyEmitter *emitter, TlyAsm spec, TlyReg *results) {
         if (!made[0]) add_asm(emitter, &spec, text, constraints, made);
         if (is_pure) tly_mlir_remember(emitter, key, made[0]);
     }
-    for (unsigned i = 0; i < spec.result_count; i++) results[i] = made ? made[i] : NULL;
+    for (unsigned i = 0; results && i < spec.result_count; i++) results[i] = made ? made[i] : NULL;
 }

@@ -265,6 +265,8 @@ static bool lower_control_flow(TlyEmitter *emitter) {
 LLVMModuleRef tly_emitter_translate(TlyEmitter *emitter, LLVMContextRef context) {
     if (emitter->has_control_flow && !lower_control_flow(emitter)) return NULL;
     LLVMModuleRef module = mlirTranslateModuleToLLVMIR(mlirModuleGetOperation(emitter->module), context);
-    tly_mlir_require(emitter, module, "it makes LLVM IR that is not valid");
+    if (!module)
+        tly_fail(emitter->error, TLY_ERROR_PROGRAM, NULL,
+                 "an intrinsic or assembly is called with the wrong types; LLVM has written which to standard error");
     return module;
 }

@@ -32,8 +32,10 @@ TlyRegType tly_reg_int(unsigned bits) {
 
 static MlirType make_type(TlyEmitter *emitter, TlyRegType type) {
     MlirContext context = emitter->context;
-    if (!tly_mlir_require(emitter, type.kind != TLY_REG_VOID && type.count, "a value has no type"))
+    if (!tly_reg_bits(type)) {
+        tly_mlir_require(emitter, false, "a value has no type");
         return mlirLLVMVoidTypeGet(context);
+    }
     if (type.count > 1)
         return mlirVectorTypeGet(1, &(int64_t){type.count}, tly_mlir_type(emitter, (TlyRegType){type.kind, 1}));
     switch (type.kind) {

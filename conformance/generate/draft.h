@@ -88,6 +88,9 @@ void tly_draft_restart(Draft *d, TlyArena *arena, uint64_t seed);
 /* Sets the grid, and makes the slot the program's number. */
 void tly_draft_grid(Draft *d, unsigned x, unsigned y, unsigned z);
 
+/* The innermost header around a line that the reducer has not unwrapped, and how deep a header's lines are. */
+int tly_enclosing_block(const Draft *d, const Line *line);
+unsigned tly_depth_inside(const Draft *d, int header);
 /* Marks the lines that will be rendered. */
 void tly_draft_find_live(const Draft *d, bool *live);
 bool tly_draft_render(const Draft *d, TlyCase *item, TlyError *error);

@@ -11,6 +11,16 @@ static bool is_removed(const Draft *d, int index) {
     return false;
 }
 
+int tly_enclosing_block(const Draft *d, const Line *line) {
+    int outer = line->parent;
+    while (outer != NO_LINE && d->lines[outer].is_unwrapped) outer = d->lines[outer].parent;
+    return outer;
+}
+
+unsigned tly_depth_inside(const Draft *d, int header) {
+    return header == NO_LINE ? 0 : 1 + tly_depth_inside(d, tly_enclosing_block(d, &d->lines[header]));
+}
+
 /* What a line shows: nothing, for an unwrapped branch. */
 static const char *text_of(const Line *line) { return line->is_unwrapped ? line->first_iteration : line->text; }
 
@@ -26,7 +36,7 @@ static void mark_live(const Draft *d, int index, bool *live) {
     live[index] = true;
     mark_names(d, text_of(line), live);
     mark_names(d, line->observer, live);
-    mark_live(d, line->parent, live);
+    mark_live(d, tly_enclosing_block(d, line), live);
     if (line->other_branch < index) mark_live(d, line->other_branch, live);
     for (int later = index; later < (int)d->line_count; later++)
         if (d->lines[later].updated == index) mark_live(d, later, live);
@@ -36,13 +46,6 @@ void tly_draft_find_live(const Draft *d, bool *live) {
     memset(live, 0, MAX_LINES * sizeof *live);
     for (unsigned i = 0; i < d->line_count; i++)
         if (d->lines[i].is_effect || d->lines[i].observer) mark_live(d, (int)i, live);
-}
-
-static int depth_of(const Draft *d, const Line *line) {
-    int depth = 1;
-    for (int outer = line->parent; outer != NO_LINE; outer = d->lines[outer].parent)
-        depth += !d->lines[outer].is_unwrapped;
-    return depth;
 }
 
 static void write_indented(FILE *out, const char *text, int depth) {
@@ -60,7 +63,7 @@ static void write_body(FILE *out, const Draft *d) {
     for (unsigned i = 0; i < d->line_count; i++) {
         const Line *line = &d->lines[i];
         if (!live[i] || !text_of(line)) continue;
-        int depth = depth_of(d, line);
+        int depth = 1 + (int)tly_depth_inside(d, tly_enclosing_block(d, line));
         if (depth < empty_block) write_indented(out, "pass", empty_block);
         write_indented(out, text_of(line), depth);
         write_indented(out, line->observer, depth);

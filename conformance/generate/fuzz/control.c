@@ -3,12 +3,6 @@
 
 enum { MOST_DEPTH = 3, MOST_SLOTS = 40, MOST_CARRIED = 3 };
 
-static unsigned depth_of(const Draft *d) {
-    unsigned depth = 0;
-    for (int outer = d->parent; outer != NO_LINE; outer = d->lines[outer].parent) depth++;
-    return depth;
-}
-
 static Line *open_block(Draft *d, const char *header) {
     Line *line = tly_add_line(d, header);
     line->is_header = line->is_open = true;
@@ -37,7 +31,7 @@ Line *tly_fuzz_update(Draft *d, Line *variable, const char *expression) {
 bool tly_plan_loop(Draft *d, Loop *loop) {
     *loop = (Loop){.trips = between(d, 2, 6), .outer_slot = d->slot};
     loop->trips = TLY_MIN(loop->trips, MOST_SLOTS / d->slot.count);
-    return loop->trips >= 2 && depth_of(d) < MOST_DEPTH;
+    return loop->trips >= 2 && tly_depth_inside(d, d->parent) < MOST_DEPTH;
 }
 
 /* From 0 to `most`. */
@@ -159,7 +153,7 @@ static const char *branch_condition(Draft *d) {
 }
 
 void tly_fuzz_branch(Draft *d) {
-    if (depth_of(d) >= MOST_DEPTH) return;
+    if (tly_depth_inside(d, d->parent) >= MOST_DEPTH) return;
     Carried carried = carry_some(d);
     /* Pointers whose alignment and contiguity depend on the way taken. */
     Shape shape = carried.variables[0]->shape;

@@ -15,17 +15,27 @@ struct TlyReducer {
 /* False if it does not apply to this line, which is live. None can be applied for ever. */
 typedef bool Edit(Draft *d, Line *line, const bool *live);
 
-static const char *plain_pointers(Draft *d, const Line *line, Fill fill) {
-    return tly_plain_pointers(d, line->dtype, line->shape, line->slot, fill);
+static bool has_one_program(const Draft *d) { return d->grid[0] * d->grid[1] * d->grid[2] == 1; }
+
+/* Earlier edits may have left the line only one execution. */
+static bool has_needless_slot(const Draft *d, const Line *line) {
+    return line->slot.text && has_one_program(d) && tly_enclosing_block(d, line) == NO_LINE;
+}
+
+static const char *plain_pointers(Draft *d, Line *line) {
+    if (has_needless_slot(d, line)) line->slot = (Counter){NULL, 1};
+    return tly_plain_pointers(d, line->dtype, line->shape, line->slot, ordinary_fill(line->dtype));
+}
+
+static void observe(Draft *d, Line *line) {
+    line->observer = TEXT("tl.store(%s, %s)", plain_pointers(d, line), line->name);
 }
 
 static bool one_program(Draft *d, Line *line, const bool *live) {
     (void)live;
-    if (line != d->lines || d->grid[0] * d->grid[1] * d->grid[2] == 1) return false;
+    if (line != d->lines || has_one_program(d)) return false;
     d->grid[0] = d->grid[1] = d->grid[2] = 1;
     line->text = TEXT("%s = 0", line->name);
-    for (unsigned i = 0; i < d->line_count; i++)
-        if (d->lines[i].slot.text == line->name) d->lines[i].slot = (Counter){NULL, 1};
     return true;
 }
 
@@ -52,7 +62,7 @@ static bool only_value(Draft *d, Line *line, const bool *live) {
         if (earlier->observer) return false;
     if (!line->is_value) return false;
     drop_other_effects(d, line, live);
-    line->observer = TEXT("tl.store(%s, %s)", plain_pointers(d, line, (Fill){0}), line->name);
+    observe(d, line);
     return true;
 }
 
@@ -65,15 +75,20 @@ static bool drop_effect(Draft *d, Line *line, const bool *live) {
 
 static bool plain_store(Draft *d, Line *line, const bool *live) {
     (void)live;
-    if (!line->stored || line->is_replaced) return false;
-    line->text = TEXT("tl.store(%s, %s)", plain_pointers(d, line, ordinary_fill(line->dtype)), line->stored);
+    bool is_shorter = has_needless_slot(d, line);
+    if (line->observer && is_shorter) {
+        observe(d, line);
+        return true;
+    }
+    if (!line->stored || (line->is_replaced && !is_shorter)) return false;
+    line->text = TEXT("tl.store(%s, %s)", plain_pointers(d, line), line->stored);
     return line->is_replaced = true;
 }
 
 static bool plain_load(Draft *d, Line *line, const bool *live) {
     (void)live;
-    if (!line->is_value || line->is_rigid || line->is_replaced) return false;
-    line->text = TEXT("%s = tl.load(%s)", line->name, plain_pointers(d, line, ordinary_fill(line->dtype)));
+    if (!line->is_value || line->is_rigid || (line->is_replaced && !has_needless_slot(d, line))) return false;
+    line->text = TEXT("%s = tl.load(%s)", line->name, plain_pointers(d, line));
     line->is_effect = false;
     return line->is_replaced = true;
 }

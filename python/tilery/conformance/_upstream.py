@@ -53,18 +53,20 @@ class Upstream:
         except Lost:
             self.close()
             raise
-        if answer.get("is_fatal"):
+        if "error" not in answer:
+            return answer
+        # Its compiler prints the reason for a failure, and raises only that there was one.
+        error = UpstreamError(answer["error"], f"{answer['message']}\n{self._server.logged()}")
+        if answer["is_fatal"]:
             self.close()
-        if "error" in answer:
-            raise UpstreamError(answer["error"], answer["message"])
-        return answer
+        raise error
 
     def describe(self) -> dict[str, str]:
         """Its GPU, as "target", and its "version"."""
         try:
             return self._ask(None)
         except (Lost, UpstreamError) as error:
-            cause = str(error).strip().splitlines()[-1]
+            cause = str(error).strip().splitlines()[-1 if isinstance(error, Lost) else 0]
             raise ValueError(f"the subject 'triton' needs Triton, PyTorch and a GPU: {cause}") from None
 
     def run(self, case: Case) -> dict[str, Any]:

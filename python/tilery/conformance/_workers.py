@@ -17,7 +17,7 @@ from typing import IO, Any
 from ._results import Generated, Result
 from ._trial import Examination
 
-_LOG_TAIL = 4000
+_LOG_END = 2000
 _CASES_PER_PROCESS = 400  # compiled kernels stay loaded for the life of a process
 _STARTUP_SECONDS = 300
 
@@ -53,13 +53,16 @@ class Server:
             )
         self._connection = Connection(ours.detach())
 
-    def _logged(self) -> str:
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL))
-        return self._log.read().decode(errors="replace")
+    def logged(self) -> str:
+        """The two ends of what it has printed since the last message."""
+        size = os.fstat(self._log.fileno()).st_size
+        head = os.pread(self._log.fileno(), _LOG_END, 0)
+        tail = os.pread(self._log.fileno(), _LOG_END, max(_LOG_END, size - _LOG_END))
+        return (b"\n...\n" if size > 2 * _LOG_END else b"").join([head, tail]).decode(errors="replace")
 
     def _receive(self, seconds: float | None) -> Any:
         if not self._connection.poll(seconds):
-            raise Lost("hang", f"no answer in {seconds:g} s", self._logged())
+            raise Lost("hang", f"no answer in {seconds:g} s", self.logged())
         return self._connection.recv()
 
     def ask(self, message: Any, seconds: float | None = None) -> Any:
@@ -73,7 +76,7 @@ class Server:
         except (EOFError, ConnectionError):
             code = self._process.wait()
             ending = f"was killed: {signal.strsignal(-code)}" if code < 0 else f"exited with status {code}"
-            raise Lost("crash", f"the process {ending}", self._logged()) from None
+            raise Lost("crash", f"the process {ending}", self.logged()) from None
 
     def kill(self) -> None:
         """Any thread may call this."""

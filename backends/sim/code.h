@@ -99,6 +99,7 @@ struct TlySimKernel {
     const SimVendor *vendor;
     uint32_t capability, threads, warps, cluster;
     uint32_t shared_bytes, local_bytes, scratch_bytes;
+    uint32_t registers; /* that the GPU gives each thread at launch, if warps pass them around; else 0 */
     uint32_t param_count;
     TlyGpuParam *params;
     SimReg *param_regs;

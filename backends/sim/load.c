@@ -128,6 +128,7 @@ static bool describe(TlySimKernel *kernel, const TlyGpuProgram *program, const c
     kernel->cluster = TLY_MAX(program->cluster, 1);
     kernel->shared_bytes = program->shared_bytes;
     kernel->scratch_bytes = program->scratch_bytes;
+    kernel->registers = program->registers;
     kernel->log2_cell = (unsigned)__builtin_ctz(SIM_MAX_ACCESS);
     kernel->param_count = program->param_count;
     kernel->params = TLY_NEW(&kernel->arena, TlyGpuParam, program->param_count);

@@ -30,7 +30,7 @@ static inline Factor split(TlyFloatFormat format, unsigned sign_bit, uint32_t bi
     uint32_t significand = is_nan ? TLY_NAN32 : code >= beyond ? 0x7f800000 : tly_to_bitsf(magnitude);
     int32_t exponent = code ? TLY_MAX((int32_t)field, 1) - format.bias : NO_EXPONENT;
     return (Factor){tly_from_bitsf(significand | bits >> sign_bit << 31),
-                    is_nan | (code >= beyond) ? NOT_FINITE : exponent};
+                    (is_nan | (code >= beyond)) ? NOT_FINITE : exponent};
 }
 
 static inline Factor split_value(TlyElem elem, uint64_t bits) {

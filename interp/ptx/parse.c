@@ -423,7 +423,8 @@ static uint32_t assign_slots(const TlyPtx *ptx, const char *text, uint16_t first
         if (*at == '~') continue; /* a clobber */
         /* A number ties an input to that output's register. */
         unsigned long tied = ptx_is_digit(*at) ? strtoul(at, NULL, 10) : seen;
-        if (seen < ptx->binding_count) bindings[seen].slot = first_slot + (tied < ptx->output_count ? tied : seen);
+        if (bindings && seen < ptx->binding_count)
+            bindings[seen].slot = first_slot + (tied < ptx->output_count ? tied : seen);
         *outputs += *at == '=';
         seen++;
     }

@@ -106,6 +106,7 @@ static void start_warp(SimWarp *warp) {
     warp->paths[0] = (SimPath){warp->present, 0};
     warp->path_count = 1;
     warp->is_fenced = false;
+    warp->registers = cluster->kernel->registers;
     warp->cluster_generation = 0;
     warp->reads = warp->last_reads = warp->repeats = warp->spins = 0;
     for (uint32_t i = 0; i < cluster->most_agents; i++)
@@ -126,7 +127,7 @@ void sim_start_cluster(SimCluster *cluster, uint64_t index) {
     cluster->has_spun = false;
     for (SimBlock *block = cluster->blocks; block < cluster->blocks + cluster->kernel->cluster; block++) {
         block->live_warps = cluster->kernel->warps;
-        block->signal_count = 0;
+        block->signal_count = block->spare_registers = 0;
         for (unsigned i = 0; i < SIM_BARRIERS; i++) block->barriers[i].arrived = 0;
     }
     for (uint32_t i = 0; i < cluster->warp_count; i++) start_warp(&cluster->warps[i]);

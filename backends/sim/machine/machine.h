@@ -45,6 +45,7 @@ typedef struct SimCluster SimCluster;
 typedef struct {
     SimCluster *cluster;
     uint32_t rank, live_warps;
+    uint32_t spare_registers; /* that warps have given up, for each of their lanes */
     char *shared;
     SimCell *cells;
     SimMark **reads, **others; /* by agent, then by cell; the others are atomics and repeated writes */
@@ -83,6 +84,7 @@ struct SimWarp {
 
     bool at_barrier, is_released, is_fenced;
     uint64_t cluster_generation;
+    uint32_t registers; /* its share of the GPU's */
 
     uint64_t reads, last_reads; /* hashes of what a loop's iterations read */
     uint32_t repeats, spins;

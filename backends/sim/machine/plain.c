@@ -49,7 +49,7 @@ TLY_CLONED static void run_strip(const SimWarp *shared_warp, size_t first_lane, 
         switch (instr->code) {
 #define PLAIN(name, value)                                                                     \
     case SIM_##name:                                                                           \
-        _Pragma("GCC ivdep") for (size_t i = 0; i < STRIP; i++) {                              \
+        _Pragma("omp simd") for (size_t i = 0; i < STRIP; i++) {                               \
             UNUSED uint64_t a = as[i], b = bs[i], c = cs[i];                                   \
             UNUSED int64_t sa = tly_sign_extend(a, bits), sb = tly_sign_extend(b, bits);       \
             UNUSED float x = tly_from_bitsf(a), y = tly_from_bitsf(b), z = tly_from_bitsf(c);  \

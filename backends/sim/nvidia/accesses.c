@@ -71,7 +71,7 @@ static void translate_atomic(Statement *statement) {
     SimBuilder *builder = statement->builder;
     unsigned returns = statement->opcode->operands[0] == 'd';
     const Argument *address = &statement->operands[returns];
-    SimUpdate update;
+    SimUpdate update = {0};
     if (!nvidia_read_update(statement, &update)) return;
     unsigned compares = update.combination == SIM_SWAP_IF_EQUAL;
     const Argument *values = address + 1 + compares;
@@ -142,6 +142,6 @@ const Opcode nvidia_access_opcodes[] = {
     {"prefetchu", "a", "*"},
     {"nanosleep", "r"},
     {"griddepcontrol", "", "wait launch_dependents"},
-    {"setmaxnreg", "r", "inc dec", 90},
+
     {NULL},
 };

@@ -118,7 +118,7 @@ void nvidia_assemble(SimBuilder *builder, const SimCall *call) {
         builder->guard = assembler.guard = at->negates_guard ? sim_not(builder, guard) : guard;
         if (!at->row)
             translate_as_written(&assembler, at);
-        else if (at->row->form == PTX_BRANCH)
+        else if (assembler.labels && at->row->form == PTX_BRANCH)
             sim_jump(builder, assembler.guard, assembler.labels[at->target] - 1);
         else
             compute(&assembler, at);

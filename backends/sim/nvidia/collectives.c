@@ -111,6 +111,25 @@ static SIM_HANDLES(active_mask) {
     return SIM_DONE;
 }
 
+/* The immediate says that the count grows, which waits until other warps have given up enough. */
+static SIM_HANDLES(set_registers) {
+    if (!sim_is_whole(warp, mask)) return SIM_BLOCKED;
+    const TlySimKernel *kernel = warp->cluster->kernel;
+    uint32_t wanted = (uint32_t)sim_source(warp, instr, 0)[0];
+    const char *flaw = NULL;
+    if (instr->immediate ? wanted < warp->registers : wanted > warp->registers) flaw = "that is a change the other way";
+    if (wanted % 8 || wanted < 24 || wanted > 256) flaw = "that is not a multiple of 8 from 24 to 256";
+    if (!nvidia_group_is_whole(warp)) flaw = "its warp group is not whole";
+    if (!kernel->registers) flaw = "the kernel does not fix how many it starts with";
+    if (flaw)
+        return sim_status(sim_fail(warp, instr, SIM_MANY_LANES, TLY_ERROR_PROGRAM, "invalid setmaxnreg",
+                                   "it has %u registers and asks for %u, but %s", warp->registers, wanted, flaw));
+    if (wanted > warp->registers + warp->block->spare_registers) return SIM_BLOCKED;
+    warp->block->spare_registers += warp->registers - wanted;
+    warp->registers = wanted;
+    return SIM_DONE;
+}
+
 static void translate_barrier(Statement *statement) {
     bool waits = nvidia_has(statement, "sync"),
          is_aligned = nvidia_has(statement, "aligned") || statement->opcode->immediate;
@@ -136,6 +155,8 @@ const Opcode nvidia_collective_opcodes[] = {
     {"vote.sync.ballot", "drr", NULL, 0, NULL, vote, BALLOT},
     {"redux.sync", "drr", "add min max and or xor", 80, translate_reduction},
     {"elect.sync", "dr", NULL, 90, NULL, elect},
+    {"setmaxnreg.inc", "r", NULL, 90, NULL, set_registers, true},
+    {"setmaxnreg.dec", "r", NULL, 90, NULL, set_registers, false},
     {"activemask", "d", NULL, 0, NULL, active_mask},
     {NULL},
 };

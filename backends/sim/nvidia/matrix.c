@@ -9,7 +9,7 @@
 #include "backends/sim/nvidia/statement.h"
 #include "compiler/ir/matrix_unit.h"
 
-enum { ROWS = 16, MAX_COLUMNS = 256, MAX_DEPTH = 32, ROW_BYTES = 16, GROUP_WARPS = 4 };
+enum { ROWS = 16, MAX_COLUMNS = 256, MAX_DEPTH = 32, ROW_BYTES = 16 };
 
 /* Rows of 8 x 8 matrices. Lane 8 * m + r has the address of row r of matrix m. */
 
@@ -291,8 +291,7 @@ static bool fetch(SimWarp *warp, const SimInstr *instr, const Product *product, 
 }
 
 static bool check_registers(SimWarp *warp, const SimInstr *instr, const Product *product) {
-    if (warp->cluster->kernel->warps % GROUP_WARPS &&
-        warp->index >= warp->cluster->kernel->warps / GROUP_WARPS * GROUP_WARPS)
+    if (!nvidia_group_is_whole(warp))
         return sim_fail(warp, instr, SIM_MANY_LANES, TLY_ERROR_PROGRAM, "divergent wgmma",
                         "its warp group is not whole");
     for (unsigned i = instr->result_count; i < instr->source_count; i++)

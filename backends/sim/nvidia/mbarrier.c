@@ -137,8 +137,9 @@ static SIM_HANDLES(signal) {
     }
     SIM_EACH(lane, mask) {
         Mbarrier *barrier = barriers[lane];
-        if (barrier != last && instr->immediate & RELEASES) sim_release(warp, barrier->gathering);
-        if (barrier != last && instr->immediate & AFTER_COPIES)
+        bool is_new = !last || barrier != last;
+        if (is_new && instr->immediate & RELEASES) sim_release(warp, barrier->gathering);
+        if (is_new && instr->immediate & AFTER_COPIES)
             barrier->gathering[warp->agent + SIM_COPIES].ordered = warp->cluster->now++;
         last = barrier;
         int64_t arrivals = (uint32_t)sim_source(warp, instr, 1)[lane],

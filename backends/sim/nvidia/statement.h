@@ -4,7 +4,11 @@
 #include "backends/sim/machine/machine.h"
 #include "backends/sim/translate/builder.h"
 
-enum { WARP_SIZE = 32, MAX_WORDS = 16 };
+enum { WARP_SIZE = 32, GROUP_WARPS = 4, MAX_WORDS = 16 };
+
+static inline bool nvidia_group_is_whole(const SimWarp *warp) {
+    return (warp->index | (GROUP_WARPS - 1)) < warp->cluster->kernel->warps;
+}
 
 typedef struct {
     const SimReg *regs; /* for a destination, what its registers held before */

@@ -75,7 +75,8 @@ bool sim_is_constant(const SimBuilder *builder, SimReg reg, uint64_t *value) {
 
 static SimInstr *append(SimBuilder *builder, SimCode code, unsigned result_count, unsigned source_count) {
     SimReg *regs = sim_keep(builder, NULL, TLY_MAX(result_count + source_count, 4) * sizeof *regs);
-    if (!reserve(builder, (void *)&builder->instrs, &builder->instr_room, builder->instr_count, sizeof(SimInstr)))
+    if (!regs ||
+        !reserve(builder, (void *)&builder->instrs, &builder->instr_room, builder->instr_count, sizeof(SimInstr)))
         return NULL;
     SimInstr *instr = &builder->instrs[builder->instr_count++];
     *instr = (SimInstr){regs,
@@ -99,7 +100,7 @@ SimReg sim_plain(SimBuilder *builder, SimCode code, unsigned bits, SimReg a, Sim
     uint64_t x, y;
     if (code == SIM_FIELD && b == SIM_ZERO && bits == 64) return a;
     if (code == SIM_FIELD && sim_is_constant(builder, a, &x) && sim_is_constant(builder, b, &y))
-        return sim_constant(builder, tly_low_bits(x >> y, bits));
+        return sim_constant(builder, bits ? tly_low_bits(x >> y, bits) : 0);
     SimReg result = sim_new_reg(builder);
     append_plain(builder, code, bits, (SimReg[]){result, a, b, c});
     return result;

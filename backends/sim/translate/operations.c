@@ -93,7 +93,7 @@ static SIM_HANDLES(compute_wide) {
         default: result = sa <= sb;
         }
         for (unsigned i = 0; i < instr->result_count; i++)
-            sim_result(warp, instr, i)[lane] = (uint64_t)(result << spare >> spare >> 64 * i);
+            sim_result(warp, instr, i)[lane] = (uint64_t)(result << spare >> spare >> (i ? 64 : 0));
     }
     return SIM_DONE;
 }

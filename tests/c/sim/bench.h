@@ -81,6 +81,7 @@ static inline bool run_llvm(Bench *bench, const char *declarations, const char *
     TlyGpuProgram program = {.name = "k",
                              .threads = bench->threads ? bench->threads : 64,
                              .cluster = bench->cluster,
+                             .registers = 128,
                              .shared_bytes = sizeof bench->in,
                              .param_count = TLY_COUNT(params),
                              .params = params,

@@ -80,9 +80,9 @@ Test(hopper, a_map_made_on_the_device) {
         bench,
         run_ptx(&bench,
                 "@warp0 st.shared.b32 [mine + 4096], 0; bar.sync 0;"
-                "@first tensormap.replace.tile.global_address.shared::cta.b1024.b64 [s + 4096], $1;" SET(
-                    "rank", "0") SET("box_dim", "0, 64") SET("global_dim", "0, 5") SET("element_stride", "0, 1")
-                    SET("elemtype", "2") "@warp0 "
+                "@first tensormap.replace.tile.global_address.shared::cta.b1024.b64 [s + 4096], $1;" SET("rank", "0")
+                    SET("box_dim", "0, 64") SET("global_dim", "0, 5") SET("element_stride", "0, 1") SET(
+                        "elemtype", "2") "@warp0 "
                                          "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu."
                                          "sync.aligned [$0 + 1024], [s + 4096], 128;" RECEIVE(
                                              256) "@first "

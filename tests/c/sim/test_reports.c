@@ -125,6 +125,9 @@ static const struct {
      WRITE CLUSTER_SYNC
      "mapa.shared::cluster.u32 r0, mine, 0; ld.shared::cluster.b32 r1, [r0]; @block0 bar.sync 0; @block0 bar.sync 0;",
      "", CLUSTER_SYNC, "", 2},
+    {"deadlock", "", "setmaxnreg.inc.sync.aligned.u32 136;",
+     "setmaxnreg.dec.sync.aligned.u32 40; setmaxnreg.inc.sync.aligned.u32 128;", ""},
+    {"not a multiple of 8", "", "setmaxnreg.dec.sync.aligned.u32 44;", "", ""},
     {"arrives twice", "barrier.cluster.arrive;", "", "barrier.cluster.wait;", CLUSTER_SYNC, 2},
 };
 

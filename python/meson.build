@@ -10,6 +10,7 @@ ext_sources = files(
   'ext/launcher.c',
   'ext/module.c',
   'ext/plugin.c',
+  'ext/settings.c',
   'ext/shared.c',
 )
 subdir('ext/cases')

@@ -163,7 +163,8 @@ static PyObject *specialize_object(PyObject *value, const TlyPyRules *rules, Tly
 static PyObject *specialize(PyObject *value, const TlyPyRules *rules, TlyPyLeaves *leaves, int depth) {
     if (tly_py_is_tensor(value)) return specialize_array(value, TLY_PY_TORCH, rules, leaves);
     bool is_bool = PyBool_Check(value), annotated = rules->annotated != Py_None;
-    if (!is_bool && PyLong_Check(value)) return specialize_integer(value, rules, leaves);
+    if (PyLong_CheckExact(value) || (!is_bool && !PyFloat_CheckExact(value) && PyLong_Check(value)))
+        return specialize_integer(value, rules, leaves);
     if (is_bool || PyFloat_Check(value) || (annotated && (value == Py_None || PyTuple_Check(value)))) {
         if (!tly_py_leaves_add(leaves, value)) return NULL;
         return annotated ? item(rules->annotated, 0) : item(tly_py.scalar_specs, is_bool ? SPEC_BOOL : SPEC_FLOAT);

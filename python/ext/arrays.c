@@ -1,34 +1,33 @@
 /* Finds the memory behind an array. Plain PyTorch and NumPy arrays are read here; Python resolves the rest. */
 #include "python/ext/launch.h"
 
-/* The C functions behind a plain tensor's members, found once. Looking each up by name costs more than calling it. */
+#include "python/ext/dlpack.h"
+
+enum { DTYPE_CODES = 16, DTYPE_SIZES = 9 };
+
+/* How to read a plain tensor in one call, found once. Through its Python members it takes four, each far slower. */
 static struct {
     PyTypeObject *type;
-    PyCFunction data_ptr, get_device;
-    PyObject *dtype, *is_cuda; /* descriptors, which `get` reads */
-    descrgetfunc get;
+    int (*view)(void *tensor, DlTensor *view);  /* NULL before PyTorch 2.11 */
+    PyObject *dtypes[DTYPE_CODES][DTYPE_SIZES]; /* by DLPack's code and bytes, or NULL */
 } tensors;
 
-static PyCFunction plain_method(PyObject *method) {
-    return PyCFunction_Check(method) && PyCFunction_GetFlags(method) == METH_NOARGS ? PyCFunction_GetFunction(method)
-                                                                                    : NULL;
-}
-
-static bool learn_tensors(PyObject *tensor) {
-    PyObject *members = PyObject_CallFunctionObjArgs(tly_py.tensor_members, tensor, NULL);
-    PyObject *type, *data_ptr, *get_device, *dtype, *is_cuda;
-    if (!members || !PyArg_ParseTuple(members, "OOOOO", &type, &data_ptr, &get_device, &dtype, &is_cuda)) {
-        Py_XDECREF(members);
-        return false;
+static bool learn_tensors(void) {
+    PyObject *facts = PyObject_CallNoArgs(tly_py.tensor_facts), *type, *capsule, *dtypes;
+    bool known = facts && PyArg_ParseTuple(facts, "OOO!", &type, &capsule, &PyList_Type, &dtypes);
+    for (Py_ssize_t i = 0; known && i < PyList_Size(dtypes); i++) {
+        unsigned code, size;
+        PyObject *dtype;
+        known = PyArg_ParseTuple(PyList_GetItem(dtypes, i), "IIO", &code, &size, &dtype);
+        if (known && code < DTYPE_CODES && size < DTYPE_SIZES) tensors.dtypes[code][size] = Py_NewRef(dtype);
     }
-    tensors.data_ptr = plain_method(data_ptr);
-    tensors.get_device = plain_method(get_device);
-    tensors.get = (descrgetfunc)PyType_GetSlot(Py_TYPE(dtype), Py_tp_descr_get);
-    tensors.dtype = Py_NewRef(dtype);
-    tensors.is_cuda = Py_NewRef(is_cuda);
-    tensors.type = (PyTypeObject *)Py_NewRef(type);
-    Py_DECREF(members);
-    return true;
+    if (known && PyCapsule_IsValid(capsule, "dlpack_exchange_api")) {
+        const DlExchange *exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+        if (exchange->major == 1) tensors.view = exchange->view;
+    }
+    if (known) tensors.type = (PyTypeObject *)Py_NewRef(type);
+    Py_XDECREF(facts);
+    return known;
 }
 
 bool tly_py_is_tensor(PyObject *value) { return Py_IS_TYPE(value, tensors.type); }
@@ -38,25 +37,51 @@ bool tly_py_kind(PyObject *value, TlyPyKind *kind) {
     if (!found) return false;
     *kind = (TlyPyKind)PyLong_AsLong(found);
     Py_DECREF(found);
-    return *kind != TLY_PY_TORCH || tensors.type || learn_tensors(value);
+    return *kind != TLY_PY_TORCH || tensors.type || learn_tensors();
 }
 
-/* These two consume their argument, which is NULL after an error. */
-static bool take_integer(PyObject *integer, uint64_t *result) {
+static bool call_for_integer(PyObject *object, PyObject *method, uint64_t *result) {
+    PyObject *integer = PyObject_CallMethodObjArgs(object, method, NULL);
     if (!integer) return false;
     *result = PyLong_AsUnsignedLongLongMask(integer);
     Py_DECREF(integer);
     return *result != UINT64_MAX || !PyErr_Occurred();
 }
 
-static bool take_flag(PyObject *value) {
+static bool is_true(PyObject *object, PyObject *attribute) {
+    PyObject *value = PyObject_GetAttr(object, attribute);
     bool holds = value == Py_True;
     Py_XDECREF(value);
     return holds;
 }
 
-static bool call_for_integer(PyObject *object, PyObject *method, uint64_t *result) {
-    return take_integer(PyObject_CallMethodObjArgs(object, method, NULL), result);
+/* These two fill in a tensor's address and device, and return its dtype; or NULL, perhaps with an exception. */
+static PyObject *view_tensor(PyObject *tensor, TlyArg *arg) {
+    DlTensor view;
+    if (!tensors.view) return NULL;
+    if (tensors.view(tensor, &view) != 0) {
+        PyErr_Clear();
+        return NULL;
+    }
+    bool is_usual = (view.device_type == DL_CPU || view.device_type == DL_CUDA) && view.type_code < DTYPE_CODES &&
+                    view.type_lanes == 1 && view.type_bits % 8 == 0 && view.type_bits / 8 < DTYPE_SIZES;
+    if (!is_usual) return NULL;
+    arg->bits = (uintptr_t)view.data + view.byte_offset;
+    arg->place = view.device_type == DL_CUDA ? TLY_ON_DEVICE : TLY_ON_HOST;
+    arg->device = (int16_t)view.device_id;
+    return Py_XNewRef(tensors.dtypes[view.type_code][view.type_bits / 8]);
+}
+
+static PyObject *ask_tensor(PyObject *tensor, TlyArg *arg) {
+    uint64_t device = 0;
+    bool on_host = is_true(tensor, tly_py.names.is_cpu);
+    if (!on_host && (PyErr_Occurred() || !is_true(tensor, tly_py.names.is_cuda) ||
+                     !call_for_integer(tensor, tly_py.names.get_device, &device)))
+        return NULL;
+    arg->place = on_host ? TLY_ON_HOST : TLY_ON_DEVICE;
+    arg->device = (int16_t)device;
+    return call_for_integer(tensor, tly_py.names.data_ptr, &arg->bits) ? PyObject_GetAttr(tensor, tly_py.names.dtype)
+                                                                       : NULL;
 }
 
 static TlyStorage storage_at(uint64_t begin, uint64_t size, bool read_only) {
@@ -65,20 +90,9 @@ static TlyStorage storage_at(uint64_t begin, uint64_t size, bool read_only) {
 }
 
 /* The three readers return the owner. The first two return NULL with no exception to decline. */
-static PyObject *read_torch(PyObject *tensor, TlyArg *arg) {
-    uint64_t device;
-    if (!tensors.data_ptr || !tensors.get_device || !take_integer(tensors.get_device(tensor, NULL), &device))
-        return NULL;
-    if (device <= INT16_MAX) {
-        arg->place = TLY_ON_DEVICE;
-        arg->device = (int16_t)device;
-        bool is_read = take_flag(tensors.get(tensors.is_cuda, tensor, NULL)) &&
-                       take_integer(tensors.data_ptr(tensor, NULL), &arg->bits);
-        return is_read ? Py_NewRef(tensor) : NULL;
-    }
-    if (!take_flag(PyObject_GetAttr(tensor, tly_py.names.is_cpu)) ||
-        !take_integer(tensors.data_ptr(tensor, NULL), &arg->bits))
-        return NULL;
+static PyObject *read_torch(PyObject *tensor, TlyArg *arg, PyObject **dtype) {
+    if (!(*dtype = view_tensor(tensor, arg)) && !(*dtype = ask_tensor(tensor, arg))) return NULL;
+    if (arg->place == TLY_ON_DEVICE) return Py_NewRef(tensor);
     PyObject *storage = PyObject_CallMethodObjArgs(tensor, tly_py.names.untyped_storage, NULL);
     uint64_t begin, size;
     if (storage && call_for_integer(storage, tly_py.names.data_ptr, &begin) &&
@@ -87,6 +101,7 @@ static PyObject *read_torch(PyObject *tensor, TlyArg *arg) {
         return storage;
     }
     Py_XDECREF(storage);
+    Py_CLEAR(*dtype);
     return NULL;
 }
 
@@ -153,12 +168,10 @@ static PyObject *read_other(PyObject *value, TlyArg *arg, PyObject **dtype) {
 
 bool tly_py_array(PyObject *value, TlyPyKind kind, TlyArg *arg, PyObject **owner, PyObject **dtype) {
     arg->place = TLY_ON_HOST;
-    *owner = kind == TLY_PY_TORCH ? read_torch(value, arg) : kind == TLY_PY_NUMPY ? read_numpy(value, arg) : NULL;
-    if (*owner) {
-        *dtype = kind == TLY_PY_TORCH ? tensors.get(tensors.dtype, value, NULL)
-                                      : PyObject_GetAttr(value, tly_py.names.dtype);
-        return *dtype != NULL;
-    }
+    if (kind == TLY_PY_TORCH && (*owner = read_torch(value, arg, dtype))) return true;
+    if (kind == TLY_PY_NUMPY && (*owner = read_numpy(value, arg)))
+        return (*dtype = PyObject_GetAttr(value, tly_py.names.dtype)) != NULL;
+    *owner = NULL;
     if (!PyErr_Occurred()) *owner = read_other(value, arg, dtype);
     return *owner != NULL;
 }
@@ -170,25 +183,6 @@ static PyObject *buffer_span(PyObject *Py_UNUSED(module), PyObject *object) {
     return Py_BuildValue("KKnN", (unsigned long long)address, (unsigned long long)(uintptr_t)span.begin,
                          (Py_ssize_t)span.size, PyBool_FromLong(span.read_only));
 }
-
-/* DLPack's ABI, major version 1. */
-typedef struct {
-    char *data;
-    int32_t device_type, device_id, rank;
-    uint8_t type_code, type_bits;
-    uint16_t type_lanes;
-    int64_t *shape, *strides;
-    uint64_t byte_offset;
-} DlTensor;
-
-typedef struct {
-    uint32_t major, minor;
-    void *manager, *deleter;
-    uint64_t flags;
-    DlTensor tensor;
-} DlVersionedTensor;
-
-enum { DL_READ_ONLY = 1 };
 
 /* The capsule is left unconsumed, so it goes on owning the memory. */
 static PyObject *dlpack_span(PyObject *Py_UNUSED(module), PyObject *capsule) {

@@ -36,6 +36,7 @@ void tly_py_free(PyObject *self);
 int tly_py_module_init(PyObject *extension);
 int tly_py_frontend_init(PyObject *extension);
 int tly_py_shared_init(PyObject *extension);
+int tly_py_settings_init(PyObject *extension);
 int tly_py_arrays_init(PyObject *extension);
 int tly_py_kernel_init(PyObject *extension);
 int tly_py_launcher_init(PyObject *extension);

@@ -8,7 +8,7 @@
 /* Attribute names, interned once. */
 /* clang-format off */
 #define TLY_PY_NAMES(X) \
-    X(base) X(data_ptr) X(device_caches) X(dtype) X(is_cpu) X(language) X(nbytes) X(padding) \
+    X(base) X(data_ptr) X(device_caches) X(dtype) X(get_device) X(is_cpu) X(is_cuda) X(language) X(nbytes) X(padding) \
     X(pre_run_hooks) X(remembered) X(round_f32_to_tf32) X(run) X(runtime) X(untyped_storage) X(_getitem_through_run) \
     X(_init_handles) X(_launch_with_hooks) X(_launcher) X(_loaded) X(_recover) X(_revalidate) \
     X(_revision) X(_specialize)
@@ -17,7 +17,7 @@
 /* What the launch path calls in tilery.runtime._arguments, for the cases that need not be fast. */
 #define TLY_PY_HELPERS(X) \
     X(constant_key)       \
-    X(descriptor_leaves) X(kinds) X(plain_scalar) X(pointer_specs) X(resolve) X(scalar_specs) X(tensor_members)
+    X(descriptor_leaves) X(kinds) X(plain_scalar) X(pointer_specs) X(resolve) X(scalar_specs) X(tensor_facts)
 
 /* The same for tilery.runtime._placement. */
 #define TLY_PY_PLACERS(X) X(allocate_scratch) X(choose_device) X(refuse_device) X(stream_readers)
@@ -31,7 +31,7 @@ typedef struct {
     TLY_PY_PLACERS(TLY_PY_FIELD)
     PyObject *knobs;     /* the dict of that module */
     PyObject *plain_run; /* JITFunction.run, as Tilery defines it */
-    PyObject *current_scope, *refresh_settings;
+    PyObject *current_scope, *gather_settings;
 } TlyPyShared;
 #undef TLY_PY_FIELD
 

@@ -12,8 +12,9 @@ typedef struct {
 typedef struct {
     PyObject ob_base;
     PyObject *name, *declared;
-    PyObject *positions; /* name -> index */
-    PyObject *watched;   /* a list of (dict or object, name, value): what the kernels were compiled from */
+    PyObject *positions;            /* name -> index */
+    PyObject *watched;              /* a list of (dict or object, name, value): what the kernels were compiled from */
+    PyObject *last_key, *last_text; /* the key of the latest launch, and the text that stands for it; or NULL */
     Param *params;
     Py_ssize_t count, variadic; /* the index of *args, or -1 */
 } Launcher;
@@ -22,6 +23,7 @@ static int launcher_traverse(PyObject *object, visitproc visit, void *arg) {
     Py_VISIT(Py_TYPE(object));
     Py_VISIT(((Launcher *)object)->declared);
     Py_VISIT(((Launcher *)object)->watched);
+    Py_VISIT(((Launcher *)object)->last_key);
     return 0;
 }
 
@@ -32,6 +34,8 @@ static void launcher_dealloc(PyObject *object) {
     Py_XDECREF(self->declared);
     Py_XDECREF(self->positions);
     Py_XDECREF(self->watched);
+    Py_XDECREF(self->last_key);
+    Py_XDECREF(self->last_text);
     PyMem_Free(self->params);
     tly_py_free(object);
 }
@@ -79,11 +83,15 @@ typedef struct {
     PyObject *keywords; /* their names, or NULL */
 } Request;
 
+static PyObject *tuple_of(PyObject *const *items, Py_ssize_t count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (Py_ssize_t i = 0; tuple && i < count; i++) PyTuple_SetItem(tuple, i, Py_NewRef(items[i]));
+    return tuple;
+}
+
 static PyObject *positional_from(const Request *request, Py_ssize_t first) {
-    PyObject *values = PyTuple_New(TLY_MAX(request->positional - first, 0));
-    for (Py_ssize_t i = first; values && i < request->positional; i++)
-        PyTuple_SetItem(values, i - first, Py_NewRef(request->values[i]));
-    return values;
+    return first < request->positional ? tuple_of(request->values + first, request->positional - first)
+                                       : PyTuple_New(0);
 }
 
 static PyObject *keyword_dict(const Request *request) {
@@ -94,37 +102,62 @@ static PyObject *keyword_dict(const Request *request) {
     return named;
 }
 
-/* One launch. All its references are owned. */
+enum { INLINE_SLOTS = 128 };
+
+/* One launch. A warm one makes no tuple of these arrays. */
 typedef struct {
-    PyObject *bound;   /* a value for each parameter */
-    PyObject *options; /* name, spec, name, spec... of the keywords that are not parameters; NULL if none */
-    PyObject *key;     /* a spec for each parameter, then the settings, the options and the device */
+    PyObject **bound; /* a value for each parameter; borrowed */
+    PyObject *rest;   /* the value of *args, or NULL */
+    /* Owned: a spec for each parameter; the name and spec of each other keyword; the settings; the device. */
+    PyObject **key;
+    Py_ssize_t key_size;
+    int device;
     TlyPySettings settings;
     TlyPyLeaves leaves;
+    PyObject *slots[INLINE_SLOTS];
 } Call;
 
-static bool add_option(Call *call, PyObject *name, PyObject *value) {
-    if (!call->options && !(call->options = PyList_New(0))) return false;
-    PyObject *spec = tly_py_constant_spec(value);
-    bool added = spec && PyList_Append(call->options, name) == 0 && PyList_Append(call->options, spec) == 0;
-    Py_XDECREF(spec);
-    return added;
+static bool begin_call(const Launcher *self, const Request *request, Call *call) {
+    size_t needed = 2 * (size_t)(self->count + request->keyword_count + 1);
+    call->bound = needed <= INLINE_SLOTS ? call->slots : PyMem_Malloc(needed * sizeof(PyObject *));
+    if (!call->bound) {
+        PyErr_NoMemory();
+        return false;
+    }
+    memset(call->bound, 0, 2 * (size_t)self->count * sizeof(PyObject *));
+    call->key = call->bound + self->count;
+    call->key_size = self->count;
+    call->rest = NULL;
+    tly_py_leaves_init(&call->leaves);
+    return true;
 }
+
+static void end_call(Call *call) {
+    tly_py_leaves_clear(&call->leaves);
+    for (Py_ssize_t i = 0; i < call->key_size; i++) Py_XDECREF(call->key[i]);
+    Py_XDECREF(call->rest);
+    if (call->bound != call->slots) PyMem_Free(call->bound);
+}
+
+/* Consumes `item`, which is NULL after an error. */
+static bool extend_key(Call *call, PyObject *item) { return (call->key[call->key_size++] = item) != NULL; }
 
 static bool bind_keywords(const Launcher *self, Call *call, const Request *request) {
     for (Py_ssize_t i = 0; i < request->keyword_count; i++) {
         PyObject *name = PyTuple_GetItem(request->keywords, i), *value = request->values[request->positional + i];
         PyObject *position = PyDict_GetItemWithError(self->positions, name);
         if (!position) {
-            if (PyErr_Occurred() || !add_option(call, name, value)) return false;
+            if (PyErr_Occurred() || !extend_key(call, Py_NewRef(name)) ||
+                !extend_key(call, tly_py_constant_spec(value)))
+                return false;
             continue;
         }
         Py_ssize_t index = PyLong_AsSsize_t(position);
-        if (PyTuple_GetItem(call->bound, index)) {
+        if (call->bound[index]) {
             PyErr_Format(PyExc_TypeError, "%S() got multiple values for argument %R", self->name, name);
             return false;
         }
-        PyTuple_SetItem(call->bound, index, Py_NewRef(value));
+        call->bound[index] = value;
     }
     return true;
 }
@@ -136,49 +169,38 @@ static bool bind(const Launcher *self, Call *call, const Request *request) {
                      given);
         return false;
     }
-    if (!(call->bound = PyTuple_New(self->count))) return false;
-    for (Py_ssize_t i = 0; i < given && i != self->variadic; i++)
-        PyTuple_SetItem(call->bound, i, Py_NewRef(request->values[i]));
-    if (self->variadic >= 0) {
-        PyObject *rest = positional_from(request, self->variadic);
-        if (!rest || PyTuple_SetItem(call->bound, self->variadic, rest) < 0) return false;
-    }
+    for (Py_ssize_t i = 0; i < given && i != self->variadic; i++) call->bound[i] = request->values[i];
+    if (self->variadic >= 0 && !(call->bound[self->variadic] = call->rest = positional_from(request, self->variadic)))
+        return false;
     if (!bind_keywords(self, call, request)) return false;
     for (Py_ssize_t i = 0; i < self->count; i++) {
-        if (PyTuple_GetItem(call->bound, i)) continue;
-        if (!self->params[i].fallback) {
-            PyObject *keywords = request->keyword_count ? PySequence_List(request->keywords) : NULL;
-            PyErr_Format(PyExc_TypeError,
-                         keywords ? "%S() is missing the required argument %R; the keywords given are %R"
-                                  : "%S() is missing the required argument %R",
-                         self->name, self->params[i].name, keywords);
-            Py_XDECREF(keywords);
-            return false;
-        }
-        PyTuple_SetItem(call->bound, i, Py_NewRef(self->params[i].fallback));
+        if (call->bound[i] || (call->bound[i] = self->params[i].fallback)) continue;
+        PyObject *keywords = request->keyword_count ? PySequence_List(request->keywords) : NULL;
+        PyErr_Format(PyExc_TypeError,
+                     keywords ? "%S() is missing the required argument %R; the keywords given are %R"
+                              : "%S() is missing the required argument %R",
+                     self->name, self->params[i].name, keywords);
+        Py_XDECREF(keywords);
+        return false;
     }
     return true;
 }
 
 /* The index of the GPU that is to run the launch, or TLY_PY_HOST. */
-static PyObject *choose_device(const Call *call) {
-    int found = tly_py_leaves_device(&call->leaves);
+static PyObject *choose_device(Call *call) {
+    int found = call->device = tly_py_leaves_device(&call->leaves);
     bool is_plain = found >= 0 ? !call->settings.keeps_to_host : found == TLY_PY_HOST && !call->settings.offloads;
-    return is_plain ? PyLong_FromLong(found) : PyObject_CallFunction(tly_py.choose_device, "i", found);
+    if (is_plain) return PyLong_FromLong(found);
+    PyObject *chosen = PyObject_CallFunction(tly_py.choose_device, "i", found);
+    if (chosen) call->device = (int)PyLong_AsLong(chosen);
+    return chosen;
 }
 
 static bool make_key(const Launcher *self, Call *call) {
-    if (!(call->key = PyTuple_New(self->count + 3))) return false;
-    for (Py_ssize_t i = 0; i < self->count; i++) {
-        PyObject *spec = tly_py_specialize(PyTuple_GetItem(call->bound, i), &self->params[i].rules, &call->leaves);
-        if (!spec) return tly_py_blame(self->name, self->params[i].name);
-        PyTuple_SetItem(call->key, i, spec);
-    }
-    PyTuple_SetItem(call->key, self->count, Py_NewRef(call->settings.compile_key));
-    PyObject *options = call->options ? PyList_AsTuple(call->options) : Py_NewRef(Py_None);
-    if (!options || PyTuple_SetItem(call->key, self->count + 1, options) < 0) return false;
-    PyObject *device = choose_device(call);
-    return device && PyTuple_SetItem(call->key, self->count + 2, device) == 0;
+    for (Py_ssize_t i = 0; i < self->count; i++)
+        if (!(call->key[i] = tly_py_specialize(call->bound[i], &self->params[i].rules, &call->leaves)))
+            return tly_py_blame(self->name, self->params[i].name);
+    return extend_key(call, Py_NewRef(call->settings.compile_key)) && extend_key(call, choose_device(call));
 }
 
 static bool is_unchanged(PyObject *watch) {
@@ -209,16 +231,37 @@ static bool check_globals(const Launcher *self, PyObject *fn) {
     return true;
 }
 
+/* Specs are mostly the same objects from one launch to the next, which is quicker to see than to hash them. */
+static bool repeats_last_key(const Launcher *self, const Call *call) {
+    if (!self->last_key || PyTuple_Size(self->last_key) != call->key_size) return false;
+    for (Py_ssize_t i = 0; i < call->key_size; i++)
+        if (PyTuple_GetItem(self->last_key, i) != call->key[i]) return false;
+    return true;
+}
+
+static PyObject *look_up_key(Launcher *self, const Call *call, PyObject *kernels, PyObject *texts) {
+    PyObject *key = texts ? tuple_of(call->key, call->key_size) : NULL;
+    PyObject *text = key ? Py_XNewRef(PyDict_GetItemWithError(texts, key)) : NULL;
+    PyObject *kernel = text ? Py_XNewRef(PyDict_GetItemWithError(kernels, text)) : NULL;
+    if (kernel) {
+        PyObject *old_key = self->last_key, *old_text = self->last_text;
+        self->last_key = key, self->last_text = text;
+        key = old_key, text = old_text;
+    }
+    Py_XDECREF(key);
+    Py_XDECREF(text);
+    return kernel;
+}
+
 /* fn.device_caches[device] starts with two dicts: kernels by a key of text, and those texts by our keys.
  * NULL with no exception on a miss. */
-static PyObject *cached_kernel(PyObject *fn, PyObject *key) {
-    long index = PyLong_AsLong(PyTuple_GetItem(key, PyTuple_Size(key) - 1));
-    PyObject *device = PyLong_FromLong(TLY_MAX(index, 0));
+static PyObject *cached_kernel(Launcher *self, PyObject *fn, const Call *call) {
+    PyObject *device = PyLong_FromLong(TLY_MAX(call->device, 0));
     PyObject *caches = device ? PyObject_GetAttr(fn, tly_py.names.device_caches) : NULL;
     PyObject *cache = caches ? tly_py_lookup(caches, device) : NULL;
-    PyObject *texts = cache ? PyTuple_GetItem(cache, 1) : NULL;
-    PyObject *text = texts ? PyDict_GetItemWithError(texts, key) : NULL;
-    PyObject *kernel = text ? Py_XNewRef(PyDict_GetItemWithError(PyTuple_GetItem(cache, 0), text)) : NULL;
+    PyObject *kernels = cache ? PyTuple_GetItem(cache, 0) : NULL, *kernel = NULL;
+    if (kernels && repeats_last_key(self, call)) kernel = Py_XNewRef(PyDict_GetItemWithError(kernels, self->last_text));
+    if (kernels && !kernel && !PyErr_Occurred()) kernel = look_up_key(self, call, kernels, PyTuple_GetItem(cache, 1));
     Py_XDECREF(cache);
     Py_XDECREF(caches);
     Py_XDECREF(device);
@@ -229,14 +272,19 @@ static PyObject *evaluate_grid(const Launcher *self, const Call *call, PyObject 
     if (!PyCallable_Check(grid)) return Py_NewRef(grid);
     PyObject *named = PyDict_New();
     for (Py_ssize_t i = 0; named && i < self->count; i++)
-        if (PyDict_SetItem(named, self->params[i].name, PyTuple_GetItem(call->bound, i)) < 0) Py_CLEAR(named);
+        if (PyDict_SetItem(named, self->params[i].name, call->bound[i]) < 0) Py_CLEAR(named);
     PyObject *extents = named ? PyObject_CallFunctionObjArgs(grid, named, NULL) : NULL;
     Py_XDECREF(named);
     return extents;
 }
 
-static bool run(PyObject *kernel, Call *call, PyObject *grid) {
-    if (call->settings.hooked) return call_method(kernel, tly_py.names._launch_with_hooks, grid, call->bound);
+static bool run(const Launcher *self, PyObject *kernel, Call *call, PyObject *grid) {
+    if (call->settings.hooked) {
+        PyObject *bound = tuple_of(call->bound, self->count);
+        bool ran = bound && call_method(kernel, tly_py.names._launch_with_hooks, grid, bound);
+        Py_XDECREF(bound);
+        return ran;
+    }
     PyObject *loaded = PyObject_GetAttr(kernel, tly_py.names._loaded);
     if (loaded == Py_None) {
         Py_CLEAR(loaded);
@@ -248,35 +296,33 @@ static bool run(PyObject *kernel, Call *call, PyObject *grid) {
     return ok;
 }
 
-static PyObject *find_kernel(const Request *request, const Call *call) {
-    PyObject *kernel = cached_kernel(request->fn, call->key);
+static PyObject *find_kernel(Launcher *self, const Request *request, const Call *call) {
+    PyObject *kernel = cached_kernel(self, request->fn, call);
     if (kernel || PyErr_Occurred()) return kernel;
-    PyObject *kwargs = keyword_dict(request);
-    kernel = kwargs ? PyObject_CallMethodObjArgs(request->fn, tly_py.names._specialize, call->key, call->bound,
-                                                 request->warmup ? Py_True : Py_False, kwargs, NULL)
-                    : NULL;
+    PyObject *key = tuple_of(call->key, call->key_size), *bound = key ? tuple_of(call->bound, self->count) : NULL;
+    PyObject *kwargs = bound ? keyword_dict(request) : NULL;
+    if (kwargs)
+        kernel = PyObject_CallMethodObjArgs(request->fn, tly_py.names._specialize, key, bound,
+                                            request->warmup ? Py_True : Py_False, kwargs, NULL);
     Py_XDECREF(kwargs);
+    Py_XDECREF(bound);
+    Py_XDECREF(key);
     return kernel;
 }
 
-static PyObject *launch(const Launcher *self, const Request *request) {
+static PyObject *launch(Launcher *self, const Request *request) {
     PyObject *kernel = NULL, *grid = NULL;
     Call call;
-    call.bound = call.options = call.key = NULL;
     if (!check_globals(self, request->fn) || !tly_py_settings(&call.settings)) return NULL;
-    tly_py_leaves_init(&call.leaves);
-
-    /* The grid is the user's code and may resize an array, so it runs before any address is taken. */
-    if (bind(self, &call, request) && (request->warmup || (grid = evaluate_grid(self, &call, request->grid))) &&
-        make_key(self, &call))
-        kernel = find_kernel(request, &call);
-    if (kernel && kernel != Py_None && grid && !run(kernel, &call, grid)) Py_CLEAR(kernel);
-
-    tly_py_leaves_clear(&call.leaves);
-    Py_XDECREF(grid);
-    Py_XDECREF(call.bound);
-    Py_XDECREF(call.options);
-    Py_XDECREF(call.key);
+    if (begin_call(self, request, &call)) {
+        /* The grid is the user's code and may resize an array, so it runs before any address is taken. */
+        if (bind(self, &call, request) && (request->warmup || (grid = evaluate_grid(self, &call, request->grid))) &&
+            make_key(self, &call))
+            kernel = find_kernel(self, request, &call);
+        if (kernel && kernel != Py_None && grid && !run(self, kernel, &call, grid)) Py_CLEAR(kernel);
+        Py_XDECREF(grid);
+        end_call(&call);
+    }
     Py_DECREF(call.settings.owner);
     return kernel;
 }

@@ -137,7 +137,7 @@ class Settings(NamedTuple):
 class _Scope:
     def __init__(self, overrides: dict[str, Any]) -> None:
         self.overrides = overrides
-        self.remembered: tuple[Any, ...] | None = None  # what the settings were made from, then the settings
+        self.remembered: Any = None  # the extension module keeps the settings here
 
 
 _scope = ContextVar("tilery settings", default=_Scope({}))  # noqa: B039  (its cache is meant to be shared)
@@ -161,7 +161,8 @@ def names_a_target() -> bool:
     return is_set("target") or read("simulate") is not None
 
 
-def _gather() -> Settings:
+def gather() -> Settings:
+    """`current` calls this when the environment or a knob has changed."""
     from .runtime.driver import driver
 
     target = read("simulate") or driver._host_target()
@@ -192,13 +193,6 @@ def _gather() -> Settings:
         verifies=read("verify"),
         counts=read("counts"),
     )
-
-
-def refresh() -> Settings:
-    """`current` calls this when something that the scope's settings were made from has changed."""
-    remembered = (_core.environment(), knobs._revision, knobs.runtime, knobs.language, _gather())
-    _scope.get().remembered = remembered
-    return remembered[-1]
 
 
 @contextmanager

@@ -268,3 +268,9 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
     if (on_launch) on_launch(function->device, config, params);
     return CUDA_SUCCESS;
 }
+
+CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned block_x, unsigned block_y,
+                        unsigned block_z, unsigned shared, CUstream stream, void **params, void **extra) {
+    return cuLaunchKernelEx(&(CUlaunchConfig){x, y, z, block_x, block_y, block_z, shared, stream}, function, params,
+                            extra);
+}

@@ -10,6 +10,7 @@ from snippets import kernel
 
 import tilery
 import tilery.language as tl
+from tilery import _core
 from tilery.runtime import _arguments
 from tilery.runtime.errors import OutOfBoundsError
 from tilery.tools.ragged_tma import atomic_add_ragged, create_ragged_descriptor, load_ragged, store_ragged
@@ -254,3 +255,15 @@ def test_a_bare_pointer_may_pose_as_its_own_storage():
 
     kernel("tl.store(out, n)")[(1,)](Second(), 7)
     assert array.tolist() == [0, 7]
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64 float8_e4m3fn "
+    "float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz".split(),
+)
+def test_a_plain_tensor_is_read_as_a_subclass_is(dtype):
+    """The first goes through DLPack's C functions, and the second through its Python members."""
+    whole = torch.empty(64, dtype=getattr(torch, dtype))
+    for view in (whole, whole[1:], whole[16:]):
+        assert _core.argument_spec(view, True) == _core.argument_spec(view.as_subclass(Subclass), True)

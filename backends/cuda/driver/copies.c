@@ -48,7 +48,8 @@ static bool run(const TlyCuda *cuda, TlyKernel *kernel, TlyLaunch launch, TlyArg
             return tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "a bare host address cannot be copied to the GPU");
         if (args[i].storage.size) spans[count++] = (Span){begin, begin + args[i].storage.size, 0, i};
     }
-    uint64_t size = TLY_MAX(lay_out(spans, count), ALIGNMENT);
+    uint64_t size = lay_out(spans, count);
+    if (!size) size = ALIGNMENT; /* the driver allocates no less than a byte */
     char *gathered = calloc(size, 1);
     CUdeviceptr memory;
     if (!gathered || !TLY_CU(cuda, error, cuMemAlloc_v2, &memory, size + scratch_bytes)) {

@@ -59,6 +59,12 @@ static bool fail_launch(const Loaded *kernel, const TlyCudaConfig *config, CUres
                     1ULL * config->grid[0] * config->grid[1] * config->grid[2], blocks * multiprocessors);
 }
 
+static CUresult call_driver(const Loaded *kernel, const TlyCudaConfig *config, void **params) {
+    if (config->attribute_count) return kernel->cuda->cuLaunchKernelEx(config, kernel->function, params, NULL);
+    return kernel->cuda->cuLaunchKernel(kernel->function, config->grid[0], config->grid[1], config->grid[2],
+                                        config->block[0], 1, 1, config->shared_bytes, config->stream, params, NULL);
+}
+
 static bool queue(Loaded *kernel, const TlyLaunch *launch, TlyError *error) {
     const void *inline_pointers[INLINE_PARAMS];
     const void **pointers =
@@ -71,7 +77,7 @@ static bool queue(Loaded *kernel, const TlyLaunch *launch, TlyError *error) {
 
     if (kernel->maps) pthread_mutex_lock(&kernel->maps_lock);
     bool filled = point_at_params(kernel, launch, pointers, error);
-    CUresult result = filled ? kernel->cuda->cuLaunchKernelEx(&config, kernel->function, (void **)pointers, NULL) : 0;
+    CUresult result = filled ? call_driver(kernel, &config, (void **)pointers) : 0;
     if (kernel->maps) pthread_mutex_unlock(&kernel->maps_lock);
 
     if (pointers != inline_pointers) free((void *)pointers);

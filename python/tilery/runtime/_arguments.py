@@ -80,12 +80,19 @@ def _kind(cls: type) -> Kind:
     return Kind.CONSTANT if issubclass(cls, constexpr | JITCallable) else Kind.OTHER
 
 
-def tensor_members(tensor: Any) -> tuple[Any, ...]:
-    """The class of plain tensors, two of its methods as PyTorch defines them, and two of its descriptors."""
+def _dlpack_name(code: int, bits: int) -> str:
+    return _DLPACK_BYTES.get(code) or f"{_DLPACK_FAMILIES.get(code, f'DLPack type {code}, width ')}{bits}"
+
+
+def tensor_facts() -> tuple[type, Any, list[tuple[int, int, Any]]]:
+    """The class of plain tensors, its table of DLPack's C functions, and its dtypes with their codes and sizes."""
     torch = sys.modules["torch"]
-    members = vars(torch.Tensor.__base__)
-    methods = [members[name].__get__(tensor) for name in ("data_ptr", "get_device")]
-    return torch.Tensor, *methods, members["dtype"], members["is_cuda"]
+    types = [
+        *((code, size) for code in _DLPACK_FAMILIES for size in (1, 2, 4, 8)),
+        *((code, 1) for code in _DLPACK_BYTES),
+    ]
+    dtypes = [(code, size, dtype) for code, size in types if (dtype := vars(torch).get(_dlpack_name(code, 8 * size)))]
+    return torch.Tensor, getattr(torch.Tensor, "__dlpack_c_exchange_api__", None), dtypes
 
 
 def hinted(*types: str) -> tuple[str, ...]:
@@ -232,7 +239,7 @@ def _resolve_dlpack(array: Any) -> Memory:
     except TypeError:  # a producer from before those keywords
         capsule = array.__dlpack__(**ordered)
     (code, bits, lanes), address, begin, size, read_only = _core.dlpack_span(capsule)
-    name = _DLPACK_BYTES.get(code) or f"{_DLPACK_FAMILIES.get(code, f'DLPack type {code}, width ')}{bits}"
+    name = _dlpack_name(code, bits)
     return Memory(name if lanes == 1 else f"{name}x{lanes}", address, begin, size, read_only, capsule, device, stream)
 
 

@@ -31,6 +31,7 @@ test: packages-TEST $(VENV)/group-test $(VENV)/group-libraries build-gpu
 	meson test -C $(BUILD)
 	$(BIN)/pytest -n auto tests/language tests/python tests/cuda
 	$(BIN)/pytest -n auto tests/language --backend sim:sm_90 --assemble
+	$(BIN)/pytest -n auto tests/language --backend sim:sm_80 --unsampled -m "not per_target"
 	$(BIN)/pytest -n auto tests/language --backend sim:sm_80 --assemble -m per_target
 	$(BIN)/pytest -n auto tests/libraries
 
@@ -48,7 +49,7 @@ SANITIZED_PYTEST = ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$(SANITIZED) \
 	$(BIN)/pytest -q --capture=sys -n auto tests/language
 sanitize: export UBSAN_OPTIONS := halt_on_error=1:abort_on_error=1:print_stacktrace=1
 sanitize: packages-GPU packages-TEST $(VENV)/group-build $(VENV)/group-test
-	meson setup --reconfigure build/sanitize -Dtests=true -Dgpu=enabled -Dllvm_link=shared -Doptimization=1 -Dc_args=-g1 \
+	meson setup --reconfigure build/sanitize -Dtests=true -Dgpu=enabled -Dllvm_link=shared -Doptimization=g -Dc_args=-g1 \
 		-Db_sanitize=address,undefined -Db_lundef=false -Dpython.platlibdir=$(SANITIZED) > /dev/null
 	ASAN_OPTIONS=abort_on_error=1 meson test -C build/sanitize
 	meson install --quiet -C build/sanitize

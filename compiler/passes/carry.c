@@ -15,11 +15,12 @@ static int advanced_operand(const TlyOp *op) {
     return tly_is_uniform(op->operands[1]) ? 0 : op->code == TLY_OP_ADDI && tly_is_uniform(op->operands[0]) ? 1 : -1;
 }
 
-/* Finds the ops that lead from `carried` to `next`, last first. 0 if they do anything else. */
+/* Finds the ops that lead from `carried` to `next`, last first. 0 if they do anything else, or have a
+ * hint, which may say what the sum cannot. */
 static unsigned find_links(const TlyValue *carried, const TlyValue *next, const TlyOp *links[MAX_LINKS]) {
     unsigned count = 0;
     while (next != carried) {
-        int operand = next->op ? advanced_operand(next->op) : -1;
+        int operand = next->op && !next->hints ? advanced_operand(next->op) : -1;
         if (operand < 0 || count == MAX_LINKS) return 0;
         links[count++] = next->op;
         next = next->op->operands[operand];

@@ -33,9 +33,11 @@ static unsigned binary(const TlyOp *op, unsigned x, unsigned y, unsigned bits) {
                                                                                      : TLY_ANY_SIGN;
     case TLY_OP_SUBI: /* a tile's number, less that of the first tile of its row or group */
         return !right->type.rank && !is_constant(op->operands[0]) && !is_constant(right) ? larger : TLY_ANY_SIGN;
-    case TLY_OP_DIVSI: return y != TLY_ANY_SIGN || is_size(right) ? x : TLY_ANY_SIGN;
+    case TLY_OP_DIVSI:
+        if (y == TLY_ANY_SIGN) return is_size(right) ? x : TLY_ANY_SIGN;
+        return x != TLY_ANY_SIGN && is_constant(right) ? TLY_MAX(x, y) - y + 1 : x;
+    case TLY_OP_REMSI: return x != TLY_ANY_SIGN && is_constant(right) ? TLY_MIN(x, y) : x;
     case TLY_OP_DIVUI:
-    case TLY_OP_REMSI:
     case TLY_OP_SHRSI:
     case TLY_OP_SHRUI: return x;
     case TLY_OP_ANDI:

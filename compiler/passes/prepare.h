@@ -20,8 +20,8 @@ typedef struct {
  *  - dot(a, b, 0) + c is dot(a, b, c), unless max_imprecise_acc forbids it;
  *  - descriptors that were not kept are pointers and masks, with all that is known of their alignment as hints.
  *    Such a parameter is a pointer, followed by a new i32 of flags, and then by its extents and strides;
- *  - a `for` carries no tile of integers or pointers that only gains a splat each time round: it carries the
- *    scalar sum, and adds that to the initial tile;
+ *  - a `for` carries no tile of integers or pointers that only gains a splat each time round (bar hints): it carries
+ * the scalar sum, and adds that to the initial tile;
  *  - loops are unrolled by their unroll_factor;
  *  - hints that `assume` implies are in place. */
 bool tly_prepare_for_gpu(TlyModule *module, const TlyPreparation *preparation, TlyError *error);

@@ -1,5 +1,6 @@
 """The typing rules and the builtins."""
 
+import ctypes
 import inspect
 import math
 
@@ -163,6 +164,20 @@ def test_unchecked_arithmetic_and_masked_lanes_pass_under_debug():
         tl.store(out, tl.add(n, 2147483647, sanitize_overflow=False))
     """
     assert run(body, 2, options={"debug": True}) == [-(2**31) + 1]
+
+
+def test_print_gives_one_line_for_each_lane(capfd):
+    body = """
+        tl.device_print("100% {n}", n, n.to(tl.uint8) - 4)
+        tl.device_print("tile", tl.arange(0, 4).reshape(2, 2) * 0.5)
+    """
+    run(body, 3)
+    ctypes.CDLL(None).fflush(None)
+    assert sorted(capfd.readouterr().out.splitlines()) == [
+        "pid (0, 0, 0) idx () 100% {n}: (operand 0) 3",
+        "pid (0, 0, 0) idx () 100% {n}: (operand 1) 255",
+        *(f"pid (0, 0, 0) idx ({i // 2}, {i % 2}) tile: {i / 2:f}" for i in range(4)),
+    ]
 
 
 DOT = "x = tl.zeros((16, {k}), tl.{dtype})\ntl.dot(x, x.T)"

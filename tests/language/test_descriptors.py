@@ -131,3 +131,35 @@ def test_matmul(dtype, block, stages):
     blocks = [(a, [block, 32]), (b, [32, 32]), (c, [block, 32])]
     kernel[(2,)](*(TensorDescriptor.from_tensor(x, shape) for x, shape in blocks), 136, num_stages=stages)
     assert_same(c, a.astype(float) @ b.T.astype(float))
+
+
+@pytest.mark.parametrize("hints, ctas", [("", 1), ("flatten=True", 1), ("warp_specialize=True", 1), ("", 2)])
+def test_a_persistent_matmul_that_stores_in_halves(described, hints, ctas, backend):
+    backend.require(90 if ctas > 1 else 80)
+    a, b = whole_numbers((320, 96), np.float16, 2), whole_numbers((96, 64), np.float16, 2, seed=1)
+    c = np.zeros((320, 64), np.float16)
+    body = f"""
+right = tl.make_tensor_descriptor(b, [96, 64], [64, 1], [32, 64])
+for tile in tl.range(tl.program_id(0), 3, tl.num_programs(0), {hints}):
+    total = tl.zeros((128, 64), tl.float32)
+    for done in range(0, k, 32):
+        total = tl.dot(d.load([tile * 128, done]), right.load([done, 0]), total)
+    first, second = total.to(tl.float16).reshape(128, 2, 32).permute(0, 2, 1).split()
+    c.store([tile * 128, 0], first)
+    c.store([tile * 128, 32], second)
+"""
+    arguments = {"b": b, "c": TensorDescriptor.from_tensor(c, [128, 32]), "k": 96}
+    described(body, a, (128, 32), arguments, grid=(2,), num_ctas=ctas)
+    assert_same(c, a.astype(float) @ b.astype(float))
+
+
+def test_a_descriptor_is_made_for_each_matrix_of_a_batch():
+    x, out = whole_numbers((3, 16, 32), np.float32), np.zeros((16, 32), np.float32)
+    body = f"""
+        total = tl.zeros((16, 32), tl.float32)
+        for i in range(n):
+            total += tl.make_tensor_descriptor(x + i * 512, [16 - i, 32], [32, 1], [16, 32]).load([0, 0])
+        tl.store(out + {lanes(out.shape)}, total)
+    """
+    launch(body, {"x": x, "out": out, "n": 3})
+    assert_same(out, (x * (np.arange(16) < 16 - np.arange(3)[:, None])[..., None]).sum(0))

@@ -153,6 +153,9 @@ def matmul(a, b, c, m, n, k, a_rows, a_columns, b_rows, b_columns, BM: tl.conste
         (np.float32, (64, 32, 64), "CF", (64, 32), 4, 1),
         (np.int8, (64, 48, 144), "CF", (64, 32), 4, 3),
         (e5m2, (64, 32, 128), "CC", (64, 32), 4, 5),
+        (np.float16, (144, 272, 160), "CC", (128, 256), 8, 3),
+        (np.float16, (256, 64, 128), "FF", (256, 64), 4, 4),
+        (bfloat16, (64, 256, 96), "CF", (64, 256), 16, 2),
     ],
     ids=label,
 )
@@ -182,7 +185,7 @@ def attention(q, k, v, out, BLOCK: tl.constexpr, WIDTH: tl.constexpr):
     tl.store(out + rows[:, None] * WIDTH + d, mixed / total[:, None])
 
 
-@pytest.mark.parametrize("block, warps", [(16, 2), (64, 4)])
+@pytest.mark.parametrize("block, warps", [(16, 2), (64, 4), (128, 8)])
 def test_causal_attention(block, warps):
     q, k, v = np.random.default_rng(0).standard_normal((3, 2 * block, 32)).astype(np.float16)
     out = np.zeros(q.shape, np.float32)

@@ -41,6 +41,7 @@ def widest_load(source):
         "tile = tl.load(x + i, i < n)",
         "tile = tl.load(x + i.to(tl.int64), (i >= 32) & (n > i) & (i > -1))",
         "tile = tl.load(x + i % 768 + 3072 * (i // 768 % 12) + 64 * (i // 9216))",
+        "tile = tl.load(x + (i % 1024 + 2097152 * (i // 1024)) % 4096)",
         "tile = tl.load(x + i % n + n * (i // n))",
         "tile = tl.load(x + (i & 63) + (i >> 6 << 8))",
         "tile = tl.load(x + (pid << 10 | lanes))",
@@ -62,6 +63,12 @@ def widest_load(source):
         for k in range(0, tl.cdiv(odd, 16)):
             tile += tl.load(at, rows < odd - k * 16)
             at += 16 * n
+        """,
+        """
+        at, tile = x + lanes, tl.zeros((1024,), tl.float16)
+        for _ in range(n):
+            tile += tl.load(at)
+            at = tl.multiple_of(at + odd, 16)
         """,
         """
         tile, start = tl.zeros((1024,), tl.float16), 0

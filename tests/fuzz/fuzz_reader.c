@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "compiler/ir/text/text.h"
+#include "compiler/passes/index.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/prepare.h"
 
 static void require(bool holds, const char *what, const TlyError *error, const char *text) {
     if (holds) return;
@@ -28,6 +30,17 @@ static void check_round_trip(const TlyModule *module, bool with_locations) {
     free(text);
 }
 
+static void check_preparation(TlyModule *module) {
+    for (TlyOp *op = module->funcs->body->first, *next; op; op = next) {
+        next = tly_op_walk_next(op);
+        if (op->code == TLY_OP_MARK) tly_op_unlink(op); /* which a GPU refuses */
+    }
+    TlyError error = {0};
+    bool done = tly_prepare_for_gpu(module, &(TlyPreparation){.fuse_floats = true}, &error) &&
+                tly_analyze_indices(module, &error);
+    require(done, "preparing for a GPU failed", &error, NULL);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     TlyError error = {0};
     TlyModule *module = tly_read_module((const char *)data, size, "input", &error);
@@ -40,6 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         check_round_trip(module, false);
         require(tly_optimize(module, &error), "optimizing failed", &error, NULL);
         check_round_trip(module, false);
+        check_preparation(module);
     }
     tly_module_destroy(module);
     return 0;

@@ -7,7 +7,7 @@ import os
 import sys
 from importlib import import_module
 
-from . import _alias, _core, _flags
+from . import _alias, _core, _debugger, _flags
 
 # Each is `main(argv)` of the module of its name in tilery.conformance, which reads the rest of the command line.
 _CONFORMANCE = {
@@ -39,6 +39,23 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _run_here(argv: list[str], is_module: bool) -> int:
+    """For a debugger that has started this command, and would lose a fresh Python."""
+    import runpy
+
+    _alias.alias_triton()
+    if os.environ.get("TILERY_FAKE_CUDA") == "1":
+        import_module("tilery._fake_cuda").enable()
+    sys.argv = argv
+    if is_module:
+        sys.path.insert(0, os.getcwd())
+        runpy.run_module(argv[0], run_name="__main__", alter_sys=True)
+    else:
+        sys.path.insert(0, os.path.dirname(os.path.abspath(argv[0])))
+        runpy.run_path(os.path.abspath(argv[0]), run_name="__main__")
+    return 0
+
+
 def _run(args: argparse.Namespace) -> int:
     script = args.script[1:] if args.script[:1] == ["--"] else args.script
     if not (args.module or script):
@@ -51,6 +68,8 @@ def _run(args: argparse.Namespace) -> int:
         os.environ.update(TILERY_FAKE_CUDA="1", CUDA_VISIBLE_DEVICES="")
         os.environ["TILERY_TARGET"] = os.environ.get("TILERY_TARGET") or "sm_90"
     _alias.pass_to_children(os.environ)
+    if any(probe() for probe in _debugger.probes):
+        return _run_here([*args.module, *args.script] if args.module else script, is_module=bool(args.module))
     # A fresh Python gives the script its usual argv, path, tracebacks, signals and exit status.
     program = ["-m", *args.module, *args.script] if args.module else ["--", *script]
     os.execv(sys.executable, [sys.executable, *program])

@@ -40,8 +40,8 @@ class Client:
 
     def launch(self, mode, breakpoints=(), exceptions=()):
         self.request("initialize", adapterID="debugpy", pathFormat="path", linesStartAt1=True, columnsStartAt1=True)
-        program = "import runpy, tilery, sys; tilery.alias_triton(); runpy.run_path(sys.argv[1], run_name='__main__')"
-        self.send("launch", code=program, args=[str(SCRIPT), mode], console="internalConsole", python=sys.executable)
+        command = ["run", str(SCRIPT), mode]
+        self.send("launch", module="tilery", args=command, console="internalConsole", python=sys.executable)
         self.wait(type="event", event="initialized")
         self.set_breakpoints(*breakpoints)
         self.request("setExceptionBreakpoints", filters=list(exceptions))
@@ -77,8 +77,12 @@ class Client:
 @pytest.fixture
 def client():
     client = Client()
-    with client.adapter:  # it ends, and ends the script, when its input is closed
-        yield client
+    yield client
+    client.send("disconnect", terminateDebuggee=True)
+    try:
+        client.adapter.communicate(timeout=60)
+    finally:
+        client.adapter.kill()
 
 
 def test_a_gutter_breakpoint_stops_in_the_kernel(client):
@@ -108,7 +112,7 @@ def test_a_gutter_breakpoint_stops_in_the_kernel(client):
 
 
 def test_a_kernel_with_no_hook_in_it_is_stopped_in_and_so_is_its_fault(client):
-    client.launch("fault", [{"line": LINES["kernel:store"], "hitCondition": "2"}], ["userUnhandled"])
+    client.launch("fault", [{"line": LINES["kernel:store"], "hitCondition": "2"}], ["uncaught"])
     assert (client.stopped(), client.variables()["pid"]) == (("breakpoint", ["kernel:store", "main:launch"]), "1")
     client.request("continue", threadId=client.thread)
     assert client.stopped() == ("exception", ["kernel:load", "main:launch"])

@@ -10,6 +10,7 @@ import weakref
 
 import numpy as np
 import pytest
+from lowered import needs_plugin
 from snippets import define, kernel
 
 import tilery
@@ -272,6 +273,8 @@ def ask():
         ("twice(i)[0][3], twice(i)[1], span.lanes()[3], span.WIDTH", [6, 2, 6, 4]),
         ("tl.load(rows + 4), tl.load(rows, mask=x < 0, other=1.0)", [MATRIX[:4, 4:], np.ones((4, 4))]),
         ("tl.load(rows[2, 1]), tl.load(matrix + 63), tl.load((matrix + 1) + 1)", [17, 63, 2]),
+        ("matrix[9:12], (matrix + 9)[np.array([-9, 1, 0])], matrix[i * 8][1:]", [[9, 10, 11], [0, 10, 9], [8, 16, 24]]),
+        ("matrix[5], round(x[0, 1] / 3, 2), np.from_dlpack(x)[1, 1]", [5, 0.33, 9]),
         ("tl.load(block.advance((1, 0)), boundary_check=(1,))", [[22, 23, 0, 0], [30, 31, 0, 0]]),
         ("desc.load([7, 4])", [[60, 61, 62, 63], [np.nan] * 4]),
         ("block.offsets, desc.shape, (pair[0], pair[1][0])", [[1, 6], [8, 8], [5, 2.5]]),
@@ -294,6 +297,9 @@ def test_constants_are_plain_values_and_spent_variables_are_gone(ask):
         ("tl.load(rows + 40)", OutOfBoundsError, r"^out-of-bounds load, lane \[3, 0\]: offset 64 of argument 'matrix'"),
         ("x + tl.arange(0, 8)", ValueError, "broadcast|compatible"),
         ("tl.exp(x[:3])", ValueError, r"no tile of shape \(3, 4\)"),
+        ("matrix[60:65]", OutOfBoundsError, "offset 64 of argument 'matrix'"),
+        ("matrix[4:]", IndexError, "has an end"),
+        ("x.missing", AttributeError, "neither a tensor nor a NumPy array"),
         ("x.handle.data.fill(0)", ValueError, "read-only"),
     ],
 )
@@ -381,6 +387,18 @@ def test_the_traceback_of_a_finding_has_the_kernels_frame(body, pid, keeps_frame
     assert (frame.f_code.co_name, line, int(frame.f_locals["pid"])) == ("kernel", 5, pid)
 
 
+def test_an_interrupt_in_a_print_has_the_kernels_frame(keeps_frames):
+    class Interrupting:
+        def write(self, text):
+            raise KeyboardInterrupt
+
+    out = np.zeros(1, np.int32)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        kernel("print(n, file=STREAM)\ntl.store(out, 1)", STREAM=Interrupting())[(2,)](out, 7)
+    frame, line = list(traceback.walk_tb(caught.tb))[-1]
+    assert (frame.f_code.co_name, line, int(frame.f_locals["n"]), out[0]) == ("kernel", 4, 7, 0)
+
+
 def test_ir_with_no_source_is_stepped_through_by_its_locations(stops):
     source = """
     @tilery.jit
@@ -453,6 +471,7 @@ def test_a_launch_that_no_debugger_wants_has_no_twin():
     assert module.debuggee._twins == {}
 
 
+@needs_plugin
 @pytest.mark.parametrize("body", ["breakpoint()", "print(tl.arange(0, 2)[1])"])
 def test_a_gpu_refuses_what_needs_python_and_names_the_interpreter(body):
     source = ASTSource(kernel(f"if n > 0:\n    {body}"), {"out": "*i32", "n": "i32"})

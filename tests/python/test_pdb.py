@@ -10,6 +10,8 @@ import pytest
 
 SCRIPT = Path(__file__).with_name("hunted.py")
 LINES = {text.partition("# ")[2]: number for number, text in enumerate(SCRIPT.read_text().splitlines(), 1)}
+# The fork is followed at once by an exec, so the test run's other threads do not matter.
+pytestmark = pytest.mark.filterwarnings("ignore:.*use of forkpty:DeprecationWarning")
 STOPS_ON_ITS_LINE = sys.version_info >= (3, 13)  # before that, breakpoint() stops on the next one
 
 
@@ -112,35 +114,43 @@ def test_pdb_enters_a_kernel_from_the_host_and_ends_in_a_post_mortem(start):
     assert pdb.move("up") == "main:launch"
 
 
-def test_the_flag_opens_a_post_mortem_and_the_fault_is_still_raised(start):
-    pdb = start("-m", "tilery", "run", "--post-mortem", SCRIPT, "fault")
-    opening = pdb.read()
-    assert "offset 14 of argument 'x_ptr'" in opening and place(opening) == "kernel:load"
-    assert pdb.ask("p offsets[offsets >= 14]") == "tensor([14, 15], dtype=int32)"
-    output, status = pdb.finish("c")
-    assert ("OutOfBoundsError" in output, status) == (True, 1)
+def test_the_hunt_in_the_manual_goes_as_it_says(start, tmp_path):
+    root, script = SCRIPT.parents[2], tmp_path / "buggy_normalize.py"
+    script.write_text((root / "examples" / script.name).read_text())
+    page = (root / "docs" / "debugging.md").read_text()
+    blocks = re.findall(r"```(console|diff|python)\n(.*?)```", page, re.DOTALL)
+    assert len(blocks) == 7
+    for kind, text in blocks:
+        if kind == "python":
+            assert text in script.read_text()
+        for old, new in re.findall(r"^-(.*\n)((?:\+.*\n)*)", text, re.MULTILINE) if kind == "diff" else ():
+            script.write_text(script.read_text().replace(old, re.sub(r"(?m)^\+", "", new)))
+        if kind != "console":
+            continue
+        (command, opening), *turns = (part.split("\n", 1) for part in text.removeprefix("$ ").split("(Pdb) "))
+        terminal = start("-m", *command.split(), prompt=[r"\(Pdb\) ", pexpect.EOF])
+        assert terminal.read().replace(f"{tmp_path}/", "").endswith(opening)
+        for question, answer in turns:
+            assert terminal.ask(question).replace(f"{tmp_path}/", "") == answer.strip()
 
 
-def test_ctrl_c_stops_in_a_kernel_that_never_ends_and_quit_ends_it(start, tmp_path):
+def test_ctrl_c_opens_a_post_mortem_in_a_kernel_that_hangs(start, tmp_path):
     (tmp_path / "spin.py").write_text(
         "import numpy, triton, triton.language as tl\n"
         "@triton.jit\n"
         "def spin(flag):\n"
-        "    breakpoint()\n"
-        "    print('spinning')\n"
+        "    turns = 0\n"
         "    while tl.atomic_add(flag, 0) == 0:\n"
-        "        pass\n"
+        "        turns += 1\n"
+        "        if turns % 1000000 == 999999: print('spinning')\n"
         "spin[(1,)](numpy.zeros(1, 'int32'))\n"
     )
-    pdb = start("-m", "tilery", "run", "spin.py")
-    pdb.read()
-    pdb.child.sendline("c")
+    pdb = start("-m", "tilery", "run", "--post-mortem", "spin.py")
     pdb.child.expect("spinning\r")
     pdb.child.sendintr()
-    assert re.search(r"spin.py\([4-7]\)spin\(\)", pdb.read())
-    pdb.child.sendline("q")
-    if pdb.child.expect([pexpect.EOF, r"\[y/n\]"]):
-        pdb.finish("y")
+    assert re.search(r"spin.py\([5-7]\)spin\(\)", pdb.read())
+    assert pdb.ask("p turns >= 999999") == "True"
+    assert "KeyboardInterrupt" in pdb.finish("c")[0]
 
 
 def test_pytest_suspends_its_capture_and_its_post_mortem_is_in_the_kernel(start, tmp_path):

@@ -31,6 +31,7 @@ typedef struct {
     TlyHost host;
     TlyError error;
     bool finished, abandoned;
+    bool is_interrupted; /* it runs on to the next site, or poll, so as to show where it was */
 
     const Box *selection;
     size_t selection_count;
@@ -49,7 +50,7 @@ typedef struct {
         const char *text;
         size_t length;
         const TlyError *warning;
-        bool answer;
+        bool is_found;
     } request;
 } Run;
 
@@ -65,14 +66,14 @@ static bool pause_for(Run *run, Pause pause) {
 
 static bool should_stop(void *context) {
     Run *run = context;
-    return !pause_for(run, POLLS) || run->request.answer;
+    return run->is_interrupted || !pause_for(run, POLLS);
 }
 
 static bool find_storage(void *context, uint64_t address, TlyStorage *storage) {
     Run *run = context;
     run->request.address = address;
     run->request.storage = storage;
-    return pause_for(run, FINDS_STORAGE) && run->request.answer;
+    return pause_for(run, FINDS_STORAGE) && run->request.is_found;
 }
 
 static void print(void *context, const char *text, size_t length) {
@@ -113,11 +114,15 @@ static bool notify(void *context, TlyProgram *program, TlyEvent event, const Tly
     Run *run = context;
     if (event == TLY_PROGRAM_BEGINS || event == TLY_PROGRAM_RESUMES)
         run->is_selected = selects(run, tly_program_id(program));
-    bool at_site = event == TLY_BEFORE_OP && is_site(op) && stops_at(run, program, op);
+    bool at_site = event == TLY_BEFORE_OP && is_site(op) && (run->is_interrupted || stops_at(run, program, op));
     bool at_end = event == TLY_PROGRAM_ENDS && is_followed(run, program);
     if (!at_site && !at_end && event != TLY_PROGRAM_FAULTS) return !run->abandoned;
     run->program = program;
     run->op = op;
+    if (at_site && run->is_interrupted) {
+        pause_for(run, AT_FAULT);
+        return false;
+    }
     return pause_for(run, at_site ? AT_SITE : at_end ? AT_END : AT_FAULT);
 }
 
@@ -146,11 +151,11 @@ static bool resume(Run *run) {
     bool is_paused;
     while ((is_paused = coroutine_resume(&run->coroutine)) && run->pause >= POLLS) {
         if (run->pause == FINDS_STORAGE)
-            run->request.answer = host->find_storage(host->context, run->request.address, run->request.storage);
+            run->request.is_found = host->find_storage(host->context, run->request.address, run->request.storage);
         if (run->pause == PRINTS) host->print(host->context, run->request.text, run->request.length);
         if (run->pause == WARNS) host->warn(host->context, run->request.warning);
         if (run->pause != POLLS) continue;
-        run->request.answer = host->should_stop(host->context);
+        run->is_interrupted = host->should_stop(host->context);
         break;
     }
     PyEval_RestoreThread(thread);
@@ -223,6 +228,13 @@ static PyObject *run_advance(PyObject *self, PyObject *args) {
                          id[0], id[1], id[2], detail);
 }
 
+static PyObject *run_interrupt(PyObject *self, PyObject *Py_UNUSED(ignored)) {
+    Run *run = (Run *)self;
+    bool is_news = run->state == PAUSED && !run->is_interrupted;
+    run->is_interrupted = true;
+    return PyBool_FromLong(is_news);
+}
+
 /* (lanes, the argument that a pointer came from, whether a descriptor pads with NaN) */
 static PyObject *read_value(TlyProgram *program, const TlyValue *value) {
     TlyType type = value->type;
@@ -273,6 +285,7 @@ static PyMethodDef run_methods[] = {
      "start(kernel, boxes): gives (address, storage, its size, an element's size) for each argument."},
     {"advance", run_advance, METH_VARARGS,
      "advance(levels, followed, is_stepping): runs to the next event, and gives that; None at the launch's end."},
+    {"interrupt", run_interrupt, METH_NOARGS, "Makes the next site a fault. False if it is over, or already so."},
     {"stack", run_stack, METH_VARARGS, "stack(limit): (site, line, values) for each open call, innermost first."},
     {NULL},
 };

@@ -62,7 +62,7 @@ def begin(twin_kernel: Any, run: Any, grid: tuple[int, int, int], values: list[A
 def take_traceback() -> TracebackType | None:
     """The kernel's frames at the first finding of the launch that has just ended, if they were kept."""
     frames = sys.modules.get(f"{__name__}._frames")
-    return frames and vars(frames.thread).pop("traceback", None)
+    return vars(frames.thread).pop("traceback", None) if frames else None
 
 
 @contextmanager

@@ -41,7 +41,9 @@ request: ContextVar[Request | None] = ContextVar("tilery stepping", default=None
 
 
 def _monitor() -> str | None:
-    return sys.monitoring.get_tool(sys.monitoring.DEBUGGER_ID) if sys.version_info >= (3, 12) else None
+    if sys.version_info >= (3, 12):
+        return sys.monitoring.get_tool(sys.monitoring.DEBUGGER_ID)
+    return None
 
 
 def find_bdb() -> Any:

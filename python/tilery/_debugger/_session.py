@@ -131,6 +131,15 @@ class Session:
         return [_Call(self._twin.sites[site], *rest) for site, *rest in reversed(self._run.stack(depth))]
 
     def _run_to_end(self) -> Iterator[Any]:
+        try:
+            yield from self._follow_events()
+        except KeyboardInterrupt:
+            # It came while Python ran, in a print perhaps. The kernel's place is to be shown all the same.
+            if not self._shown and self._run.interrupt():
+                yield from self._follow_events()
+            raise
+
+    def _follow_events(self) -> Iterator[Any]:
         first_fault = fault = None  # a finding of the sanitizer is a fault that need not end the launch
         while True:
             wishes = _attached.wishes() if self._twin.has_frames else _attached.Wishes()
@@ -158,7 +167,7 @@ class Session:
                     first_fault = first_fault or fault
                     if fault[1] and _settings.read("post_mortem"):
                         yield from self._show_fault(*fault)
-                        print(f"{text}\nPost-mortem of program {id}", file=sys.stderr)
+                        print(f"{text or 'Interrupted'}\nPost-mortem of program {id}", file=sys.stderr)
                         yield from self._open_debugger()
 
     def _at_site(self, program: Program, site: Site, wishes: _attached.Wishes) -> Iterator[Any]:

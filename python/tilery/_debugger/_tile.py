@@ -13,12 +13,14 @@ import numpy as np
 from .. import _core
 from ..language import _types
 from ..language._constants import _unwrap_if_constexpr, base_value
+from ..language._memory import load
 from ..language._values import _ARITHMETIC, _BITWISE, _COMPARISONS, tensor
 
 if TYPE_CHECKING:
     from ._prompt import Argument, Program
 
 NO_ORIGIN = -1
+_ORDERINGS = {getattr(operator, name) for name in _COMPARISONS}
 
 
 def _is_foreign_float(dtype: _types.dtype) -> bool:
@@ -40,6 +42,10 @@ def _as_arrays(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _as_arrays(item) for name, item in value.items()}
     return value._values if isinstance(value, Tile) else value
+
+
+def _load_at(pointer: tensor, offsets: tensor) -> tensor:
+    return load(pointer + offsets)  # type: ignore[operator]
 
 
 class Handle(NamedTuple):
@@ -107,10 +113,32 @@ class Tile(base_value):
             raise AttributeError(name)
         if self._fits_language and hasattr(tensor, name):
             return partial(getattr(tensor, name), self)
+        if not hasattr(np.ndarray, name):
+            raise AttributeError(f"neither a tensor nor a NumPy array has an attribute {name!r}")
         return getattr(self._values, name)
 
+    def __dir__(self) -> list[str]:
+        """An editor evaluates and lists each of these under the variable."""
+        return ["dtype", "handle", "shape"]
+
     def __getitem__(self, index: Any) -> Tile:
-        return self._with_lanes(self._lanes[_as_arrays(index)])
+        index = _as_arrays(index)
+        adds_axes = index is None or (isinstance(index, tuple) and any(item is None for item in index))
+        if self.dtype.is_ptr() and not self.shape and not adds_axes:
+            return self._read(index)
+        return self._with_lanes(self._lanes[index])
+
+    def _read(self, index: Any) -> Tile:
+        """As in C, an index on a single pointer reads memory."""
+        if isinstance(index, slice) and index.stop is not None:
+            steps = range(index.start or 0, index.stop, index.step or 1)
+            index = np.array(steps[: _types.TRITON_MAX_TENSOR_NUMEL + 1], np.int64)
+        offsets = np.asarray(index)
+        if offsets.dtype.kind not in "iu" or isinstance(index, tuple) or not offsets.size:
+            raise IndexError("a pointer takes offsets, or a slice of one or more that has an end, as in pointer[:8]")
+        padded = np.resize(offsets.astype(np.int64), 1 << (offsets.size - 1).bit_length())
+        loaded = self._program.evaluate(_load_at, (self, padded), {})
+        return loaded._with_lanes(loaded._lanes[: offsets.size].reshape(offsets.shape))
 
     def __len__(self) -> int:
         return len(self._lanes)
@@ -128,11 +156,20 @@ class Tile(base_value):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
     def __index__(self) -> int:
         return operator.index(self._values)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         return np.array(self._values, dtype) if copy else np.asarray(self._values, dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return np.array(self._values).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self._values.__dlpack_device__()
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return getattr(ufunc, method)(*_as_arrays(inputs), **_as_arrays(kwargs))
@@ -170,11 +207,20 @@ class Tile(base_value):
         return self._show(formatter={"all": lambda lane: format(lane.item(), spec)})
 
 
+def _is_plain_integer(value: Any) -> bool:
+    """Python compares these as a kernel does, which spares a breakpoint's `pid == 3` a launch in each program."""
+    if isinstance(value, Tile):
+        return not value.shape and value.dtype in (_types.int32, _types.int64)
+    return type(value) is int and abs(value) < 2**31
+
+
 def _operator(apply: Callable[..., Any], is_reflected: bool = False, in_language: bool = True) -> Callable[..., Any]:
     def method(self: Tile, *others: Any) -> Any:
         operands = (*_unwrap_if_constexpr(others), self) if is_reflected else (self, *_unwrap_if_constexpr(others))
         if not all(isinstance(x, Tile | int | float | np.generic | np.ndarray | list | tuple) for x in operands):
             return NotImplemented
+        if apply in _ORDERINGS and all(map(_is_plain_integer, operands)):
+            return Tile(apply(*map(int, operands)), _types.int1, self._program)
         if in_language and all(x._fits_language if isinstance(x, Tile) else np.isscalar(x) for x in operands):
             return self._program.evaluate(apply, operands, {})
         return apply(*_as_arrays(operands))

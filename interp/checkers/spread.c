@@ -149,7 +149,7 @@ static bool meets_only_zeros(const Source *other, size_t first, size_t count, si
 static void gather_lines(Moment *moment, unsigned index, bool is_transposed, Taint *lines, size_t line_count) {
     const TlyOp *op = moment->op;
     const TlyValue *value = index < op->operand_count ? op->operands[index] : NULL;
-    const Taint *taints = tly_shadow(moment->program, value);
+    const Taint *taints = value ? tly_shadow(moment->program, value) : NULL;
     if (!taints) return;
     size_t rows = tly_extent(value->type, value->type.rank - 2U),
            columns = tly_extent(value->type, value->type.rank - 1U);

@@ -13,7 +13,7 @@ enum {
 typedef enum { EVERY_LANE, LIVE_LANES, NO_LANES /* the value's lanes are not the op's */ } Lanes;
 
 static void check(Moment *moment, const TlyValue *value, unsigned bad, Lanes lanes, const char *use) {
-    const Taint *taints = tly_shadow(moment->program, value);
+    const Taint *taints = value ? tly_shadow(moment->program, value) : NULL;
     if (!taints) return;
     const TlyFootprint *footprint = lanes == LIVE_LANES ? tly_footprint(moment) : NULL;
     Taint reported = CLEAN;

@@ -1,5 +1,5 @@
 /* Joins the sanitizer to a tilery._sanitizer.Check, which describes the arguments and words the findings. */
-#include "python/ext/sanitizer/check.h"
+#include "python/ext/launch.h"
 
 #include "interp/checkers/sanitizer.h"
 
@@ -8,13 +8,13 @@ typedef struct Wanted {
     struct Wanted *next;
 } Wanted;
 
-struct TlyPyCheck {
+typedef struct {
     PyObject *object;
     PyObject *type, *exception, *traceback; /* raised while hearing a finding */
     TlyArena arena;
     TlySanitizer *sanitizer;
     Wanted *wanted, **last;
-};
+} Check;
 
 static PyObject *note_tuple(const TlyNote *note) {
     PyObject *details = tly_py_error_details(&(TlyError){.loc = note->loc});
@@ -29,7 +29,7 @@ static PyObject *note_tuple(const TlyNote *note) {
 }
 
 /* The report's text, None if the finding is switched off, or NULL. */
-static PyObject *hear(const TlyPyCheck *check, const TlyFinding *finding) {
+static PyObject *hear(const Check *check, const TlyFinding *finding) {
     PyObject *notes = PyTuple_New(finding->note_count);
     for (uint32_t i = 0; notes && i < finding->note_count; i++) {
         PyObject *note = note_tuple(&finding->notes[i]);
@@ -39,7 +39,7 @@ static PyObject *hear(const TlyPyCheck *check, const TlyFinding *finding) {
 }
 
 /* The report, kept in the arena, or NULL if it is not wanted. */
-static const char *admit(TlyPyCheck *check, const TlyFinding *finding) {
+static const char *admit(Check *check, const TlyFinding *finding) {
     PyObject *text = hear(check, finding);
     PyObject *bytes = text && text != Py_None ? PyUnicode_AsEncodedString(text, "utf-8", "replace") : NULL;
     Wanted *wanted = bytes ? TLY_NEW(&check->arena, Wanted, 1) : NULL;
@@ -55,7 +55,7 @@ static const char *admit(TlyPyCheck *check, const TlyFinding *finding) {
 }
 
 static TlyReception report(void *context, TlyProgram *program, const TlyOp *op, const TlyFinding *finding) {
-    TlyPyCheck *check = context;
+    Check *check = context;
     if (check->type) return TLY_FINDING_FATAL;
     PyGILState_STATE state = PyGILState_Ensure();
     const char *text = admit(check, finding);
@@ -83,7 +83,7 @@ static bool read_view(TlyArena *arena, PyObject *fields, TlyView *view) {
 }
 
 /* The views' names stay in the Check. */
-static bool read_options(TlyPyCheck *check, uint32_t count, TlySanitizerOptions *options) {
+static bool read_options(Check *check, uint32_t count, TlySanitizerOptions *options) {
     TlyView *views = TLY_NEW(&check->arena, TlyView, count);
     PyObject *fields = views ? PyObject_GetAttrString(check->object, "options") : PyErr_NoMemory(), *described;
     int finds_non_finite = 0;
@@ -108,17 +108,18 @@ static PyObject *new_check_object(PyObject *name, PyObject *labels, const TlyPyL
     return object;
 }
 
-static void destroy(TlyPyCheck *check) {
+static void destroy(Check *check) {
     tly_sanitizer_destroy(check->sanitizer);
     tly_arena_free(&check->arena);
     Py_XDECREF(check->object);
     PyMem_Free(check);
 }
 
-TlyPyCheck *tly_py_check_open(TlyKernel *kernel, TlyLaunch *launch, PyObject *name, PyObject *labels,
-                              const TlyPyLeaves *leaves) {
-    TlyPyCheck *check = PyMem_Calloc(1, sizeof *check);
-    if (!check) return (TlyPyCheck *)PyErr_NoMemory();
+/* Puts the sanitizer at the head of launch->observer. */
+static Check *open_check(TlyKernel *kernel, TlyLaunch *launch, PyObject *name, PyObject *labels,
+                         const TlyPyLeaves *leaves) {
+    Check *check = PyMem_Calloc(1, sizeof *check);
+    if (!check) return (Check *)PyErr_NoMemory();
     check->last = &check->wanted;
     TlySanitizerOptions options;
     if ((check->object = new_check_object(name, labels, leaves)) && read_options(check, leaves->count, &options)) {
@@ -146,7 +147,7 @@ static PyObject *take_exception(void) {
     return exception;
 }
 
-static PyObject *counts_of(const TlyPyCheck *check) {
+static PyObject *counts_of(const Check *check) {
     PyObject *counts = PyList_New(0);
     for (const Wanted *wanted = check->wanted; counts && wanted; wanted = wanted->next) {
         PyObject *count = PyLong_FromUnsignedLongLong(wanted->finding->count);
@@ -156,7 +157,8 @@ static PyObject *counts_of(const TlyPyCheck *check) {
     return counts;
 }
 
-bool tly_py_check_close(TlyPyCheck *check, bool finished) {
+/* Reports the findings, and frees it. `finished` and the result are false if an exception is set. */
+static bool close_check(Check *check, bool finished) {
     bool has_stopped = !finished && !check->type && tly_sanitizer_has_stopped(check->sanitizer);
     if (check->type) PyErr_Restore(check->type, check->exception, check->traceback);
     PyObject *failure = take_exception();
@@ -172,6 +174,6 @@ bool tly_py_check_close(TlyPyCheck *check, bool finished) {
 
 bool tly_py_sanitize(TlyKernel *kernel, TlyLaunch *launch, PyObject *name, PyObject *labels,
                      const TlyPyLeaves *leaves) {
-    TlyPyCheck *check = tly_py_check_open(kernel, launch, name, labels, leaves);
-    return check && tly_py_check_close(check, tly_py_host_launch(kernel, launch));
+    Check *check = open_check(kernel, launch, name, labels, leaves);
+    return check && close_check(check, tly_py_host_launch(kernel, launch));
 }

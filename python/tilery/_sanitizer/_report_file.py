@@ -21,7 +21,8 @@ def _read(path: str) -> list[Finding]:
         with open(path, encoding="utf-8") as file:
             report = json.load(file)
         if (report["format"], report["version"]) == (_FORMAT, _VERSION):
-            fold(findings := [], report["findings"])
+            findings: list[Finding] = []
+            fold(findings, report["findings"])
             return findings
     except (ValueError, TypeError, KeyError):
         pass

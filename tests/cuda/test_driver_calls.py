@@ -94,6 +94,16 @@ def test_a_launch_without_arrays_follows_the_driver(gpu):
     assert len(gpu.launches) == 1
 
 
+def test_preloading_compiles_for_where_the_launch_was(gpu, add):
+    told, launches = [], [(x, x, 4, 2.0) for x in (ONES.copy(), gpu.array(ONES))]
+    with knobs.runtime.scope():
+        knobs.runtime.jit_cache_hook = lambda compile, **_: told.append(compile["specialization_data"])
+        for args in launches:
+            add[(1,)](*args)
+    add.device_caches.clear()
+    assert [add.preload(data) for data in told] == [add[(1,)](*args) for args in launches]
+
+
 def test_threads_get_a_context_and_keep_their_own(gpu, add):
     x = gpu.array(ONES, 1)
 

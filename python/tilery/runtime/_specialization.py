@@ -87,6 +87,14 @@ def _decode(data: Any) -> Any:
     return data
 
 
+def was_for_gpu(text: str) -> bool:
+    """Whether stored data came from a launch on a GPU. `Specialization.loads` reports any damage."""
+    try:
+        return json.loads(text)["on_gpu"] is True
+    except (KeyError, TypeError, ValueError):
+        return False
+
+
 class Specialization(NamedTuple):
     signature: dict[str, Any]
     constants: dict[Path, Any]
@@ -108,12 +116,13 @@ class Specialization(NamedTuple):
         constants = {path: constant_text(value) for path, value in self.constants.items()}
         return f"{types} {constants} {list(self.attrs)} {self.options.hash()} {backend.hash()} {fn.cache_key}"
 
-    def dumps(self, fn: JITFunction, key: str) -> str:
+    def dumps(self, fn: JITFunction, key: str, on_gpu: bool) -> str:
         return json.dumps(
             {
                 "version": FORMAT_VERSION,
                 "name": full_name(fn),
                 "key": key,
+                "on_gpu": on_gpu,
                 "signature": {name: _encode(type) for name, type in self.signature.items()},
                 "constants": [[path, _encode(value)] for path, value in self.constants.items()],
                 "attrs": list(self.attrs.items()),

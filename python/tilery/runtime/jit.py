@@ -219,9 +219,9 @@ class JITFunction(_core.Launchable, JITCallable, KernelInterface[T]):
     def preload(self, specialization_data: str) -> Any:
         """Compiles the specialization that `knobs.runtime.jit_cache_hook` was once told about."""
         from . import _placement
-        from ._specialization import Specialization
+        from ._specialization import Specialization, was_for_gpu
 
-        device = _placement.choose_device(_placement.NO_DEVICE)
+        device = _placement.choose_device(_placement.NO_DEVICE if was_for_gpu(specialization_data) else _placement.HOST)
         backend = _placement.backend_for(device)
         specialization = Specialization.loads(specialization_data, self, backend)
         self._revalidate()
@@ -254,7 +254,7 @@ class JITFunction(_core.Launchable, JITCallable, KernelInterface[T]):
         kernels = self.device_caches[index].kernels
         if key in kernels:
             return kernels[key]
-        if self._call_hook(knobs.runtime.jit_cache_hook, specialization, key, index, warmup):
+        if self._call_hook(knobs.runtime.jit_cache_hook, specialization, key, device, warmup):
             return None
         source = ASTSource(self, specialization.signature, specialization.constants, specialization.attrs)
         build = partial(_compile, source, backend, vars(specialization.options), None if device < 0 else device)
@@ -263,7 +263,7 @@ class JITFunction(_core.Launchable, JITCallable, KernelInterface[T]):
         def enter(kernel: Any) -> None:
             self._remember(callees, source._used_globals)
             kernels[key] = kernel
-            self._call_hook(knobs.runtime.jit_post_compile_hook, specialization, key, index, warmup)
+            self._call_hook(knobs.runtime.jit_post_compile_hook, specialization, key, device, warmup)
 
         if mode := active_mode.get():
             return mode.submit((self, index, key), partial(copy_context().run, build), enter)
@@ -279,11 +279,11 @@ class JITFunction(_core.Launchable, JITCallable, KernelInterface[T]):
         details = {
             "key": key,
             "signature": specialization.signature,
-            "device": device,
+            "device": max(device, 0),
             "constants": specialization.constants,
             "configs": [specialization.attrs],
             "extern_libs": specialization.options.extern_libs,
-            "specialization_data": specialization.dumps(self, key),
+            "specialization_data": specialization.dumps(self, key, device >= 0),
             "is_warmup": warmup,
         }
         return hook(

@@ -267,3 +267,13 @@ for turn in range(150):
 def test_an_earlier_architecture_is_assembled_for_the_gpu_at_hand():
     kernel = build(arch="sm80")
     assert ".target sm_80" in kernel.asm["ptx"] and "sm_90" in kernel.asm["sass"]
+
+
+def test_too_few_registers_for_an_instruction():
+    @tilery.jit
+    def kernel(x, FACTOR: tl.constexpr):
+        where = x + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+        tl.store(where, tl.dot(tl.load(where), tl.load(where)))
+
+    with pytest.raises(tilery.OutOfResources, match="registers, Required: .*limit: 24. .*`maxnreg`"):
+        build(kernel=kernel, maxnreg=24)

@@ -26,6 +26,8 @@ typedef struct {
 typedef struct {
     const char *text;
     unsigned count;
+    const char *multiple; /* if not NULL, a variable that holds `factor` times as much */
+    unsigned factor;
 } Counter;
 
 typedef enum {
@@ -73,6 +75,7 @@ typedef struct {
     const char *options; /* further keyword arguments, each after a comma */
     const char *ir;      /* if not NULL, the kernel is this TTIR, and takes every parameter */
     bool floats_race;
+    bool is_tidy;         /* most of the fuzzer's accesses are as people write them */
     uint64_t productions; /* bit for each kind of statement that the fuzzer uses in this kernel */
 
     int parent; /* where the next line goes */

@@ -29,7 +29,7 @@ Line *tly_fuzz_update(Draft *d, Line *variable, const char *expression) {
 }
 
 bool tly_plan_loop(Draft *d, Loop *loop) {
-    *loop = (Loop){.trips = between(d, 2, 6), .outer_slot = d->slot};
+    *loop = (Loop){.trips = between(d, 2, 6), .stride = 1, .outer_slot = d->slot};
     loop->trips = TLY_MIN(loop->trips, MOST_SLOTS / d->slot.count);
     return loop->trips >= 2 && tly_depth_inside(d, d->parent) < MOST_DEPTH;
 }
@@ -52,7 +52,8 @@ static const char *loop_hints(Draft *d) {
 
 static void enter_for(Draft *d, Loop *loop, const char *trips) {
     static const int steps[] = {1, 1, 1, 1, 2, 16, 32, -1, -3};
-    int step = ONE_OF(steps), start = chance(d, 25) ? (int)below(d, 20) - 4 : 0;
+    int step = ONE_OF(steps), start = oddly(d, 25) ? (int)below(d, 20) - 4 : 0;
+    if (chance(d, 40)) step = (int)loop->stride;
     const char *end = step == 1 ? trips : TEXT("(%s) * %d", trips, step), *hints = loop_hints(d);
     const char *bounds = start == 0 && step == 1 ? end : TEXT("%d, %d + %s, %d", start, start, end, step);
     bool is_static = loop->trips == 2 && chance(d, 15);
@@ -64,12 +65,13 @@ static void enter_for(Draft *d, Loop *loop, const char *trips) {
                                       bounds, is_static ? "" : hints));
     const char *name = loop->header->name, *gone = start ? TEXT("(%s - %d)", name, start) : name;
     loop->header->first_iteration = TEXT("%s = %d", name, start);
-    loop->step = (Counter){step == 1 ? gone : TEXT("(%s // %d)", gone, step), loop->trips};
+    loop->step = (Counter){step == 1 ? gone : TEXT("(%s // %d)", gone, step), loop->trips,
+                           start || step < 0 ? NULL : name, (unsigned)step};
 }
 
 void tly_enter_loop(Draft *d, Loop *loop, const Value *watched) {
     const char *trips = trip_count(d, loop->trips);
-    if (chance(d, watched ? 25 : 6)) {
+    if (chance(d, watched ? 25 : 4)) {
         loop->counter = tly_define(d, "0");
         const char *condition = TEXT("%s < %s", loop->counter->name, trips);
         if (watched && watched->shape.rank && among(watched->dtype, INTEGERS) && chance(d, 50))
@@ -137,6 +139,7 @@ void tly_fuzz_loop(Draft *d) {
         /* Every stage of a pipeline takes shared memory. */
         while (tly_lanes(shape) * size_of(dtype) > 8192) shape = tly_fuzz_shape(d, 1);
         streams[i] = tly_open_window(d, READ_IN_LOOP, dtype, shape, below(d, shape.rank), loop.trips);
+        loop.stride = tly_extent(shape, streams[i].moving);
     }
     tly_enter_loop(d, &loop, carried.variables[0]);
     for (unsigned i = 0; i < stream_count; i++) tly_window_load(d, &streams[i], loop.step);

@@ -5,7 +5,8 @@
 typedef struct {
     const DotKind *kind;
     unsigned m, n, k;
-    int batch; /* negative if there is no such axis */
+    int batch;     /* negative if there is no such axis */
+    bool is_large; /* as in real kernels, though it is slow to simulate */
 } Product;
 
 static const DotKind *choose_kind(Draft *d, DTypes operands) {
@@ -20,18 +21,18 @@ static bool is_affordable(const Draft *d, const Product *p) {
     unsigned threads = log2_threads(d), batch = (unsigned)TLY_MAX(p->batch, 0);
     unsigned operand = batch + TLY_MAX(p->m, p->n) + p->k, size = (unsigned)__builtin_ctz(size_of(p->kind->left));
     bool is_scalar_code = p->kind->is_scalar_code || p->m < 4 || p->n < 3;
-    unsigned work = is_scalar_code ? 7 : p->kind->precision > TLY_TF32 ? 9 : 11;
-    return p->k >= least_log2_k(p->kind) && batch + p->m + p->n <= TLY_MIN(threads + 5, 13) &&
-           operand <= TLY_MIN(threads + 5, 13 - size) && batch + p->m + p->n + p->k <= threads + work;
+    unsigned work = (is_scalar_code ? 7 : p->kind->precision > TLY_TF32 ? 9 : 11) + 4 * p->is_large;
+    return p->k >= least_log2_k(p->kind) && batch + p->m + p->n <= TLY_MIN(threads + 5, 13) + p->is_large &&
+           operand <= TLY_MIN(threads + 5, 13 - size) + p->is_large && batch + p->m + p->n + p->k <= threads + work;
 }
 
 static Product choose_product(Draft *d, const DotKind *kind) {
     static const unsigned rows[] = {0, 2, 3, 4, 4, 4, 4, 5, 5, 5, 6},
                           columns[] = {0, 2, 3, 3, 4, 4, 4, 4, 5, 5, 5, 6, 6, 7};
-    Product p = {kind};
+    Product p = {kind, .is_large = chance(d, 8)};
     do {
         p.m = d->log2_warps >= 2 && chance(d, 70) ? between(d, 6, 7) : ONE_OF(rows);
-        p.n = ONE_OF(columns);
+        p.n = p.is_large ? between(d, 4, 8) : ONE_OF(columns);
         p.k = least_log2_k(kind) + below(d, 4);
         p.batch = chance(d, 8) ? (int)below(d, 3) : -1;
     } while (!is_affordable(d, &p));
@@ -162,6 +163,7 @@ void tly_fuzz_matmul(Draft *d) {
     if (!tly_plan_loop(d, &loop)) return;
     Product p = choose_product(d, choose_kind(d, ALL_DTYPES));
     Shape shape = shape_of(&p, p.m, p.n);
+    loop.stride = 1U << p.k;
     Stream left = open_stream(d, &p, p.kind->left, p.m, p.k, 1, &loop), right[2];
     Value *totals[2] = {0};
     unsigned count = chance(d, 12) ? 2 : 1;
@@ -195,6 +197,7 @@ void tly_fuzz_attention(Draft *d) {
         mix.k = scores.n;
         mix.n = scores.k;
     } while (scores.kind->result != FP32 || scores.batch >= 0 || !is_affordable(d, &mix));
+    loop.stride = 1U << scores.n;
     DType dtype = scores.kind->left;
     Shape square = matrix_shape(scores.m, scores.n), column = vector_shape(scores.m);
     const Value *queries = any_operand(d, &scores, dtype, scores.m, scores.k);

@@ -46,6 +46,7 @@ void tly_fuzz_kernel(Draft *d, uint64_t seed, uint64_t index) {
     if (chance(d, 8)) d->options = ", enable_fp_fusion=False";
     const unsigned *grid = ONE_OF(grids);
     tly_draft_grid(d, grid[0], grid[1], grid[2]);
+    d->is_tidy = chance(d, 35);
     d->productions = 0;
     for (unsigned i = 0; i < TLY_COUNT(productions); i++)
         d->productions |= (uint64_t)chance(d, productions[i].percent) << i;

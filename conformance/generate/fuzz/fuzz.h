@@ -13,6 +13,8 @@ typedef Line Value;
 static inline unsigned log2_most_lanes(const Draft *d) { return TLY_MIN(log2_threads(d) + 4, 12); }
 /* Past this, productions stop asking for further values. */
 static inline bool is_crowded(const Draft *d) { return d->line_count > 90; }
+/* An access with one oddity is a near miss for a compiler's fast paths; one with many is not. */
+static inline bool oddly(Draft *d, unsigned percent) { return chance(d, d->is_tidy ? percent / 4 : percent); }
 /* Narrower floats would round a rough value to one too rough to judge. */
 enum { TAKE_ROUGH_VALUES = WIDE_FLOATS | ONLY(FP16) };
 static inline Exactness roughest(DType dtype) { return among(dtype, TAKE_ROUGH_VALUES) ? ROUGH : PRODUCT; }
@@ -64,7 +66,7 @@ typedef struct {
     const char *extent_text, *stride_text;
     const char *origin; /* NULL for 0 */
     const char *index;  /* a vector */
-    bool is_checked, is_aligned;
+    bool is_checked, is_aligned, starts_outside;
 } WindowAxis;
 
 typedef struct {
@@ -76,6 +78,7 @@ typedef struct {
     WindowAxis axes[MAX_AXES];
     const char *base; /* the array or descriptor */
     Line *carried;    /* pointers that a loop advances, or NULL */
+    Line *position;   /* or else an offset on the moving axis that it does, or NULL */
 } Window;
 
 typedef struct {
@@ -95,7 +98,8 @@ void tly_fuzz_store(Draft *d, const Value *x);
 
 /* control.c */
 typedef struct {
-    unsigned trips; /* at most */
+    unsigned trips;  /* at most */
+    unsigned stride; /* a likely step for its variable */
     Counter step, outer_slot;
     Line *header, *counter;
 } Loop;

@@ -6,9 +6,9 @@ Value *tly_fuzz_masked_load(Draft *d, DType dtype, Shape shape, Access access) {
                                         ", volatile=True"};
     const char *hint = chance(d, 8) ? ONE_OF(hints) : "", *text = TEXT("tl.load(%s%s)", access.pointers, hint);
     if (access.mask) {
-        const char *other = chance(d, 65) ? "0" : "1";
+        const char *other = oddly(d, 35) ? "1" : "0";
         if (is_float(dtype)) other = TEXT("%s.0", other);
-        if (chance(d, 10) && !is_crowded(d)) other = tly_fuzz_obtain(d, dtype, shape, EXACT, true)->name;
+        if (oddly(d, 10) && !is_crowded(d)) other = tly_fuzz_obtain(d, dtype, shape, EXACT, true)->name;
         bool selects = among(dtype, NUMBERS) && chance(d, 10);
         text = SUBSTITUTE(selects ? "tl.where($1, tl.load($0, mask=$1$3), $2)" : "tl.load($0, mask=$1, other=$2$3)",
                           access.pointers, access.mask, other, hint);

@@ -16,7 +16,15 @@ static WindowStyle choose_style(Draft *d, const Window *window) {
 }
 
 static const char *at_step(Draft *d, const char *origin, Counter step, unsigned extent) {
-    return tly_joined(d, step.text ? TEXT("%s * %u", step.text, extent) : NULL, " + ", origin);
+    const char *gone = step.text ? TEXT("%s * %u", step.text, extent) : NULL;
+    return tly_joined(d, step.multiple && step.factor == extent ? step.multiple : gone, " + ", origin);
+}
+
+static const char *origin_of(Draft *d, const Window *window, unsigned which, Counter step) {
+    const char *origin = window->axes[which].origin;
+    if (which != window->moving) return origin;
+    if (window->position) return tly_joined(d, window->position->name, " + ", origin);
+    return at_step(d, origin, step, tly_extent(window->block, which));
 }
 
 /* Where the blocks start and the tensor ends on an axis. */
@@ -30,10 +38,12 @@ static void measure_axis(Draft *d, Window *window, unsigned index, unsigned step
         shift = between(d, 1, TLY_MIN(extent, 8));
     axis->span = axis->extent = shift + extent * steps;
     axis->is_aligned = !shift;
-    bool starts_outside = shift && reads(window) && window->style != POINTERS && chance(d, 30);
-    if (shift) axis->origin = tly_fuzz_number(d, starts_outside ? -(int64_t)shift : shift);
-    axis->is_checked = starts_outside || chance(d, window->block.rank > 2 ? 20 : 40);
-    if (axis->is_checked && extent >= 2 * ALIGNMENT && chance(d, 60))
+    axis->starts_outside = shift && reads(window) && chance(d, 30);
+    if (shift) axis->origin = tly_fuzz_number(d, axis->starts_outside ? -(int64_t)shift : shift);
+    axis->is_checked = axis->starts_outside || chance(d, window->block.rank > 2 ? 20 : 40);
+    if (axis->is_checked && steps > 2 && chance(d, 15))
+        axis->extent -= extent + below(d, extent);
+    else if (axis->is_checked && extent >= 2 * ALIGNMENT && chance(d, 60))
         axis->extent -= ALIGNMENT;
     else if (axis->is_checked)
         axis->extent -= below(d, extent / 2 + 1);
@@ -44,7 +54,7 @@ static unsigned choose_strides(Draft *d, Window *window) {
     unsigned rank = window->block.rank, order[MAX_AXES] = {0};
     tly_random_order(d, order, rank);
     bool is_row_major = is_descriptor(window) || chance(d, 55);
-    unsigned stride = !is_descriptor(window) && chance(d, 8) ? between(d, 2, 3) : 1;
+    unsigned stride = !is_descriptor(window) && oddly(d, 8) ? between(d, 2, 3) : 1;
     for (unsigned i = 0; i < rank; i++) {
         WindowAxis *axis = &window->axes[is_row_major ? rank - 1 - i : order[i]];
         axis->stride = stride;
@@ -52,7 +62,7 @@ static unsigned choose_strides(Draft *d, Window *window) {
         if (i) continue;
         if (is_descriptor(window))
             stride = rounded_up(stride, ALIGNMENT / size_of(window->dtype));
-        else if (stride > 4 && chance(d, 60))
+        else if (stride > 4 && !oddly(d, 40))
             stride = rounded_up(stride, ALIGNMENT);
         else if (chance(d, 30))
             stride += between(d, 1, 4);
@@ -66,8 +76,7 @@ static const char *listed(Draft *d, const Window *window, AxisField field, Count
     const char *items[MAX_AXES] = {0};
     for (unsigned i = 0; i < window->block.rank; i++) {
         const WindowAxis *axis = &window->axes[i];
-        const char *origin =
-            i == window->moving ? at_step(d, axis->origin, step, tly_extent(window->block, i)) : axis->origin;
+        const char *origin = origin_of(d, window, i, step);
         items[i] = field == EXTENTS ? axis->extent_text : field == STRIDES ? axis->stride_text : origin ? origin : "0";
     }
     return tly_list_text(d, items, window->block.rank);
@@ -96,14 +105,14 @@ static void define_index(Draft *d, Window *window, unsigned which, Counter step,
     WindowAxis *axis = &window->axes[which];
     unsigned extent = tly_extent(window->block, which);
     const char *range = TEXT("tl.arange(0, %u)", extent);
-    bool is_scrambled = extent > 1 && chance(d, 10);
-    const char *index = tly_joined(d, at_step(d, axis->origin, step, extent), " + ",
-                                   is_scrambled ? scrambled(d, range, extent) : range);
-    bool may_repeat = reads(window) && !is_advanced;
+    bool is_scrambled = extent > 1 && oddly(d, 10);
+    const char *index =
+        tly_joined(d, origin_of(d, window, which, step), " + ", is_scrambled ? scrambled(d, range, extent) : range);
+    bool may_repeat = reads(window) && !is_advanced && !axis->starts_outside;
     if (may_repeat && axis->is_checked && chance(d, 20)) {
         index = TEXT("(%s) %% %s", index, axis->extent_text);
         axis->is_checked = false;
-    } else if (may_repeat && chance(d, 6)) {
+    } else if (may_repeat && oddly(d, 6)) {
         index = TEXT("tl.load(%s + %s)",
                      tly_array_param(d, INT32, axis->span, (Fill){FILL_INTEGERS, 0, (int)axis->extent - 1}), index);
     } else if (!is_scrambled && axis->is_aligned && chance(d, 10)) {
@@ -152,11 +161,12 @@ Window tly_open_window(Draft *d, WindowUse use, DType dtype, Shape block, unsign
             is_literal || axis->stride == 1 ? TEXT("%u", axis->stride) : tly_fuzz_number(d, axis->stride);
     }
     Fill fill = ordinary_fill(dtype);
-    if (!is_descriptor(&window) && chance(d, 10)) fill.skip = 1U << below(d, 3);
+    if (!is_descriptor(&window) && oddly(d, 10)) fill.skip = 1U << below(d, 3);
     window.base = tly_array_param(d, dtype, size, fill);
 
     const Counter start = {0};
-    bool is_carried = use == READ_IN_LOOP && chance(d, 55);
+    bool is_carried = use == READ_IN_LOOP && !is_descriptor(&window) && chance(d, 50);
+    if (use == READ_IN_LOOP && !is_carried && chance(d, 30)) window.position = tly_define(d, "0");
     if (is_descriptor(&window)) make_descriptor(d, &window);
     if (window.style == BLOCK_POINTER && is_carried) window.carried = tly_define(d, block_pointer(d, &window, start));
     if (window.style != POINTERS) return window;
@@ -167,6 +177,7 @@ Window tly_open_window(Draft *d, WindowUse use, DType dtype, Shape block, unsign
 }
 
 Access tly_window_access(Draft *d, Window *window, Counter step) {
+    static const char *const upper_bounds[] = {"($0 < $1)", "($0 < $1)", "($0 < $1)", "($1 > $0)", "($0 <= $1 - 1)"};
     if (!window->carried) define_index(d, window, window->moving, step, false);
     Access access = {window->carried ? window->carried->name : pointers_of(d, window)};
     for (unsigned i = 0; i < window->block.rank; i++) {
@@ -174,11 +185,13 @@ Access tly_window_access(Draft *d, Window *window, Counter step) {
         if (!axis->is_checked) continue;
         const char *gone =
             window->carried && i == window->moving ? at_step(d, NULL, step, tly_extent(window->block, i)) : NULL;
-        const char *inside = TEXT("(%s%s < %s)", axis->index, tly_axis_subscript(d, window->block.rank, i),
-                                  tly_joined(d, axis->extent_text, " - ", gone));
+        const char *index = TEXT("%s%s", axis->index, tly_axis_subscript(d, window->block.rank, i));
+        const char *inside = SUBSTITUTE(ONE_OF(upper_bounds), index, tly_joined(d, axis->extent_text, " - ", gone));
+        if (axis->starts_outside) inside = TEXT("(%s >= 0) & %s", tly_joined(d, index, " + ", gone), inside);
         access.mask = tly_joined(d, access.mask, " & ", inside);
     }
-    if (chance(d, 14) && !is_crowded(d))
+    if (step.text && chance(d, 6)) access.mask = tly_joined(d, access.mask, " & ", TEXT("(%s != 1)", step.text));
+    if (oddly(d, 14) && !is_crowded(d))
         access.mask = tly_joined(d, access.mask, " & ", tly_fuzz_mask(d, window->block));
     return access;
 }
@@ -190,15 +203,20 @@ static const char *boundary_check(Draft *d, const Window *window, const char *pa
     return count ? TEXT(", boundary_check=%s%s", tly_numbers_text(d, checked, count), padding) : "";
 }
 
-/* Pointers that stay behind are still inside the tensor, so the reducer may drop this. */
-static void advance(Draft *d, Window *window) {
+/* Pointers that stay behind are still inside the tensor, so some steps may be left out. */
+static void advance(Draft *d, Window *window, Counter step) {
     unsigned steps[MAX_AXES] = {0}, extent = tly_extent(window->block, window->moving);
     steps[window->moving] = extent;
-    const char *name = window->carried->name;
-    tly_fuzz_update(d, window->carried,
-                    window->style == POINTERS
-                        ? TEXT("%s + %u * %s", name, extent, window->axes[window->moving].stride_text)
-                        : TEXT("tl.advance(%s, %s)", name, tly_numbers_text(d, steps, window->block.rank)));
+    Line *variable = window->carried ? window->carried : window->position;
+    const char *name = variable->name, *next = TEXT("%s + %u", name, extent);
+    if (window->carried)
+        next = window->style == POINTERS
+                   ? TEXT("%s * %s", next, window->axes[window->moving].stride_text)
+                   : TEXT("tl.advance(%s, %s)", name, tly_numbers_text(d, steps, window->block.rank));
+    Line *update = tly_fuzz_update(d, variable, next);
+    /* A mask that counts on every step being taken would let a negative offset through. */
+    update->is_rigid = window->style == POINTERS && window->carried && window->axes[window->moving].starts_outside;
+    if (!update->is_rigid && oddly(d, 12)) update->text = TEXT("if %s %% 3 != 1:\n    %s", step.text, update->text);
 }
 
 Value *tly_window_load(Draft *d, Window *window, Counter step) {
@@ -213,7 +231,7 @@ Value *tly_window_load(Draft *d, Window *window, Counter step) {
                        boundary_check(d, window, ", padding_option=\"zero\""));
         x = tly_fuzz_value(d, text, window->dtype, window->block, EXACT, 0);
     }
-    if (window->carried) advance(d, window);
+    if (window->carried || window->position) advance(d, window, step);
     return x;
 }
 

@@ -6,7 +6,8 @@
 /* True if the kernel prints or has a breakpoint. The debugger then takes every launch of it. */
 bool tly_py_needs_debugger(const TlyModule *module);
 
-/* True if a debugger may be attached to this thread. It calls a C function or two, and never raises. */
+/* True if a debugger may be attached to this thread. It calls a C function or two. If that raises, it is true, and
+ * tly_py_debug_launch fails with the exception. */
 bool tly_py_debugger_is_near(void);
 
 /* Launches the kernel, or the twin that a debugger can stop in. A twin's launch has a `host.context`, by which

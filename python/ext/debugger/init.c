@@ -75,20 +75,18 @@ bool tly_py_needs_debugger(const TlyModule *module) {
 bool tly_py_debugger_is_near(void) {
     static PyObject *probes;
     if (!probes) probes = import_untraced("probes");
-    bool is_near = false;
-    for (Py_ssize_t i = 0; probes && !is_near && i < PyList_Size(probes); i++) {
+    bool is_near = !probes;
+    for (Py_ssize_t i = 0; !is_near && i < PyList_Size(probes); i++) {
         PyObject *answer = PyObject_CallNoArgs(PyList_GetItem(probes, i));
         is_near = !answer || (answer != Py_None && answer != Py_False);
         Py_XDECREF(answer);
     }
-    if (probes && !PyErr_Occurred()) return is_near;
-    PyErr_WriteUnraisable(NULL);
-    return false;
+    return is_near;
 }
 
-/* Calls a function of tilery._debugger. It consumes `args`, which may be NULL. */
+/* Calls a function of tilery._debugger. It consumes `args`, which may be NULL. A pending exception fails it. */
 static PyObject *ask(const char *name, PyObject *args) {
-    PyObject *function = args ? import_untraced(name) : NULL;
+    PyObject *function = args && !PyErr_Occurred() ? import_untraced(name) : NULL;
     PyObject *answer = function ? call_untraced(function, args) : NULL;
     Py_XDECREF(function);
     Py_XDECREF(args);

@@ -169,6 +169,7 @@ void end_run(PyObject *object) {
         PyObject *type, *exception, *traceback;
         PyErr_Fetch(&type, &exception, &traceback);
         run->abandoned = true;
+        run->level_count = 0;
         resume(run);
         tly_py_host_close(&run->host_state, true, &run->error);
         PyErr_Restore(type, exception, traceback);

@@ -167,8 +167,7 @@ class Session:
                     first_fault = first_fault or fault
                     if fault[1] and _settings.read("post_mortem"):
                         yield from self._show_fault(*fault)
-                        print(f"{text or 'Interrupted'}\nPost-mortem of program {id}", file=sys.stderr)
-                        yield from self._open_debugger()
+                        yield from self._open_debugger(f"{text or 'Interrupted'}\nPost-mortem of program {id}\n")
 
     def _at_site(self, program: Program, site: Site, wishes: _attached.Wishes) -> Iterator[Any]:
         if site.kind is Kind.RESULT:
@@ -195,9 +194,10 @@ class Session:
                     self._shown[-1].line = line
                     yield LEAVE
 
-    def _open_debugger(self) -> Iterator[Any]:
+    def _open_debugger(self, heading: str = "") -> Iterator[Any]:
         """Stops at the innermost frame's line. Most debuggers stop at the next line that they hear of."""
         yield partial(_core.untraced, breakpoint)
+        print(heading, end="", file=sys.stderr, flush=True)  # only now has pytest stopped capturing
         yield LEAVE
 
     def _show_fault(self, program: Program, calls: list[_Call]) -> Iterator[Any]:

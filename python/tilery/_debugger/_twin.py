@@ -115,7 +115,7 @@ class _MarkingCompiler(_Compiler):
         if id(fn) not in self._shown:
             file, line, _ = fn._origin
             scope = self._functions[id(fn)].scope
-            closure = {name: scope[name] for name in fn._cells() if name in scope}
+            closure = {name: core._unwrap_if_constexpr(scope[name]) for name in fn._cells() if name in scope}
             self._shown[id(fn)] = Function(fn.__name__, file, line, fn.__globals__, fn.arg_names, closure)
         return self._shown[id(fn)]
 

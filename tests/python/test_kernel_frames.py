@@ -426,6 +426,18 @@ def test_ir_with_no_source_is_stepped_through_by_its_locations(stops):
     assert lines == [8, 9, 10, 3, 4, 9, 10, 3, 4, 9, 11]
 
 
+def test_python_can_import_its_hook_under_a_frame_that_has_no_module(monkeypatch):
+    lines = []
+    monkeypatch.setattr(pdb, "set_trace", lambda: lines.append(sys._getframe(1).f_lineno))
+    monkeypatch.setattr(sys, "breakpointhook", sys.__breakpointhook__)
+    monkeypatch.delenv("PYTHONBREAKPOINT", raising=False)
+    program = kernel("at = n + 1\ntl.store(out, at)").warmup(np.zeros(1), 0, grid=(1,))._program
+    loaded = program.with_module(tilery._core.read_module(program.module.text(True), "captured")).on("interp")
+    with _debugger.stepping({}, ("elsewhere.py", 4)):
+        loaded.launch((2,), [np.zeros(1), 0])
+    assert lines == [3]
+
+
 def test_a_launch_that_is_given_up_leaves_nothing_behind(monkeypatch):
     def quit():
         raise bdb.BdbQuit

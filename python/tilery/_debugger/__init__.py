@@ -69,7 +69,7 @@ def take_traceback() -> TracebackType | None:
 def stepping(
     sources: Mapping[str, str], line: tuple[str, int] | None = None, constants: Mapping[str, Any] | None = None
 ) -> Iterator[None]:
-    """Opens the debugger in a launch that the block makes: at a file's line, or else at the kernel's first.
+    """Opens the debugger in a launch that the block makes: at a file's line if the kernel has it, or else at its first.
 
     sources: the text of files that the IR's locations name. It is shown in place of what is on disk.
     constants: further variables for the kernel's frame.

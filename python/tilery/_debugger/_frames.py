@@ -3,6 +3,7 @@ nothing but go to the line that the session names, so a debugger takes its frame
 
 from __future__ import annotations
 
+import builtins
 import ctypes
 import sys
 import threading
@@ -99,6 +100,7 @@ class Function:
             co_linetable=_relocate(code, places | {1: self.first_line}, self.first_line),
             co_consts=constants,
         )
+        self.scope.setdefault("__builtins__", builtins)  # C imports through those of the innermost frame
         return FunctionType(code, self.scope)
 
 

@@ -67,6 +67,8 @@ class Session:
         self._twin = twin
         self._run = run
         self._request = _attached.request.get() if twin.has_frames else None
+        if self._request and not any(map(self._is_requested, twin.sites[1:])):
+            self._request.line = None
         self._levels: tuple[Any, bytes] = None, b""  # for these breakpoints
         self._followed: Program | None = None
         self._shown: list[_Shown] = []

@@ -77,6 +77,13 @@ static inline double tly_round(const TlyFormat *format, double x) {
     return copysign(x + shifter - shifter, x);
 }
 
+/* Lets a subnormal be zero. */
+static inline TlyBound tly_real_flushed(const TlyFormat *format, TlyBound x) {
+    if (x.low > 0 && x.low < format->least_normal) x.low = 0.0;
+    if (x.high < 0 && x.high > -format->least_normal) x.high = -0.0;
+    return x;
+}
+
 /* bound.c */
 
 TlyBound tly_bound_of_bits(TlyElem elem, uint64_t bits);
@@ -91,8 +98,6 @@ TlyBound tly_bound_reinterpret(TlyElem from, TlyElem to, TlyBound x);
 
 /* reals.c */
 
-/* Lets a subnormal be zero. */
-TlyBound tly_real_flushed(const TlyFormat *format, TlyBound x);
 /* What a sum may see of it. */
 TlyBound tly_real_unrounded(const TlyFormat *format, TlyBound x);
 /* Moves both ends out by `error` or more. */

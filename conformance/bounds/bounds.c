@@ -63,11 +63,12 @@ static void work(TlyBounds *bounds, Pass *pass, bool asks_host) {
     tly_leave_float_mode(mode);
 }
 
+int tly_bounds_threads(const TlyBounds *bounds) {
+    return tly_is_forked() ? 1 : bounds->launch.threads ? (int)bounds->launch.threads : omp_get_max_threads();
+}
+
 static void run_passes(TlyBounds *bounds, TlyError *error) {
-    uint64_t threads = tly_is_forked()          ? 1
-                       : bounds->launch.threads ? bounds->launch.threads
-                                                : (uint32_t)omp_get_max_threads();
-    threads = TLY_MAX(TLY_MIN(threads, bounds->programs), 1);
+    uint64_t threads = TLY_MAX(TLY_MIN((uint64_t)tly_bounds_threads(bounds), bounds->programs), 1);
     Ledger *ledger = bounds->ledger;
     do {
         for (uint32_t i = 0; ledger->pass >= PATIENT_PASSES && i < ledger->area_count; i++)

@@ -1,7 +1,12 @@
 /* Holds the subject's memory to the bounds: what the reference writes must lie inside them, and the rest must not
  * have changed. */
+#include <stdlib.h>
+
 #include "conformance/bounds/evaluator.h"
 #include "interp/platform.h"
+
+/* A large storage is gone through in parts, on threads. They do not depend on the thread count, nor does a verdict. */
+enum { MOST_PARTS = 64, LEAST_PART_BYTES = 1 << 20, MOST_PART_VERDICTS = 1 << 14 };
 
 static const double WIDEST_DECIDED = 0.01; /* of an output's RMS */
 
@@ -15,33 +20,33 @@ typedef struct {
 
 static const Page *page_at(const Area *area, uint64_t offset) { return area->slots[offset >> LOG2_PAGE].page; }
 
-static double middle(TlyElem elem, TlyBound x) {
-    return tly_elem_is_float(elem) ? x.low / 2 + x.high / 2 : (double)x.least;
+/* Until they are all in, `rms` is a sum of squares, scaled by `widest` so that it cannot overflow. */
+static void add_squares(TlyOutputVerdict *verdict, double squares, double scale, uint64_t count) {
+    if (scale > verdict->widest) {
+        verdict->rms *= verdict->widest / scale * (verdict->widest / scale);
+        verdict->widest = scale;
+    }
+    if (scale > 0) verdict->rms += squares * (scale / verdict->widest) * (scale / verdict->widest);
+    verdict->elements += count;
 }
 
-/* Each `rms` first collects a sum of squares, scaled by `widest` so that it cannot overflow. */
-static void measure(const Walk *walk) {
+/* Takes the least magnitude in each bound, so that a wide one does not make room for itself. */
+static void measure(Walk *walk, uint64_t begin, uint64_t end) {
     const Ledger *ledger = walk->bounds->ledger;
-    const Area *area = &ledger->areas[walk->storage];
-    for (uint64_t offset = 0; offset < area->snapshot.size; offset += PAGE_BYTES) {
-        const Page *page = page_at(area, offset);
+    for (uint64_t offset = begin; offset < end; offset += PAGE_BYTES) {
+        const Page *page = page_at(&ledger->areas[walk->storage], offset);
         for (size_t i = 0; page && i < (size_t)PAGE_BYTES >> page->log2_cell; i++) {
             const Cell *cell = &page->cells[i];
-            if (cell->pass != ledger->pass) continue;
+            if (cell->pass != ledger->pass || !tly_elem_is_float(cell->elem)) continue;
             TlyBound x = tly_ledger_cell(ledger, page, i);
-            double size = fabs(middle(cell->elem, x));
-            if (x.flags & TLY_DOUBTS || !isfinite(size)) continue;
-            /* A wide bound must not make room for itself. */
-            if (tly_elem_is_float(cell->elem)) size = tly_real_abs(x).low;
-            TlyOutputVerdict *verdict = &walk->verdicts[cell->owner];
-            if (size > verdict->widest) {
-                verdict->rms *= verdict->widest / size * (verdict->widest / size);
-                verdict->widest = size;
-            }
-            if (size > 0) verdict->rms += size / verdict->widest * (size / verdict->widest);
-            verdict->elements++;
+            if (tly_is_finite(x) && !(x.flags & TLY_DOUBTS))
+                add_squares(&walk->verdicts[cell->owner], 1, TLY_MAX(TLY_MAX(x.low, -x.high), 0), 1);
         }
     }
+}
+
+static void merge_measures(TlyOutputVerdict *whole, const TlyOutputVerdict *part) {
+    add_squares(whole, part->rms, part->widest, part->elements);
 }
 
 static double excess(const TlyMismatch *mismatch) {
@@ -144,20 +149,56 @@ static void judge_span(Walk *walk, uint64_t begin, uint64_t end) {
     if (unwritten < end) judge_rest(walk, unwritten, end, 0);
 }
 
+static void judge(Walk *walk, uint64_t begin, uint64_t end) {
+    Span spoiled = walk->bounds->ledger->areas[walk->storage].spoiling;
+    uint64_t from = TLY_MIN(TLY_MAX(spoiled.begin, begin), end), to = TLY_MIN(TLY_MAX(spoiled.end, begin), end);
+    judge_span(walk, begin, from);
+    if (from < to) judge_rest(walk, from, to, spoiled.doubts);
+    judge_span(walk, to, end);
+}
+
+static void merge_verdicts(TlyOutputVerdict *whole, const TlyOutputVerdict *part) {
+    if (part->wrong && (!whole->wrong || excess(&part->worst) > excess(&whole->worst))) whole->worst = part->worst;
+    for (uint64_t i = 0; i < part->wrong && whole->wrong + i < TLY_MISMATCH_EXAMPLES; i++)
+        whole->first[whole->wrong + i] = part->first[i];
+    for (size_t i = 0; i < TLY_REASON_COUNT; i++) whole->undecided[i] += part->undecided[i];
+    whole->elements += part->elements;
+    whole->wrong += part->wrong;
+    whole->widest = TLY_MAX(whole->widest, part->widest);
+}
+
+/* `is_judging` tells the second walk from the first. With no memory to spare, a storage is one part. */
+static void walk_in_parts(Walk whole, bool is_judging) {
+    const TlyBoundsLaunch *launch = &whole.bounds->launch;
+    uint64_t size = launch->storages[whole.storage].size, owners = launch->arg_count + launch->storage_count;
+    uint64_t count = TLY_MIN(TLY_MIN(size / LEAST_PART_BYTES, MOST_PARTS), MOST_PART_VERDICTS / owners);
+    TlyOutputVerdict *parts = count > 1 ? calloc(count * owners, sizeof *parts) : NULL;
+    if (!parts) {
+        (is_judging ? judge : measure)(&whole, 0, size);
+        return;
+    }
+    uint64_t step = (size / count / PAGE_BYTES + 1) * PAGE_BYTES;
+    for (uint64_t i = 0; is_judging && i < count * owners; i++) parts[i].rms = whole.verdicts[i % owners].rms;
+#pragma omp parallel for schedule(dynamic) num_threads(tly_bounds_threads(whole.bounds))
+    for (uint64_t i = 0; i < count; i++) {
+        FloatMode mode = tly_enter_float_mode();
+        Walk walk = {whole.bounds, parts + i * owners, whole.storage, whole.after};
+        (is_judging ? judge : measure)(&walk, TLY_MIN(i * step, size), TLY_MIN((i + 1) * step, size));
+        tly_leave_float_mode(mode);
+    }
+    for (uint64_t i = 0; i < count * owners; i++)
+        (is_judging ? merge_verdicts : merge_measures)(&whole.verdicts[i % owners], &parts[i]);
+    free(parts);
+}
+
 void tly_bounds_compare(const TlyBounds *bounds, const char *const *after, TlyOutputVerdict *verdicts) {
     const TlyBoundsLaunch *launch = &bounds->launch;
     FloatMode mode = tly_enter_float_mode();
-    for (uint32_t i = 0; i < launch->storage_count; i++) measure(&(Walk){bounds, verdicts, i});
+    for (uint32_t i = 0; i < launch->storage_count; i++) walk_in_parts((Walk){bounds, verdicts, i}, false);
     for (TlyOutputVerdict *verdict = verdicts; verdict < verdicts + launch->arg_count + launch->storage_count;
          verdict++)
         *verdict = (TlyOutputVerdict){
             .rms = verdict->elements ? verdict->widest * sqrt(verdict->rms / (double)verdict->elements) : 0};
-    for (uint32_t i = 0; i < launch->storage_count; i++) {
-        Walk walk = {bounds, verdicts, i, after[i]};
-        Span spoiled = bounds->ledger->areas[i].spoiling;
-        judge_span(&walk, 0, spoiled.begin);
-        if (spoiled.doubts) judge_rest(&walk, spoiled.begin, spoiled.end, spoiled.doubts);
-        judge_span(&walk, spoiled.end, launch->storages[i].size);
-    }
+    for (uint32_t i = 0; i < launch->storage_count; i++) walk_in_parts((Walk){bounds, verdicts, i, after[i]}, true);
     tly_leave_float_mode(mode);
 }

@@ -62,8 +62,8 @@ static unsigned list_schemes(const Evaluator *evaluator, const TlyOp *op, const 
         size_t most = op->attrs.max_imprecise_acc;
         if (is_fp8 && numerics->has_narrow_fp8 && depth >= NARROW_BLOCK) {
             unit.unit = TLY_UNIT_HOPPER_WGMMA;
-            if (most && most <= depth && plain.sum_elem == TLY_F32)
-                unit.run = (most + NARROW_BLOCK - 1) / NARROW_BLOCK * NARROW_BLOCK;
+            if (most <= depth && plain.sum_elem == TLY_F32)
+                unit.run = TLY_MAX((most + NARROW_BLOCK - 1) / NARROW_BLOCK, 1) * NARROW_BLOCK;
             schemes[count++] = unit;
             if (!numerics->has_wide_unit) return count;
         }
@@ -88,8 +88,9 @@ static bool are_single(const TlyBound *lanes, size_t count) {
 
 static uint64_t *as_bits(Evaluator *evaluator, TlyElem elem, const TlyBound *lanes, size_t count) {
     uint64_t *bits = tly_sheet_scratch(evaluator, count * sizeof *bits);
+    /* An fp16 NaN may hold the bits of the fp8 that it was widened from. */
     for (size_t i = 0; bits && i < count; i++)
-        bits[i] = tly_float_encode(elem, lanes[i].low, isinf(lanes[i].low) || elem != TLY_F32);
+        bits[i] = tly_bound_end(elem, elem == TLY_F16 && isnan(lanes[i].low) ? tly_any_nan(0) : lanes[i], false);
     return bits;
 }
 

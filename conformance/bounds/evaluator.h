@@ -136,6 +136,7 @@ static inline bool give(Evaluator *evaluator, const Step *step, Sheet *sheet) {
 
 /* bounds.c and steps.c */
 
+int tly_bounds_threads(const TlyBounds *bounds);
 bool tly_evaluator_begin(Evaluator *evaluator, TlyBounds *bounds, bool asks_host);
 void tly_evaluator_end(Evaluator *evaluator);
 
@@ -148,12 +149,14 @@ bool tly_bounds_run_program(Evaluator *evaluator, uint64_t program);
 /* False once the launch is to stop. */
 bool tly_bounds_poll(Evaluator *evaluator);
 
-/* lanewise.c, functions.c and dot.c */
+/* lanewise.c, functions.c, regions.c and dot.c */
 
 Sheet *tly_bounds_select(Evaluator *evaluator, Sheet *condition, Sheet *a, Sheet *b);
 /* How an op is bounded from its reference values at the corners of its operands; NULL if it is not. */
 const Accuracy *tly_bounds_accuracy(const TlyOp *op);
 Sheet *tly_bounds_function(Evaluator *evaluator, const Step *step, Sheet **operands);
+/* In `values == max(values)` some lane of each line is equal, so one that alone may be equal surely is. */
+void tly_bounds_settle_extremes(const TlyOp *compare, const Sheet *spread, Sheet *equal);
 /* What a dot step gives for these operands. */
 Sheet *tly_bounds_dot(Evaluator *evaluator, const Step *step, Sheet *a, Sheet *b, Sheet *acc);
 

@@ -221,7 +221,7 @@ static TlyBound bound_lane(const Function *function, size_t lane, TlyBound hull)
     }
     if (function->ulps > 0) {
         /* Far from zero the result has overflowed or vanished, and the error grows no more. */
-        double relative = function->growth * (accuracy->course == MONOTONE ? TLY_MIN(last, 128) : last);
+        double relative = function->growth * TLY_MIN(last, accuracy->course == MONOTONE ? 128 : 0x1p32);
         double low = lowered(function, hull.low, hull.high, relative, !is_special);
         hull.high = -lowered(function, -hull.high, -hull.low, relative, !is_special);
         hull.low = low;

@@ -57,6 +57,17 @@ static TlyBound integer_lane(const Evaluator *evaluator, const TlyLaneOp *op, Tl
     return tly_bound_anything(op->to, doubts ? doubts : TLY_FROM_UNDEFINED);
 }
 
+static TlyBound square(const TlyFormat *format, TlyBound x) {
+    TlyBound size = tly_real_abs(x);
+    return tly_real_multiply(format, size, size);
+}
+
+/* Only whether it is a NaN matters. */
+static TlyBound compare_to_itself(const TlyLaneOp *op, TlyBound x) {
+    x.high = x.low;
+    return tly_real_compare(op->predicate, x, x);
+}
+
 static Sheet *on_bounds(Evaluator *evaluator, const Step *step, Sheet **in) {
     const TlyLaneOp *op = &step->lanewise.op;
     const TlyFormat *format = format_of(evaluator, op->to);
@@ -67,13 +78,14 @@ static Sheet *on_bounds(Evaluator *evaluator, const Step *step, Sheet **in) {
     const TlyBound *a = bounds_of(in[0]), *b = bounds_of(in[TLY_MIN(1, last)]), *c = bounds_of(in[last]);
     TlyBound *out = bounds_of(result);
     size_t lanes = result->lanes;
+    bool is_one_value = step->op->operands[0] == step->op->operands[last];
 #define EACH(value)                                    \
     for (size_t i = 0; i < lanes; i++) out[i] = value; \
     break
     switch (op->code) {
     case TLY_OP_ADDF: EACH(tly_real_add(format, a[i], b[i]));
     case TLY_OP_SUBF: EACH(tly_real_add(format, a[i], tly_real_negate(b[i])));
-    case TLY_OP_MULF: EACH(tly_real_multiply(format, a[i], b[i]));
+    case TLY_OP_MULF: EACH(is_one_value ? square(format, a[i]) : tly_real_multiply(format, a[i], b[i]));
     case TLY_OP_NEGF: EACH(tly_real_negate(a[i]));
     case TLY_OP_ABSF: EACH(tly_real_abs(a[i]));
     case TLY_OP_MINNUMF:
@@ -81,7 +93,7 @@ static Sheet *on_bounds(Evaluator *evaluator, const Step *step, Sheet **in) {
     case TLY_OP_MINIMUMF:
     case TLY_OP_MAXIMUMF: EACH(tly_real_extreme(op->code, a[i], b[i]));
     case TLY_OP_CLAMPF: EACH(clamp(evaluator, op, a[i], b[i], c[i]));
-    case TLY_OP_CMPF: EACH(tly_real_compare(op->predicate, a[i], b[i]));
+    case TLY_OP_CMPF: EACH(is_one_value ? compare_to_itself(op, a[i]) : tly_real_compare(op->predicate, a[i], b[i]));
     case TLY_OP_EXTF:
     case TLY_OP_TRUNCF:
     case TLY_OP_FP_TO_FP: EACH(convert(op, format, a[i]));
@@ -211,6 +223,7 @@ STEP(lanewise) {
                     : is_exact     ? on_bits(evaluator, step, in)
                                    : on_bounds(evaluator, step, in);
     if (result && !is_exact && (op->code == TLY_OP_ADDF || op->code == TLY_OP_SUBF)) keep_fusible(step, in, result);
+    if (result && !is_exact && op->code == TLY_OP_CMPF) tly_bounds_settle_extremes(op, in[1], result);
     if (evaluator->reordering > 0 && rounds(op->code)) result = for_any_order(evaluator, step, in, result);
     result = tly_sheet_tightened(evaluator, flushes ? flushed(evaluator, result) : result);
     if (op->operand_count == 2) result = with_folded_dots(evaluator, step, given, result);

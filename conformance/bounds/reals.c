@@ -4,12 +4,6 @@
 
 static unsigned inherited(TlyBound a, TlyBound b) { return (a.flags | b.flags) & (TLY_DOUBTS | TLY_MAY_BE_NAN); }
 
-TlyBound tly_real_flushed(const TlyFormat *format, TlyBound x) {
-    if (x.low > 0 && x.low < format->least_normal) x.low = 0.0;
-    if (x.high < 0 && x.high > -format->least_normal) x.high = -0.0;
-    return x;
-}
-
 /* The least real number that rounds to x, or less. */
 static double just_below(const TlyFormat *format, double x) {
     if (isinf(x)) return x > 0 ? format->largest : x;

@@ -15,6 +15,10 @@ static Lines lines_of(const TlyOp *op) {
     return lines;
 }
 
+static size_t first_lane(Lines lines, size_t line) {
+    return line / lines.inner * lines.length * lines.inner + line % lines.inner;
+}
+
 static bool run_once(Evaluator *evaluator, const Step *step, Sheet *const *args, size_t width) {
     const TlyBlock *block = step->op->regions[0];
     for (uint32_t i = 0; i < block->arg_count; i++)
@@ -76,6 +80,33 @@ static const TlyOp *only_op(const TlyBlock *region) {
     return a->block == region && b->block == region && a != b ? op : NULL;
 }
 
+/* The reduce that finds the least or greatest lanes of `values`, if `spread` has those in every lane of their lines. */
+static const TlyOp *extreme_of(const TlyValue *values, const TlyValue *spread) {
+    const TlyOp *op = spread->op;
+    while (op && op->code == TLY_OP_BROADCAST) op = op->operands[0]->op;
+    const TlyOp *inserted = op && op->code == TLY_OP_EXPAND_DIMS ? op : NULL;
+    const TlyOp *reduce = op && (inserted || op->code == TLY_OP_SPLAT) ? op->operands[0]->op : NULL;
+    const TlyOp *only = reduce && reduce->code == TLY_OP_REDUCE ? only_op(reduce->regions[0]) : NULL;
+    if (!only || only->code < TLY_OP_MINNUMF || only->code > TLY_OP_MAXIMUMF) return NULL;
+    const TlyValue *source = reduce->operands[0];
+    if (inserted) return source == values && inserted->attrs.axis == reduce->attrs.axis ? reduce : NULL;
+    while (source != values && source->op && source->op->code == TLY_OP_RESHAPE) source = source->op->operands[0];
+    return source == values ? reduce : NULL;
+}
+
+void tly_bounds_settle_extremes(const TlyOp *compare, const Sheet *spread, Sheet *equal) {
+    const TlyOp *reduce = extreme_of(compare->operands[0], compare->operands[1]);
+    if (!reduce || compare->attrs.predicate != TLY_CMP_OEQ) return;
+    Lines lines = lines_of(reduce);
+    for (size_t line = 0; line < lines.outer * lines.inner; line++) {
+        size_t first = first_lane(lines, line), candidates = 0, winner = 0;
+        for (size_t i = 0; i < lines.length; i++)
+            if (bounds_of(equal)[first + i * lines.inner].most) candidates++, winner = first + i * lines.inner;
+        if (candidates == 1 && !tly_can_be_nan(bound_at(spread, winner)))
+            bounds_of(equal)[winner] = tly_integers(1, 1, 0);
+    }
+}
+
 static Sheet *sum_in_any_order(Evaluator *evaluator, const TlyOp *op, Sheet *terms) {
     Lines lines = lines_of(op);
     bool is_scan = op->code == TLY_OP_SCAN;
@@ -84,7 +115,7 @@ static Sheet *sum_in_any_order(Evaluator *evaluator, const TlyOp *op, Sheet *ter
     const TlyFormat *format = format_of(evaluator, terms->elem);
     bool flushes = evaluator->numerics->flushes && terms->elem == TLY_F32;
     for (size_t line = 0; sums && line < lines.outer * lines.inner; line++) {
-        size_t first = line / lines.inner * lines.length * lines.inner + line % lines.inner;
+        size_t first = first_lane(lines, line);
         TlySum sum = TLY_EMPTY_SUM;
         for (size_t i = 0; i < lines.length; i++) {
             size_t lane = first + (op->attrs.reverse ? lines.length - 1 - i : i) * lines.inner;

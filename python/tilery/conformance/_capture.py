@@ -37,7 +37,8 @@ _CHUNK_BYTES = 1 << 24
 _MANIFEST, _IR = "launch.json", "kernel.ttir"
 _OPTIONS = {"num_warps": int, "num_stages": int, "num_ctas": int, "maxnreg": int, "enable_fp_fusion": bool}
 _OPTIONS |= {"enable_reflect_ftz": bool, "launch_cooperative_grid": bool}
-_FILE_NAME = re.compile(r'loc\("((?:[^"\\]|\\.)*)":\d')
+_FILE_NAME = re.compile(rb'"((?:[^"\\\n]|\\.)*)":\d+:\d')
+_ESCAPE = re.compile(rb"\\(?:([0-9A-F]{2})|(.))")
 
 
 class CaptureError(ValueError):
@@ -56,16 +57,11 @@ def _target_name(target: GPUTarget) -> str:
     return {"cpu": "cpu", "cuda": f"sm_{target.arch}"}.get(target.backend, target.arch)
 
 
-def _sources(ir: str) -> dict[str, str]:
-    def unescape(name: str) -> str:
-        return os.fsdecode(
-            re.sub(
-                rb"\\([0-9A-F]{2}|.)", lambda m: bytes.fromhex(m[1].decode()) if len(m[1]) == 2 else m[1], name.encode()
-            )
-        )
+def _source_files(ir: str) -> list[str]:
+    def unescaped(escape: re.Match[bytes]) -> bytes:
+        return bytes.fromhex(escape[1].decode()) if escape[1] else escape[2]
 
-    names = sorted(map(unescape, set(_FILE_NAME.findall(ir))))
-    return {name: "".join(lines) for name in names if (lines := linecache.getlines(name))}
+    return sorted(os.fsdecode(_ESCAPE.sub(unescaped, name)) for name in set(_FILE_NAME.findall(ir.encode())))
 
 
 def save(
@@ -100,12 +96,12 @@ def save(
         ],
         "storages": [{"address": address, "size": len(data)} for address, data in launch.storages],
         "divergence": divergence and dataclasses.asdict(divergence),
-        "sources": _sources(ir),
+        "sources": {name: "".join(linecache.getlines(name)) for name in _source_files(ir)},
     }
     texts = {_MANIFEST: json.dumps(manifest, indent=1).encode(), _IR: ir.encode()}
     if max(map(len, texts.values())) > _MAX_TEXT_BYTES:
         raise CaptureError(f"its IR or source is over the limit of {_MAX_TEXT_BYTES >> 20} MiB")
-    if sum(map(len, [*arrays.values(), *texts.values()])) + _MAX_DIRECTORY_BYTES > MAX_BYTES:
+    if sum(map(len, arrays.values())) + sum(map(len, texts.values())) + _MAX_DIRECTORY_BYTES > MAX_BYTES:
         raise CaptureError(f"its arrays are over the limit of {MAX_BYTES >> 30} GiB")
     with tempfile.TemporaryDirectory(dir=Path(path).parent, prefix=".saving-") as folder:
         with zipfile.ZipFile(Path(folder, "capture"), "w") as archive:
@@ -254,7 +250,11 @@ def _read(archive: zipfile.ZipFile, size: int) -> Capture:
     names = [field.name for field in dataclasses.fields(Numerics)[1:-1]]
     numerics = Numerics(_field(facts, "dots", str), *(_field(facts, name, bool) for name in names))
     _require(numerics.dots in DOTS, "it names an unknown matrix unit")
-    sources, divergence = _field(manifest, "sources", dict), _field(manifest, "divergence", dict, type(None))
+    given, located = _field(manifest, "sources", dict), _field(manifest, "divergence", dict, type(None))
+    divergence = None if located is None else _read_divergence(located)
+    # Every file that is named gets a text, so that none of this machine's is opened to show a line.
+    named = [*_source_files(module.text(True)), *(frame[0] for frame in (divergence.frames if divergence else ()))]
+    sources = {name: _field(given, name, str) if name in given else "" for name in named}
     return Capture(
         Launch(
             Program(module, target, _field(manifest, "name", str), parameters, options),
@@ -264,8 +264,8 @@ def _read(archive: zipfile.ZipFile, size: int) -> Capture:
         ),
         Outputs(after, numerics, [storage.address for storage in storages]),
         _field(manifest, "subject", str),
-        {name: _field(sources, name, str) for name in sources},
-        None if divergence is None else _read_divergence(divergence),
+        sources,
+        divergence,
     )
 
 

@@ -18,6 +18,7 @@ from ._verdict import REASONS, Divergence, Mismatch, Output, Verdict
 __all__ = ["Reference", "Verdict", "judge"]
 
 MAX_TRACE_BYTES = 1 << 28
+_NOWHERE = 0x5A5A << 48  # the address of a trace until it is placed: no pointer or likely integer is near it
 
 
 def _bounds(launch: Launch, numerics: Numerics) -> _core.Bounds:
@@ -79,7 +80,7 @@ def _run_traced(launch: Launch, subject: Subject, program: int, size: int) -> Ou
         launch,
         program=launch.program.with_module(_core.traced_module(launch.module)),
         arguments=(*launch.arguments, trace, Argument(size), Argument(program)),
-        storages=(*launch.storages, Storage(0, numpy.zeros(size, numpy.uint8))),
+        storages=(*launch.storages, Storage(_NOWHERE, numpy.zeros(size, numpy.uint8))),
     )
     try:
         return subject.run(traced)
@@ -138,6 +139,8 @@ class Reference:
         )
         if subject is None:
             return Divergence(ids, store, at_store)
+        if launch.program.given:
+            return Divergence(ids, store, f"{at_store}; its code was overridden, so its values cannot be shown")
         size = min(self.bounds(outputs.numerics, outputs.addresses).follow(program), MAX_TRACE_BYTES)
         self._last = None
         try:
@@ -152,7 +155,7 @@ class Reference:
             return Divergence(ids, found[0], _describe_value(found))
         if not still_fails:
             return Divergence(ids, store, f"{at_store}; a copy that shows its values runs right, as it may with a race")
-        earlier = "every earlier line" if size < MAX_TRACE_BYTES else f"the first {size >> 20} MiB of its values"
+        earlier = "any earlier line" if size < MAX_TRACE_BYTES else f"the first {size >> 20} MiB of its values"
         return Divergence(ids, store, f"{at_store}, and nothing diverges in {earlier}")
 
 

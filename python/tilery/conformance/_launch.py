@@ -23,6 +23,7 @@ from ..runtime._wrappers import TensorWrapper, is_numpy_array, is_torch_tensor
 Bytes = numpy.ndarray[Any, numpy.dtype[numpy.uint8]]
 
 _HANDLES_ADDRESSES = re.compile(r"tt\.int_to_ptr|tt\.ptr_to_int|!tt\.ptr<!tt\.ptr")
+_TABLE_TYPES = ("i64", "u64", "i8", "u8")  # of arrays that may hold addresses; bytes hold tensor maps
 _NARROW_FP8 = re.compile(r"wgmma\.mma_async[\w.]*\.e[45]m[32]")
 _WIDE_UNIT = re.compile(r"mma\.sync\.aligned\.m16|nvvm\.mma\.m|wgmma\.mma_async[\w.]*\.(f16|bf16|tf32)\.\1\b")
 _DOTS = {80: "ampere", 86: "ampere", 87: "ampere", 89: "ampere", 90: "hopper"}
@@ -146,7 +147,7 @@ def _reachable(memories: list[Memory], addresses: list[int]) -> list[Memory]:
                 live.setdefault(_span(memory), memory)
     found, pending, words = [], memories, [numpy.array(addresses, numpy.uint64)]
     while pending or words:
-        tables = [memory for memory in pending if str(memory.dtype).endswith("int64")]
+        tables = [memory for memory in pending if str(memory.dtype).endswith(("int64", "int8"))]
         known = numpy.sort(
             numpy.concatenate([*words, *(_words(Storage(m.begin, _span(m).read())) for m in tables)] or [[]])
         )
@@ -208,10 +209,7 @@ class Launch:
         types = [type for _, type in program.module.signature()[1]]
         if len(values) != len(types):
             raise TypeError(f"{program.name} takes {len(types)} run-time values, but {len(values)} were given")
-        plain = [
-            value.item() if isinstance(value, numpy.generic) else value or 0 if value is None else value
-            for value in values
-        ]
+        plain: list[Any] = [v.item() if isinstance(v, numpy.generic) else 0 if v is None else v for v in values]
         arrays = {
             i: v.base if hasattr(v, "block_shape") else v for i, v in enumerate(plain) if not isinstance(v, int | float)
         }
@@ -251,8 +249,8 @@ class Launch:
         """With its storages elsewhere. Integers that point into one are moved too, if the kernel may follow them."""
         moves = [(old.address, len(old.data), new) for old, new in zip(self.storages, addresses, strict=True)]
         storages = [Storage(new, old.data) for old, new in zip(self.storages, addresses, strict=True)]
-        not_tables = {argument.storage for argument in self.arguments if argument.dtype not in ("i64", "u64")}
-        not_tables -= {argument.storage for argument in self.arguments if argument.dtype in ("i64", "u64")}
+        not_tables = {argument.storage for argument in self.arguments if argument.dtype not in _TABLE_TYPES}
+        not_tables -= {argument.storage for argument in self.arguments if argument.dtype in _TABLE_TYPES}
         for index, storage in enumerate(self.storages if self.handles_addresses else ()):
             for old, size, new in () if index in not_tables else moves:
                 if (inside := _words(storage) - numpy.uint64(old) < size).any():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import suppress
 from typing import Any
 
 import numpy
@@ -84,29 +84,34 @@ class Subject:
         return Outputs(storages, self.numerics(program), [storage.ctypes.data for storage in storages])
 
     def _run_on_gpu(self, program: Program, launch: Launch) -> Outputs:
+        """With one allocation and one copy each way, since every call may wait for other processes' turns."""
         cuda, device = _cuda.library(), _cuda.current_device() if self.device is None else self.device
         kernel = program.on("cuda", device)
-        with ExitStack() as allocations:
-            spans = []
-            for address, data in launch.storages:
-                room = cuda.allocate(device, len(data) + _ALIGNMENT)
-                allocations.callback(cuda.free, device, room)
-                begin = room + (address - room) % _ALIGNMENT
-                spans.append(Span(device, begin, begin + len(data)))
-            launch = launch.moved([span.begin for span in spans])
-            for address, data in launch.storages:
-                if len(data):
-                    cuda.copy(device, address, data.ctypes.data, len(data))
-            cuda.synchronize(device)
-            arrays: list[Any] = []
+        slots, size = [], 0
+        for address, data in launch.storages:
+            first = size + (address - size) % _ALIGNMENT
+            slots.append(slice(first, size := first + len(data)))
+        room = cuda.allocate(device, size + 2 * _ALIGNMENT)
+        try:
+            whole = Span(device, begin := room + -room % _ALIGNMENT, begin + size + 1)
+            launch = launch.moved([begin + slot.start for slot in slots])
+            packed = numpy.zeros(size + 1, numpy.uint8)
+            for slot, storage in zip(slots, launch.storages, strict=True):
+                packed[slot] = storage.data
+            cuda.copy(device, begin, packed.ctypes.data, len(packed))
+            arrays = []
             for one in launch.arguments:
-                _, begin, end = spans[one.storage] if one.storage >= 0 else (device, 0, 0)
-                arrays.append(
-                    Staged(None, Memory(one.dtype, begin + one.offset, begin, end - begin, False, None, device, 0))
-                )
+                slot = slots[one.storage] if one.storage >= 0 else slice(0, 0)
+                first, length = begin + slot.start, slot.stop - slot.start
+                memory = Memory(one.dtype, first + one.offset, first, length, False, None, device, 0)
+                arrays.append(Staged(None, memory))
             kernel.launch(launch.grid, _values(launch, arrays))
-            cuda.synchronize(device)
-            return Outputs([span.read() for span in spans], self.numerics(program), [span.begin for span in spans])
+            packed = whole.read()
+        finally:
+            with suppress(RuntimeError):  # after a fault of the kernel, which is the error to report
+                cuda.free(device, room)
+        addresses = [storage.address for storage in launch.storages]
+        return Outputs([packed[slot] for slot in slots], self.numerics(program), addresses)
 
 
 def find_subject(name: str) -> Subject:

@@ -99,6 +99,10 @@ def verified_launch(kernel: Any, grid: Sequence[int], values: list[Any], run: Ca
     from ._subjects import Launch, Outputs, Subject
 
     program = kernel._program
+    if kernel.src.ext == "ptx":
+        _diagnostics.warn("unverified", f"{program.name} is not verified: the reference cannot run a file of PTX", [])
+        run()
+        return
     launch, spans = Launch.snapshot(program, grid, values)
     device = max((span.device for span in spans), default=-1)
     subject = Subject(

@@ -74,13 +74,12 @@ static void write_body(FILE *out, const Draft *d) {
 
 /* A helper comes in the table before those that it uses. */
 static void write_helpers(FILE *out, const char *body) {
-    uint64_t used = 0;
-    for (unsigned i = 0; tly_helpers[i].name; i++) {
-        bool is_used = strstr(body, tly_helpers[i].name);
+    bool used[HELPER_COUNT] = {0};
+    for (unsigned i = 0; i < HELPER_COUNT; i++) {
+        used[i] = strstr(body, tly_helpers[i].name);
         for (unsigned user = 0; user < i; user++)
-            is_used |= used >> user & 1 && strstr(tly_helpers[user].definition, tly_helpers[i].name);
-        if (is_used) (void)fprintf(out, "%s\n\n\n", tly_helpers[i].definition);
-        used |= (uint64_t)is_used << i;
+            used[i] |= used[user] && strstr(tly_helpers[user].definition, tly_helpers[i].name);
+        if (used[i]) (void)fprintf(out, "%s\n\n\n", tly_helpers[i].definition);
     }
 }
 

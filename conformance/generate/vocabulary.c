@@ -135,7 +135,7 @@ bool tly_target_has_dot(const Draft *d, const DotKind *kind) {
 #define JIT(name, rest) \
     { name, "@tilery.jit\ndef " name rest }
 
-const Helper tly_helpers[] = {
+const Helper tly_helpers[HELPER_COUNT] = {
     JIT("summarize", "(x, axis: tl.constexpr):\n"
                      "    bits, total, least = tl.reduce((x.to(tl.int8), x.to(tl.int64), x), axis, three_ways)\n"
                      "    return (bits + total + least).to(x.dtype)"),
@@ -154,5 +154,4 @@ const Helper tly_helpers[] = {
     JIT("pair_by_pair", "(a0, a1, b0, b1):\n    return tl.where(a0 < b0, a0, b0), tl.where(a1 < b1, a1, b1)"),
     JIT("either_of", "(first, a, b):\n    if first:\n        return a\n    return b"),
     {"not_inlined", "@tilery.jit(noinline=True)\ndef not_inlined(a, b):\n    return a * b - a"},
-    {NULL},
 };

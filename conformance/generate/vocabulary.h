@@ -58,8 +58,10 @@ extern const DotKind tly_dot_kinds[DOT_KIND_COUNT];
 bool tly_target_has_dot(const Draft *d, const DotKind *kind);
 static inline unsigned least_log2_k(const DotKind *kind) { return bits_of(kind->left) == 8 ? 5 : 4; }
 
-/* A jit function that is added to a kernel's module if the kernel names it. A NULL name ends the table. */
+/* A jit function that is added to a kernel's module if the kernel names it. */
 typedef struct {
     const char *name, *definition;
 } Helper;
-extern const Helper tly_helpers[];
+
+enum { HELPER_COUNT = 13 };
+extern const Helper tly_helpers[HELPER_COUNT];

@@ -45,6 +45,7 @@ def test_every_kind_of_failure_is_reported_and_the_run_goes_on(faulty_triton, tm
     assert (report["format"], report["version"], report["target"]) == ("tilery-conformance", 1, "sm_90")
     assert {case["name"]: case["status"] for case in report["cases"]} == expected
     assert "Segmentation fault" in report["cases"][0]["headline"]
+    assert report["cases"][0]["details"].startswith("Fatal Python error")
 
     suite = ElementTree.parse(tmp_path / "junit").find("testsuite")
     assert [suite.get(name) for name in ("tests", "failures", "errors")] == ["6", "1", "3"]

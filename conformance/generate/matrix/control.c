@@ -5,27 +5,26 @@
  * between programs, and $2 the dtype. */
 static const struct {
     TlyOpCode code;
-    const char *name;
     DTypes dtypes;
-    const char *python, *options;
+    const char *name, *python, *options;
 } statements[] = {
-    {TLY_OP_IF, NULL, ALL_DTYPES, "if $1 < 2:\n    x = tl.where($0, x, y)\nelif $1 == 3:\n    x = y"},
-    {TLY_OP_FOR, NULL, ALL_DTYPES, "for i in range($1):\n    x, y = tl.where($0, y, x), x"},
-    {TLY_OP_FOR, "bounds", INTEGERS, "for j in range($1.to($2), ($1 * 5).to($2), 3):\n    x = x * 3 + y + j.to($2)"},
-    {TLY_OP_FOR, "downward", ONLY(INT32), "for i in range($1 * 3, -2, -2):\n    x = x * 3 + y + i"},
-    {TLY_OP_FOR, "nested", ONLY(INT32),
+    {TLY_OP_IF, ALL_DTYPES, NULL, "if $1 < 2:\n    x = tl.where($0, x, y)\nelif $1 == 3:\n    x = y"},
+    {TLY_OP_FOR, ALL_DTYPES, NULL, "for i in range($1):\n    x, y = tl.where($0, y, x), x"},
+    {TLY_OP_FOR, INTEGERS, "bounds", "for j in range($1.to($2), ($1 * 5).to($2), 3):\n    x = x * 3 + y + j.to($2)"},
+    {TLY_OP_FOR, ONLY(INT32), "downward", "for i in range($1 * 3, -2, -2):\n    x = x * 3 + y + i"},
+    {TLY_OP_FOR, ONLY(INT32), "nested",
      "for i in tl.range($1, loop_unroll_factor=2):\n    for j in range(i, 3):\n        x = x * 3 + y + j\n    y += x"},
-    {TLY_OP_WHILE, NULL, ALL_DTYPES, "n = $1\nwhile n > 0:\n    x, y = tl.where($0, y, x), x\n    n -= 1"},
-    {TLY_OP_CALL, NULL, ALL_DTYPES, "x = either_of($1 < 2, x, y)"},
-    {TLY_OP_CALL, "noinline", ONLY(INT32), "x += not_inlined($1, $1 + 5)"},
-    {TLY_OP_YIELD, NULL, ONLY(INT32), "if $1 % 2 == 0:\n    x, y = y, x\nx -= y * 2"},
-    {TLY_OP_CONDITION, NULL, ONLY(UINT8), "while (x.to(tl.int32) + tl.arange(0, 1)).max() > 9:\n    x //= 3"},
-    {TLY_OP_RETURN, NULL, ONLY(INT32), "if $1 == 3:\n    return\nx += y"},
-    {TLY_OP_BIND, NULL, ONLY(INT32), "z = x\nx = y\ny = z\nx -= y"},
-    {TLY_OP_ASSUME, NULL, ONLY(INT32), "tl.assume($1 >= 0)\ntl.assume($1 < 4)\nx += $1 // 2"},
-    {TLY_OP_ASSERT, NULL, ONLY(INT32), "tl.device_assert((x | 1) != 0, \"odd\")\ntl.device_assert($1 < 4, \"small\")",
+    {TLY_OP_WHILE, ALL_DTYPES, NULL, "n = $1\nwhile n > 0:\n    x, y = tl.where($0, y, x), x\n    n -= 1"},
+    {TLY_OP_CALL, ALL_DTYPES, NULL, "x = either_of($1 < 2, x, y)"},
+    {TLY_OP_CALL, ONLY(INT32), "noinline", "x += not_inlined($1, $1 + 5)"},
+    {TLY_OP_YIELD, ONLY(INT32), NULL, "if $1 % 2 == 0:\n    x, y = y, x\nx -= y * 2"},
+    {TLY_OP_CONDITION, ONLY(UINT8), NULL, "while (x.to(tl.int32) + tl.arange(0, 1)).max() > 9:\n    x //= 3"},
+    {TLY_OP_RETURN, ONLY(INT32), NULL, "if $1 == 3:\n    return\nx += y"},
+    {TLY_OP_BIND, ONLY(INT32), NULL, "z = x\nx = y\ny = z\nx -= y"},
+    {TLY_OP_ASSUME, ONLY(INT32), NULL, "tl.assume($1 >= 0)\ntl.assume($1 < 4)\nx += $1 // 2"},
+    {TLY_OP_ASSERT, ONLY(INT32), NULL, "tl.device_assert((x | 1) != 0, \"odd\")\ntl.device_assert($1 < 4, \"small\")",
      ", debug=True"},
-    {TLY_OP_PRINT, NULL, BITS | FLOATS, "tl.device_print(\"x is\", x)"},
+    {TLY_OP_PRINT, BITS | FLOATS, NULL, "tl.device_print(\"x is\", x)"},
 };
 
 void tly_write_statement(Draft *d, Cell *cell) {

@@ -5,19 +5,19 @@ typedef enum { UNMASKED, ALIGNED_LIMIT, ODD_LIMIT, MASK_FROM_MEMORY } Masking;
 
 /* Each gives different lanes different addresses. $0 is the lane's number, $1 the count of lanes, and $2 a table. */
 static const struct {
-    unsigned rung;
     const char *offsets;
+    unsigned rung;
     Masking masking;
     unsigned spacing, skip;
 } patterns[] = {
-    {SCALAR_RUNG, "0", MASK_FROM_MEMORY, 1},
-    {VECTOR_RUNG, "$0", ALIGNED_LIMIT, 1},
-    {SMALL_RUNG, "$0", ODD_LIMIT, 1},
-    {DEEP_RUNG, "tl.load($2 + $0)", MASK_FROM_MEMORY, 1},
-    {MATRIX_RUNG, "$0", UNMASKED, 1, .skip = 1},
-    {MATRIX_RUNG, "$0", ODD_LIMIT, 1},
-    {DEEP_RUNG, "$0 * 3", UNMASKED, 3},
-    {DEEP_RUNG, "($1 - 1 - $0)", ALIGNED_LIMIT, 1},
+    {"0", SCALAR_RUNG, MASK_FROM_MEMORY, 1},
+    {"$0", VECTOR_RUNG, ALIGNED_LIMIT, 1},
+    {"$0", SMALL_RUNG, ODD_LIMIT, 1},
+    {"tl.load($2 + $0)", DEEP_RUNG, MASK_FROM_MEMORY, 1},
+    {"$0", MATRIX_RUNG, UNMASKED, 1, .skip = 1},
+    {"$0", MATRIX_RUNG, ODD_LIMIT, 1},
+    {"$0 * 3", DEEP_RUNG, UNMASKED, 3},
+    {"($1 - 1 - $0)", DEEP_RUNG, ALIGNED_LIMIT, 1},
 };
 enum { ATOMIC_PATTERNS = 4 };
 

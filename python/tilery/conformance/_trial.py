@@ -71,7 +71,7 @@ def _printed_lines() -> Iterator[list[str]]:
     lines: list[str] = []
     sys.stdout.flush()
     saved = os.dup(1)
-    with tempfile.TemporaryFile("a+", errors="replace") as file, contextlib.redirect_stdout(file):
+    with tempfile.TemporaryFile("w+", errors="replace") as file, contextlib.redirect_stdout(file):
         try:
             os.dup2(file.fileno(), 1)
             yield lines

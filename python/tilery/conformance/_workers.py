@@ -20,6 +20,7 @@ from ._trial import Examination
 _LOG_END = 2000
 _CASES_PER_PROCESS = 400  # compiled kernels stay loaded for the life of a process
 _STARTUP_SECONDS = 300
+_GRACE_SECONDS = 60
 
 
 class Lost(Exception):
@@ -38,7 +39,7 @@ class Server:
 
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str], leads_group: bool) -> None:
         ours, theirs = socket.socketpair()
-        self._log: IO[bytes] = tempfile.TemporaryFile("a+b")
+        self._log: IO[bytes] = tempfile.TemporaryFile(buffering=0)
         self._leads_group = leads_group
         self._is_ready = False
         with theirs:
@@ -70,7 +71,7 @@ class Server:
             if not self._is_ready:
                 self._receive(_STARTUP_SECONDS)
                 self._is_ready = True
-            self._log.truncate(0)
+            self._log.truncate(self._log.seek(0))  # the process shares this offset
             self._connection.send(message)
             return self._receive(seconds)
         except (EOFError, ConnectionError):
@@ -113,7 +114,7 @@ class Worker:
         self._server = server = self._server or self._start()
         start = time.monotonic()
         try:
-            result = server.ask((self._examination, case), self._timeout)
+            result = server.ask((self._examination, case, self._timeout), self._timeout)
         except Lost as loss:
             result = loss.result
         result.name, result.seconds = case.name, time.monotonic() - start
@@ -140,10 +141,13 @@ class Worker:
 
 def _serve(connection: Connection) -> None:
     connection.send(None)
-    with contextlib.suppress(EOFError):
+    with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            examination, case = connection.recv()
-            connection.send(examination.examine_generated(case))
+            examination, case, timeout = connection.recv()
+            signal.alarm(int(timeout) + _GRACE_SECONDS)  # ends a hang even if the run has been killed
+            result = examination.examine_generated(case)
+            signal.alarm(0)
+            connection.send(result)
 
 
 if __name__ == "__main__":

@@ -20,5 +20,6 @@ core_sources += files(
   'optimize.c',
   'prepare.c',
   'rewrite.c',
+  'short_loops.c',
   'unroll.c',
 )

@@ -9,7 +9,7 @@ static void rewrite_block(TlyStep *step, TlyBlock *block, TlyRule *const *rules)
     for (TlyOp *op = block->first, *next; op && !builder->error->kind; op = next) {
         next = op->next;
         for (uint32_t i = 0; i < op->region_count; i++) rewrite_block(step, op->regions[i], rules);
-        for (TlyRule *const *rule = rules; *rule && op->parent && !builder->error->kind; rule++) {
+        for (TlyRule *const *rule = rules; *rule && op->parent == block && !builder->error->kind; rule++) {
             builder->block = block;
             builder->before = op;
             builder->loc = op->loc;
@@ -53,7 +53,7 @@ static TlyValue *refuse_mark(TlyStep *step, TlyOp *op) {
 bool tly_prepare_for_gpu(TlyModule *module, const TlyPreparation *preparation, TlyError *error) {
     return tly_expand_descriptors(module, preparation, error) &&
            REWRITE(refuse_mark, tly_apply_assumption, tly_expand_cat, tly_expand_dot_scaled, tly_drop_idle_dot_attrs) &&
-           REWRITE(tly_accumulate_in_dot, tly_select_in_load, tly_carry_scalars) &&
+           REWRITE(tly_accumulate_in_dot, tly_select_in_load, tly_carry_scalars, tly_bound_short_loop) &&
            REWRITE(tly_split_dot, tly_unroll) && REWRITE(tly_sink_broadcast, tly_advance_base) &&
            REWRITE(tly_fuse_product) && tly_optimize(module, error) && tly_verify(module, error);
 }

@@ -22,6 +22,7 @@ typedef struct {
  *    Such a parameter is a pointer, followed by a new i32 of flags, and then by its extents and strides;
  *  - a `for` carries no tile of integers or pointers that only gains a splat each time round (bar hints): it carries
  * the scalar sum, and adds that to the initial tile;
+ *  - a `for` whose bounds are at most 4 steps apart has constant bounds, or is its body, inside an `if`;
  *  - loops are unrolled by their unroll_factor;
  *  - hints that `assume` implies are in place. */
 bool tly_prepare_for_gpu(TlyModule *module, const TlyPreparation *preparation, TlyError *error);

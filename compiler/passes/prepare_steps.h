@@ -29,6 +29,7 @@ TlyRule tly_drop_idle_dot_attrs;
 TlyRule tly_accumulate_in_dot;
 TlyRule tly_split_dot;
 TlyRule tly_carry_scalars;
+TlyRule tly_bound_short_loop;
 TlyRule tly_unroll;
 TlyRule tly_sink_broadcast;
 TlyRule tly_advance_base;

@@ -166,7 +166,7 @@ static TlyValue *control_flow(Writer *w, TlyValue *x, unsigned depth) {
     if (below(w, 3)) {
         operands[0] = tly_make_with_constant(builder, TLY_OP_REMSI, uniform(w, types[0]), 64);
         operands[1] = tly_make_with_constant(builder, TLY_OP_ADDI, operands[0], below(w, 70));
-        operands[2] = tly_build_constant(builder, types[0], CHOOSE(w, uint64_t, 13, 16, 24, 32, 0));
+        operands[2] = tly_build_constant(builder, types[0], CHOOSE(w, uint64_t, 5, 13, 16, 24, 32, 0));
         spec = (TlyOpSpec){TLY_OP_FOR, operands, 5, types + 1, 2, {tly_build_block(builder, types, 3)}, &attrs};
         write_region(w, spec.regions[0], spec.regions[0]->args + 1, depth);
     } else {

@@ -38,6 +38,11 @@ static unsigned count(const TlyModule *module, TlyOpCode code) {
            "scf.for %i = %0 to " upper " step %1 : i32 {\n" SHOW("%i", "i32") "} {tt.loop_unroll_factor = " factor \
                                                                               " : i32}")
 
+#define SHORT(stride)                                                                                         \
+    KERNEL("%1 = arith.constant 1 : i32\n%8 = arith.constant 8 : i32\n%s = arith.constant " stride " : i32\n" \
+           "%m = arith.addi %1, %n : i32\n%lo = arith.muli %n, %8 : i32\n%hi = arith.muli %m, %8 : i32\n"     \
+           "scf.for %i = %lo to %hi step %s : i32 {\n" SHOW("%i", "i32") "}")
+
 Test(prepare, leaves_these_ops) {
     static const struct {
         const char *text;
@@ -53,6 +58,10 @@ Test(prepare, leaves_these_ops) {
         {ARITHMETIC("arith.subf %m, %g"), TLY_OP_FMA, 1},
         {ARITHMETIC("arith.subf %g, %m"), TLY_OP_FMA, 1},
         {ARITHMETIC("arith.divf %m, %g"), TLY_OP_FMA, 0},
+        {SHORT("8"), TLY_OP_FOR, 0},
+        {SHORT("7"), TLY_OP_FOR, 1},
+        {SHORT("7"), TLY_OP_IF, 1},
+        {SHORT("1"), TLY_OP_IF, 0},
         {UNROLLED("%n", "4"), TLY_OP_PRINT, 5},
         {UNROLLED("%6", "3"), TLY_OP_PRINT, 3},
         {UNROLLED("%6", "6"), TLY_OP_FOR, 0},

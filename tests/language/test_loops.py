@@ -40,6 +40,16 @@ def test_hints_change_no_result(hints):
         assert_same(out, total + x[-1], str(bounds))
 
 
+@pytest.mark.parametrize("step", [64, 48, 16])
+def test_a_loop_of_a_known_length_does_not_run_if_its_bound_wraps(step):
+    setup = f"for i in range(n * 64, (n + 1) * 64, {step}):\n    x = x * 2 + i"
+    for n, trips in [(-3, range(-192, -128, step)), (2**25 - 1, [])]:
+        x = expected = np.arange(64, dtype=np.int32)
+        for i in trips:
+            expected = expected * 2 + i
+        check({"x": x, "n": n}, {"x": expected}, setup)
+
+
 def test_pointers_and_indices_advance_in_nested_loops():
     x, out = np.arange(4096, dtype=np.int32), np.zeros((3, 128), np.int32)
     body = """

@@ -85,7 +85,7 @@ def test_gather_and_scatter(described):
     padded = np.pad(x, ((0, 100), (0, 16)))
     gathered = padded[rows, 32:].copy()
     padded[rows, :32] = gathered + 1
-    body = f"chosen = tl.load(rows + tl.arange(0, 8))\ntile = d.gather(chosen, 32)\n"
+    body = "chosen = tl.load(rows + tl.arange(0, 8))\ntile = d.gather(chosen, 32)\n"
     body += f"tl.store(out + {lanes(out.shape)}, tile)\n"
     described(body + "d.scatter(tile + 1, chosen, 0)", x, (1, 32), {"rows": rows, "out": out})
     assert_same(out, gathered)

@@ -54,7 +54,10 @@ def widest_load(source):
         "tile = tl.load(x + tl.max_contiguous(tl.multiple_of(i % odd, 8), 8))",
         "tl.assume(odd % 8 == 0)\ntile = tl.load(x + rows * odd + columns, columns < odd)",
         "tl.assume(odd >= 0)\ntile = tl.load(x + (odd * 1024 + lanes) % n)",
-        "tile = tl.load(tl.make_block_ptr(x, (odd, n), (n, 1), (odd, pid * 64), (16, 64), (1, 0)), boundary_check=(0, 1))",
+        """
+        block = tl.make_block_ptr(x, (odd, n), (n, 1), (odd, pid * 64), (16, 64), (1, 0))
+        tile = tl.load(block, boundary_check=(0, 1))
+        """,
         "tile = tl.make_tensor_descriptor(x, (n, odd), (odd, 1), (16, 64)).load((odd, pid * 64))",
         """
         group = pid // (8 * tl.cdiv(n, 64))

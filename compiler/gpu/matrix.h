@@ -102,8 +102,12 @@ typedef struct {
 
     /* True in one thread of the warp. */
     TlyReg (*elect)(const TlyThread *thread);
-    /* A barrier for the first `threads` threads of the block. */
-    void (*barrier)(const TlyThread *thread, unsigned threads);
+    /* Arrives at a barrier for only `threads` threads. Number 0 is the whole block's. */
+    void (*barrier)(const TlyThread *thread, TlyReg number, unsigned threads, bool waits);
+    /* Waits for every thread of the cluster that has not ended. */
+    void (*cluster_barrier)(const TlyThread *thread);
+    /* A block's place in its cluster. */
+    TlyReg (*cluster_rank)(const TlyThread *thread);
     /* Changes the registers of each thread of a group of warps. */
     void (*resize)(const TlyThread *thread, unsigned registers, bool grows);
 } BoxUnit;

@@ -35,7 +35,7 @@ typedef struct Held {
     Buffer *buffer;    /* NULL if it is in registers */
     Layout layout;     /* in registers */
     LinearMap offsets; /* in shared memory */
-    bool is_used;
+    bool is_used, is_late;
     uint32_t unused_bits;   /* no step reads a lane that has one of these */
     Step *in_flight;        /* while planning: the product that has yet to be waited for */
     struct Held *next_copy; /* while planning: of the same value */
@@ -81,6 +81,9 @@ typedef struct {
 /* When a slot is released. The last two are for slots that a loop's carried products read. */
 enum { RELEASE_NOW, RELEASE_PREVIOUS, RELEASE_LAST };
 
+/* The first and last of these come before and after the loop. */
+enum { TURNS_BEGIN, TURN_AWAIT, TURN_PASS, TURNS_END };
+
 struct Step {
     StepKind kind;
     const TlyOp *op;
@@ -96,6 +99,7 @@ struct Step {
     Roots roots;         /* of an access */
     bool is_carried;     /* a product that its loop leaves in flight, and that loop */
     const Box *box;
+    const Held *guard; /* or NULL: a take, product or release happens only if this is true */
     const Product *product;
     Pipeline *pipeline;
     Step *previous, *next;

@@ -91,13 +91,24 @@ static TlyReg elect(const TlyThread *thread) {
     return is_elected;
 }
 
-static void barrier(const TlyThread *thread, unsigned threads) {
-    tly_assembly_line(thread, "bar.sync 1, %u;", threads);
+static void barrier(const TlyThread *thread, TlyReg number, unsigned threads, bool waits) {
+    emit(thread, waits ? "bar.sync %, %;" : "bar.arrive %, %;",
+         TLY_REGS(number, tly_emit_i32(thread->emitter, threads)));
+}
+
+static void cluster_barrier(const TlyThread *thread) {
+    tly_assembly_line(thread, "barrier.cluster.arrive.aligned;");
+    tly_assembly_line(thread, "barrier.cluster.wait.aligned;");
+}
+
+static TlyReg cluster_rank(const TlyThread *thread) {
+    return tly_emit_pure_call(thread->emitter, "llvm.nvvm.read.ptx.sreg.cluster.ctarank", TLY_REG(I32), NULL, 0);
 }
 
 static void resize(const TlyThread *thread, unsigned registers, bool grows) {
     tly_assembly_line(thread, "setmaxnreg.%s.sync.aligned.u32 %u;", grows ? "inc" : "dec", registers);
 }
 
-const BoxUnit tly_cuda_boxes = {prepare_map, load,     store,  commit, drain,   init_signal, publish_signals,
-                                await,       announce, arrive, elect,  barrier, resize};
+const BoxUnit tly_cuda_boxes = {prepare_map,     load,         store,    commit, drain, init_signal,
+                                publish_signals, await,        announce, arrive, elect, barrier,
+                                cluster_barrier, cluster_rank, resize};

@@ -2,7 +2,7 @@
  * `full`; the other warps wait for `full` and each arrives at `empty`. */
 #include "compiler/gpu/lower/lowering.h"
 
-enum { FULL = 0, EMPTY = SIGNAL_PAIR_BYTES / 2, NO_SLOT = -1, ADDRESS_UNIT_BITS = 4 };
+enum { FULL = 0, EMPTY = SIGNAL_PAIR_BYTES / 2, NO_SLOT = -1, ADDRESS_UNIT_BITS = 4, FIRST_TURN_BARRIER = 2 };
 
 /* Where a role is in a channel. `owed` is a slot that it has yet to release. */
 typedef struct {
@@ -22,16 +22,19 @@ static TlyReg signal_of(const Lowering *lowering, const Buffer *channel, TlyReg 
 }
 
 /* Waits for a signal of the next slot, and makes that the channel's current one. */
-static void advance(const Lowering *lowering, Buffer *channel, unsigned which) {
+static void advance(const Lowering *lowering, Buffer *channel, unsigned which, TlyReg guard) {
     TlyEmitter *emitter = lowering->emitter;
     Turn *turn = turn_of(lowering, channel);
+    tly_begin_when(lowering, guard);
     unit_of(lowering)->await(lowering->thread, signal_of(lowering, channel, turn->slot, which), turn->parity);
+    tly_end_when(lowering, guard);
     tly_turn_ring(lowering, channel, turn->slot);
     TlyReg wraps = tly_emit_compare(emitter, TLY_CMP_UGE, turn->slot, tly_emit_i32(emitter, channel->slots - 1));
-    turn->slot = tly_emit_select(emitter, wraps, tly_emit_i32(emitter, 0),
-                                 tly_emit_binary_with(emitter, TLY_ADD, turn->slot, 1));
-    turn->parity =
-        tly_emit_binary(emitter, TLY_XOR, turn->parity, tly_emit_cast(emitter, TLY_ZEXT, wraps, TLY_REG(I32)));
+    TlyReg next = tly_emit_select(emitter, wraps, tly_emit_i32(emitter, 0),
+                                  tly_emit_binary_with(emitter, TLY_ADD, turn->slot, 1));
+    turn->slot = guard ? tly_emit_select(emitter, guard, next, turn->slot) : next;
+    turn->parity = tly_emit_binary(emitter, TLY_XOR, turn->parity,
+                                   tly_emit_cast(emitter, TLY_ZEXT, tly_both(lowering, wraps, guard), TLY_REG(I32)));
 }
 
 /* `operands` are the base, and then the offsets. */
@@ -58,7 +61,7 @@ static BoxPlace place_of(const Lowering *lowering, const Box *box, Held *const *
 
 void tly_lower_fill(const Lowering *lowering, const Step *step) {
     const Held *shared = step->out[0];
-    advance(lowering, shared->buffer, EMPTY);
+    advance(lowering, shared->buffer, EMPTY, NULL);
     TlyReg full = signal_of(lowering, shared->buffer, shared->buffer->slot, FULL), coordinates[TLY_MAX_DESCRIPTOR_RANK];
     unit_of(lowering)->announce(lowering->thread, full, tly_lanes(shared->type) * tly_elem_size(shared->type.elem));
     FOR_SUBSETS (lane, step->box->copies)
@@ -66,7 +69,9 @@ void tly_lower_fill(const Lowering *lowering, const Step *step) {
                                 full, 0);
 }
 
-void tly_lower_take(const Lowering *lowering, const Step *step) { advance(lowering, step->out[0]->buffer, FULL); }
+void tly_lower_take(const Lowering *lowering, const Step *step) {
+    advance(lowering, step->out[0]->buffer, FULL, guard_of(step));
+}
 
 void tly_lower_release(const Lowering *lowering, const Step *step) {
     TlyEmitter *emitter = lowering->emitter;
@@ -80,6 +85,7 @@ void tly_lower_release(const Lowering *lowering, const Step *step) {
         acts = tly_both(lowering, acts, tly_emit_compare(emitter, TLY_CMP_NE, slot, none));
         turn->owed = step->lane == RELEASE_PREVIOUS ? channel->slot : none;
     }
+    acts = tly_both(lowering, acts, guard_of(step));
     lowering->target->warp_barrier(lowering->thread);
     unit_of(lowering)->arrive(lowering->thread, signal_of(lowering, channel, slot, EMPTY), NULL, acts);
 }
@@ -132,6 +138,19 @@ void tly_lower_send(const Lowering *lowering, const Step *step) {
     unit_of(lowering)->commit(lowering->thread);
     tly_end_when(lowering, acts);
     tly_emit_end_if(emitter, NULL, 0, NULL);
+}
+
+/* Each group waits at a barrier of its own, at which the other arrives. The second lets the first begin. */
+void tly_lower_turn(const Lowering *lowering, const Step *step) {
+    TlyEmitter *emitter = lowering->emitter;
+    TlyReg group = tly_emit_binary_with(emitter, TLY_LSHR, tly_warp_start(lowering), lowering->log2_threads - 1);
+    bool waits = step->lane == TURN_AWAIT || step->lane == TURNS_END,
+         is_once = step->lane == TURNS_BEGIN || step->lane == TURNS_END;
+    TlyReg acts = is_once ? tly_emit_compare(emitter, TLY_CMP_EQ, group, tly_emit_i32(emitter, !waits)) : NULL;
+    tly_begin_when(lowering, acts);
+    TlyReg number = tly_emit_binary_with(emitter, TLY_XOR, group, FIRST_TURN_BARRIER + !waits);
+    unit_of(lowering)->barrier(lowering->thread, number, 1U << lowering->log2_threads, waits);
+    tly_end_when(lowering, acts);
 }
 
 void tly_lower_drain(const Lowering *lowering) { unit_of(lowering)->drain(lowering->thread); }

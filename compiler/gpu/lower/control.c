@@ -1,25 +1,42 @@
 /* Branches and loops, which pass on the registers of their tiles, and loops whose loads run ahead. */
+#include <string.h>
+
 #include "compiler/gpu/lower/lowering.h"
+
+/* Pairs of 16-bit floats travel as words, which is how instructions make and take them. */
+static unsigned log2_packed(const Held *tile) { return tile->layout.registers && (tile->type.elem == TLY_F16 || tile->type.elem == TLY_BF16); }
 
 /* Some tiles, as the list of registers that enters or leaves a region. The channels' turns come first. */
 static Registers list_for(const Lowering *lowering, Held *const *tiles, uint32_t count, unsigned extra) {
     unsigned total = lowering->turns.count + extra;
-    for (uint32_t i = 0; i < count; i++) total += register_count(&tiles[i]->layout);
+    for (uint32_t i = 0; i < count; i++) total += register_count(&tiles[i]->layout) >> log2_packed(tiles[i]);
     return (Registers){new_registers(lowering, total), total};
 }
 
 /* Returns the end of what it used of `list`. */
 static TlyReg *gather(const Lowering *lowering, Held *const *tiles, uint32_t count, TlyReg *list) {
     for (unsigned i = 0; i < lowering->turns.count; i++) *list++ = lowering->turns.at[i];
-    for (uint32_t i = 0; i < count; i++)
-        for (uint32_t r = 0; r < register_count(&tiles[i]->layout); r++) *list++ = tiles[i]->registers[r];
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t lanes = register_count(&tiles[i]->layout);
+        if (log2_packed(tiles[i]))
+            tly_lanes_to_words(lowering, tiles[i]->registers, lanes, list);
+        else
+            memcpy((void *)list, (const void *)tiles[i]->registers, lanes * sizeof *list);
+        list += lanes >> log2_packed(tiles[i]);
+    }
     return list;
 }
 
 static void scatter(const Lowering *lowering, Held *const *tiles, uint32_t count, TlyReg *list) {
     for (unsigned i = 0; i < lowering->turns.count; i++) lowering->turns.at[i] = *list++;
-    for (uint32_t i = 0; i < count; i++)
-        for (uint32_t r = 0; r < register_count(&tiles[i]->layout); r++) tiles[i]->registers[r] = *list++;
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t lanes = register_count(&tiles[i]->layout);
+        if (log2_packed(tiles[i]))
+            tly_words_to_lanes(lowering, list, tly_reg_type_for(tiles[i]->type.elem), lanes, tiles[i]->registers);
+        else
+            memcpy((void *)tiles[i]->registers, (const void *)list, lanes * sizeof *list);
+        list += lanes >> log2_packed(tiles[i]);
+    }
 }
 
 /* Lowers a region, and gathers what it yields. A loop's test also gives its condition. */

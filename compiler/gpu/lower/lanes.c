@@ -69,8 +69,9 @@ static void fill(const Held *tile, TlyReg value) {
 void tly_lower_in_place(Lowering *lowering, const Step *step) {
     const TlyOp *op = step->op;
     const Held *tile = step->out[0];
-    if (step->kind == STEP_ZEROS || op->code == TLY_OP_CONSTANT || op->code == TLY_OP_POISON) {
-        fill(tile, tly_emit_constant(lowering->emitter, tly_reg_type_for(tile->type.elem), op->attrs.bits));
+    if (step->kind == STEP_CONSTANT || op->code == TLY_OP_CONSTANT || op->code == TLY_OP_POISON) {
+        fill(tile,
+             tly_emit_constant(lowering->emitter, tly_reg_type_for(tile->type.elem), op->attrs.bits | step->lane));
     } else if (op->code == TLY_OP_PROGRAM_ID || op->code == TLY_OP_NUM_PROGRAMS) {
         TlyIndexKind kind = op->code == TLY_OP_PROGRAM_ID ? TLY_PROGRAM_ID : TLY_PROGRAM_COUNT;
         fill(tile, lowering->target->index(lowering->thread, kind, op->attrs.axis));

@@ -33,11 +33,12 @@ void tly_lower_block(Lowering *lowering, const Block *block) {
         case STEP_SCAN: tly_lower_scan(lowering, step); break;
         case STEP_CARRY: tly_lower_carry(lowering, step); break;
         case STEP_GATHER: tly_lower_gather(lowering, step); break;
-        case STEP_ZEROS: tly_lower_in_place(lowering, step); break;
+        case STEP_CONSTANT: tly_lower_in_place(lowering, step); break;
         case STEP_COUNT: tly_lower_count(lowering, step); break;
         case STEP_MULTIPLY: tly_lower_multiply(lowering, step); break;
         case STEP_AWAIT: tly_lower_await(lowering, step); break;
         case STEP_COPY: tly_lower_copy(lowering, step); break;
+        case STEP_TURN: tly_lower_turn(lowering, step); break;
         case STEP_FILL: tly_lower_fill(lowering, step); break;
         case STEP_TAKE: tly_lower_take(lowering, step); break;
         case STEP_RELEASE: tly_lower_release(lowering, step); break;

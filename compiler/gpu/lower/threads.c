@@ -57,7 +57,8 @@ TlyReg tly_warp_start(const Lowering *lowering) {
 
 void tly_emit_barrier(const Lowering *lowering) {
     if (lowering->barrier_threads)
-        lowering->target->matrix->boxes->barrier(lowering->thread, lowering->barrier_threads);
+        lowering->target->matrix->boxes->barrier(lowering->thread, tly_emit_i32(lowering->emitter, 1),
+                                                 lowering->barrier_threads, true);
     else
         lowering->target->barrier(lowering->thread);
 }

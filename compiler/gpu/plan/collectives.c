@@ -156,7 +156,7 @@ void tly_plan_gather(Planner *planner, const TlyOp *op) {
 void tly_plan_histogram(Planner *planner, const TlyOp *op) {
     TlyType type = op->results[0]->type;
     Layout dealt = tly_layout_dealt(tly_log2_lanes(type), 0, 2, planner->kernel->log2_threads);
-    Step *zeros = tly_new_step(planner, STEP_ZEROS, 0, 1), *step = tly_new_step(planner, STEP_COUNT, 3, 1);
+    Step *zeros = tly_new_step(planner, STEP_CONSTANT, 0, 1), *step = tly_new_step(planner, STEP_COUNT, 3, 1);
     Held *values = tly_hold_anyhow(planner, op->operands[0]);
     if (!zeros || !step || !values) return;
     step->in[0] = values;

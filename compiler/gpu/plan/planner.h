@@ -163,6 +163,10 @@ void tly_plan_descriptor_store(Planner *planner, const TlyOp *op);
 /* After the kernel is planned: takes each slot as late, and releases it as early, as its readers allow. */
 void tly_time_channels(Planner *planner, Block *block);
 
+/* overlap.c */
+/* After channels are timed: lets the matrix units work while a loop does what lies between its products. */
+void tly_overlap_products(Planner *planner, Block *block);
+
 /* roles.c */
 /* False, which need not be an error, if the kernel leaves no registers for a producer. */
 bool tly_plan_producer(Planner planner, TlyModule *module, TlyGpuProgram *program);

@@ -52,7 +52,7 @@ static void print_step(const Printer *printer, const Step *step, int indent) {
     fprintf(out, "%s%s ", step->out_count ? " = " : "",
             step->kind == STEP_OP ? tly_ops[step->op->code].name : names[step->kind]);
     print_names(out, step->in, step->in_count);
-    if (step->guard) fprintf(out, " if %%%u", step->guard->id);
+    if (step->is_put_off) fputs(" put_off", out);
     if (step->bits) fprintf(out, " bits=%u", step->bits);
     if (step->lane) fprintf(out, " lane=%u", step->lane);
     if (step->kind == STEP_AWAIT) fprintf(out, " pending=%u", step->pending);

@@ -99,7 +99,7 @@ struct Step {
     Roots roots;         /* of an access */
     bool is_carried;     /* a product that its loop leaves in flight, and that loop */
     const Box *box;
-    const Held *guard; /* or NULL: a take, product or release happens only if this is true */
+    bool is_put_off; /* a product that reads the slot which its channel has yet to release, if there is one */
     const Product *product;
     Pipeline *pipeline;
     Step *previous, *next;

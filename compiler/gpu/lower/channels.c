@@ -22,19 +22,21 @@ static TlyReg signal_of(const Lowering *lowering, const Buffer *channel, TlyReg 
 }
 
 /* Waits for a signal of the next slot, and makes that the channel's current one. */
-static void advance(const Lowering *lowering, Buffer *channel, unsigned which, TlyReg guard) {
+static void advance(const Lowering *lowering, Buffer *channel, unsigned which) {
     TlyEmitter *emitter = lowering->emitter;
     Turn *turn = turn_of(lowering, channel);
-    tly_begin_when(lowering, guard);
     unit_of(lowering)->await(lowering->thread, signal_of(lowering, channel, turn->slot, which), turn->parity);
-    tly_end_when(lowering, guard);
     tly_turn_ring(lowering, channel, turn->slot);
     TlyReg wraps = tly_emit_compare(emitter, TLY_CMP_UGE, turn->slot, tly_emit_i32(emitter, channel->slots - 1));
-    TlyReg next = tly_emit_select(emitter, wraps, tly_emit_i32(emitter, 0),
-                                  tly_emit_binary_with(emitter, TLY_ADD, turn->slot, 1));
-    turn->slot = guard ? tly_emit_select(emitter, guard, next, turn->slot) : next;
-    turn->parity = tly_emit_binary(emitter, TLY_XOR, turn->parity,
-                                   tly_emit_cast(emitter, TLY_ZEXT, tly_both(lowering, wraps, guard), TLY_REG(I32)));
+    turn->slot = tly_emit_select(emitter, wraps, tly_emit_i32(emitter, 0),
+                                 tly_emit_binary_with(emitter, TLY_ADD, turn->slot, 1));
+    turn->parity =
+        tly_emit_binary(emitter, TLY_XOR, turn->parity, tly_emit_cast(emitter, TLY_ZEXT, wraps, TLY_REG(I32)));
+}
+
+TlyReg tly_turn_to_owed(const Lowering *lowering, Buffer *channel) {
+    tly_turn_ring(lowering, channel, turn_of(lowering, channel)->owed);
+    return tly_emit_compare(lowering->emitter, TLY_CMP_NE, channel->slot, tly_emit_i32(lowering->emitter, NO_SLOT));
 }
 
 /* `operands` are the base, and then the offsets. */
@@ -61,7 +63,7 @@ static BoxPlace place_of(const Lowering *lowering, const Box *box, Held *const *
 
 void tly_lower_fill(const Lowering *lowering, const Step *step) {
     const Held *shared = step->out[0];
-    advance(lowering, shared->buffer, EMPTY, NULL);
+    advance(lowering, shared->buffer, EMPTY);
     TlyReg full = signal_of(lowering, shared->buffer, shared->buffer->slot, FULL), coordinates[TLY_MAX_DESCRIPTOR_RANK];
     unit_of(lowering)->announce(lowering->thread, full, tly_lanes(shared->type) * tly_elem_size(shared->type.elem));
     FOR_SUBSETS (lane, step->box->copies)
@@ -69,9 +71,7 @@ void tly_lower_fill(const Lowering *lowering, const Step *step) {
                                 full, 0);
 }
 
-void tly_lower_take(const Lowering *lowering, const Step *step) {
-    advance(lowering, step->out[0]->buffer, FULL, guard_of(step));
-}
+void tly_lower_take(const Lowering *lowering, const Step *step) { advance(lowering, step->out[0]->buffer, FULL); }
 
 void tly_lower_release(const Lowering *lowering, const Step *step) {
     TlyEmitter *emitter = lowering->emitter;
@@ -85,7 +85,6 @@ void tly_lower_release(const Lowering *lowering, const Step *step) {
         acts = tly_both(lowering, acts, tly_emit_compare(emitter, TLY_CMP_NE, slot, none));
         turn->owed = step->lane == RELEASE_PREVIOUS ? channel->slot : none;
     }
-    acts = tly_both(lowering, acts, guard_of(step));
     lowering->target->warp_barrier(lowering->thread);
     unit_of(lowering)->arrive(lowering->thread, signal_of(lowering, channel, slot, EMPTY), NULL, acts);
 }

@@ -4,7 +4,9 @@
 #include "compiler/gpu/lower/lowering.h"
 
 /* Pairs of 16-bit floats travel as words, which is how instructions make and take them. */
-static unsigned log2_packed(const Held *tile) { return tile->layout.registers && (tile->type.elem == TLY_F16 || tile->type.elem == TLY_BF16); }
+static unsigned log2_packed(const Held *tile) {
+    return tile->layout.registers && (tile->type.elem == TLY_F16 || tile->type.elem == TLY_BF16);
+}
 
 /* Some tiles, as the list of registers that enters or leaves a region. The channels' turns come first. */
 static Registers list_for(const Lowering *lowering, Held *const *tiles, uint32_t count, unsigned extra) {

@@ -28,8 +28,6 @@ static inline TlyReg *register_at(const Held *tile, uint32_t lane) {
     return &tile->registers[register_of(&tile->layout, lane)];
 }
 
-static inline TlyReg guard_of(const Step *step) { return step->guard ? step->guard->registers[0] : NULL; }
-
 /* threads.c */
 TlyReg tly_emit_map(const Lowering *lowering, const LinearMap *map, TlyReg input);
 /* True in the threads that have any of these bits in their index. */
@@ -102,6 +100,8 @@ void tly_lower_count(const Lowering *lowering, const Step *step);
 void tly_lower_roles(Lowering *lowering);
 void tly_lower_fill(const Lowering *lowering, const Step *step);
 void tly_lower_take(const Lowering *lowering, const Step *step);
+/* Points a channel at the slot that is yet to be released, and tells whether there is one. */
+TlyReg tly_turn_to_owed(const Lowering *lowering, Buffer *channel);
 void tly_lower_release(const Lowering *lowering, const Step *step);
 void tly_lower_send(const Lowering *lowering, const Step *step);
 void tly_lower_turn(const Lowering *lowering, const Step *step);

@@ -275,12 +275,12 @@ static void start_run(const Multiplier *multiplier, const Fragments *sums, uint3
 }
 
 /* A run is committed either way, since waits count runs. */
-static void start_guarded_run(const Multiplier *multiplier, const Fragments *sums, uint32_t count) {
+static void start_put_off_run(const Multiplier *multiplier, const Fragments *sums, uint32_t count) {
     TlyEmitter *emitter = multiplier->lowering->emitter;
     TlyReg *before = new_registers(multiplier->lowering, count);
     if (!before) return;
     for (uint32_t i = 0; i < count; i++) before[i] = sums->registers[i];
-    tly_emit_begin_if(emitter, guard_of(multiplier->step));
+    tly_emit_begin_if(emitter, tly_turn_to_owed(multiplier->lowering, multiplier->step->in[OPERAND_B]->buffer));
     start_run(multiplier, sums, 0, 1U << multiplier->log2_depth, false);
     tly_emit_begin_else(emitter, sums->registers, count);
     multiplier->lowering->target->matrix->group->commit(multiplier->lowering->thread);
@@ -298,8 +298,8 @@ static void multiply_by_groups(const Multiplier *multiplier) {
              stride = 1U << instruction->log2_depth;
     uint32_t run = step->bits ? (step->bits + stride - 1) / stride * stride : depth;
     for (uint32_t first = 0; first < depth && !has_failed(lowering); first += run) {
-        if (step->guard) {
-            start_guarded_run(multiplier, &sums, count);
+        if (step->is_put_off) {
+            start_put_off_run(multiplier, &sums, count);
         } else {
             start_run(multiplier, &partial, first, TLY_MIN(first + run, depth), step->bits || !step->in[ACCUMULATOR]);
         }

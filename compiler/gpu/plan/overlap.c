@@ -40,9 +40,9 @@ static bool find_products(const Block *body, Shape *shape) {
     shape->release = shape->second_done->next;
     const Held *a = shape->second->in[OPERAND_A], *b = shape->second->in[OPERAND_B],
                *sums = shape->second->in[ACCUMULATOR];
-    return sums && !a->buffer && shape->take->kind == STEP_TAKE && shape->take->out[0]->buffer == b->buffer &&
-           shape->release->kind == STEP_RELEASE && shape->release->in[0]->buffer == b->buffer &&
-           shape->release->next == body->last &&
+    return sums && !a->buffer && b->buffer->slots > 1 && shape->take->kind == STEP_TAKE &&
+           shape->take->out[0]->buffer == b->buffer && shape->release->kind == STEP_RELEASE &&
+           shape->release->in[0]->buffer == b->buffer && shape->release->next == body->last &&
            register_count(&shape->first->out[0]->layout) + register_count(&sums->layout) +
                    register_count(&a->layout) * tly_elem_size(a->type.elem) / 4 <=
                MAX_HELD_REGISTERS;
@@ -100,58 +100,43 @@ static Step *copy_after(Planner *planner, Block *block, Step *after, const Step 
     return step;
 }
 
-static Held *constant_before(Planner *planner, Block *block, Step *next, const Held *model, uint32_t bits) {
-    Step *step = tly_new_step(planner, STEP_CONSTANT, 0, 1);
-    if (!step) return NULL;
-    step->lane = bits;
-    tly_insert_step(block, next->previous, step);
-    return step->out[0] = like(planner, model);
-}
-
-/* The list, and two more tiles after it. */
-static Held **extended(Planner *planner, Held *const *tiles, uint32_t count, Held *a, Held *b, uint32_t room) {
-    Held **longer = PLAN_NEW(planner, Held *, count + 2 + room);
-    if (!longer) return NULL;
-    for (uint32_t i = 0; i < count; i++) longer[i] = tiles[i];
-    longer[count] = a;
-    longer[count + 1] = b;
+/* A copy of a list with one more tile, and room after that. */
+static Held **extended(Planner *planner, Held *const *tiles, uint32_t count, Held *last, uint32_t room) {
+    Held **longer = PLAN_NEW(planner, Held *, count + 1 + room);
+    for (uint32_t i = 0; longer && i <= count; i++) longer[i] = i < count ? tiles[i] : last;
     return longer;
 }
 
-/* The loop also carries the second product's operand, and whether there is one yet. */
+/* The loop now carries the second product's operands, in place of its result. */
 static bool carry_operand(Planner *planner, Block *outer, Step *loop, const Shape *shape) {
     Block *body = loop->regions[0];
-    Step *yield = body->last;
-    Held *operand = shape->second->in[OPERAND_A], flag = {.type = tly_scalar(TLY_I1), .layout = body->args[0]->layout};
-    Held **in = extended(planner, loop->in, loop->in_count, constant_before(planner, outer, loop, operand, 0),
-                         constant_before(planner, outer, loop, &flag, 0), loop->out_count + 2);
-    Held **args = extended(planner, body->args, body->arg_count, like(planner, operand), like(planner, &flag), 0);
-    Held **yielded =
-        extended(planner, yield->in, yield->in_count, operand, constant_before(planner, outer, loop, &flag, 1), 0);
-    Held *results[] = {like(planner, operand), like(planner, &flag)};
+    Step *yield = body->last, *unused = tly_new_step(planner, STEP_CONSTANT, 0, 1);
+    Held *operand = shape->second->in[OPERAND_A], *initial = like(planner, operand), *result = like(planner, operand);
+    Held **in = extended(planner, loop->in, loop->in_count, initial, loop->out_count + 1);
+    Held **args = extended(planner, body->args, body->arg_count, like(planner, operand), 0);
+    Held **yielded = extended(planner, yield->in, yield->in_count, operand, 0);
     if (has_failed(planner)) return false;
-    Held **out = in + loop->in_count + 2;
-    for (uint32_t i = 0; i < loop->out_count + 2; i++)
-        out[i] = i < loop->out_count ? loop->out[i] : results[i - loop->out_count];
+    unused->out[0] = initial;
+    tly_insert_step(outer, loop->previous, unused);
+    Held **out = in + ++loop->in_count;
+    for (uint32_t i = 0; i <= loop->out_count; i++) out[i] = i < loop->out_count ? loop->out[i] : result;
     loop->in = in;
     loop->out = out;
+    loop->out_count++;
     body->args = args;
+    body->arg_count++;
     yield->in = yielded;
-    loop->in_count += 2;
-    loop->out_count += 2;
-    body->arg_count += 2;
-    yield->in_count += 2;
+    yield->in_count++;
     yield->in[shape->position] = shape->second->in[ACCUMULATOR];
     return true;
 }
 
-/* Points the four steps of a second product at what `carried` holds, and lets them define the sums in its place. */
-static void feed(Planner *planner, Step *const steps[4], Held **carried, uint32_t count, uint32_t position) {
-    Step *product = steps[1], *done = steps[2];
+/* Gives a product the operands among `carried`, and lets the wait for it define the sums that were there. */
+static void feed(Planner *planner, Step *product, Step *done, Held **carried, uint32_t count, uint32_t position) {
     done->out[0] = carried[position];
-    product->in[OPERAND_A] = carried[count - 2];
+    product->in[OPERAND_A] = carried[count - 1];
     product->in[ACCUMULATOR] = carried[position] = like(planner, carried[position]);
-    steps[0]->guard = product->guard = steps[3]->guard = carried[count - 1];
+    product->is_put_off = true;
 }
 
 static Step *turn_after(Planner *planner, Block *block, Step *after, uint32_t event) {
@@ -164,17 +149,22 @@ static Step *turn_after(Planner *planner, Block *block, Step *after, uint32_t ev
 
 static void rotate(Planner *planner, Block *outer, Step *loop, const Shape *shape) {
     Block *body = loop->regions[0];
-    Step *steps[] = {shape->take, shape->second, shape->second_done, shape->release}, *last[4], *after = loop;
     planner->op = loop->op;
     if (!carry_operand(planner, outer, loop, shape)) return;
-    for (unsigned i = 0; i < 4; i++) after = last[i] = copy_after(planner, outer, after, steps[i]);
-    if (!after) return;
-    feed(planner, last, loop->out, loop->out_count, shape->position);
-    feed(planner, steps, body->args + 1, loop->out_count, shape->position);
+    Step *last = copy_after(planner, outer, loop, shape->second),
+         *last_done = copy_after(planner, outer, last, shape->second_done);
+    Step *last_release = copy_after(planner, outer, last_done, shape->release);
+    if (!last_release) return;
+    feed(planner, last, last_done, loop->out, loop->out_count, shape->position);
+    feed(planner, shape->second, shape->second_done, body->args + 1, loop->out_count, shape->position);
+    last_release->lane = RELEASE_LAST;
+    shape->release->lane = RELEASE_PREVIOUS;
 
-    move_after(body, move_after(body, shape->first, shape->take), shape->second);
+    /* The wait for the slot stays where it is. It is a branch, which keeps code generators from hoisting the wait for
+     * the product above the work that should hide it. */
+    move_after(body, shape->first, shape->second);
     shape->first_done->pending = 1;
-    after = shape->release;
+    Step *after = shape->release;
     for (Step *step = body->first, *next; step != shape->second_done; step = next) {
         next = step->next;
         if (only_computes(step) && step->out[0]->is_late) after = move_after(body, after, step);

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 import triton
 import triton.language as tl
-from kernels import tile_of
+from kernels import matmul, tile_of
 from workload import Workload, size
 
 
@@ -88,6 +88,17 @@ def make_batched_matmul(device: str) -> Workload:
 
 def make_small_matmuls(device: str) -> Workload:
     return batched_workload(device, size(device, 4, 2048), 192, 64, BK=32, num_stages=3)
+
+
+def make_cluster_matmul(device: str) -> Workload:
+    n = size(device, 256, 4096)
+    a, b, c = (halves(n, n, device=device) for _ in range(3))
+
+    def launch():
+        matmul[((n // 256) ** 2,)](a, b, c, n, n, n, BM=256, BN=256, BK=64, num_warps=8, num_ctas=2)
+        return c
+
+    return Workload(launch, lambda: a @ b, 2e-3, flops=2.0 * n**3)
 
 
 @triton.jit

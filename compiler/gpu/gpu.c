@@ -1,4 +1,5 @@
 /* The order of the GPU compiler's passes, and the parameters of the kernel that it makes. */
+#include "compiler/gpu/cluster.h"
 #include "compiler/gpu/plan/planner.h"
 #include "compiler/passes/prepare.h"
 
@@ -79,7 +80,6 @@ static TlyGpuKernel *plan(const Job *job) {
             program->shared_bytes = tly_allocate_shared(kernel, 0, job->error);
     }
     program->threads = 1U << kernel->log2_threads;
-    program->cluster = 1;
     program->registers = 0;
     add_last_params(kernel, program);
     return job->error->kind || (channels.count && !tly_plan_producer(planner, module, program)) ? NULL : kernel;
@@ -105,7 +105,9 @@ static TlyGpuKernel *prepare_and_plan(Job job, TlyModule *spare) {
 
 TlyGpuKernel *tly_gpu_plan(TlyModule *module, const TlyGpuTarget *target, const TlyGpuOptions *options,
                            TlyGpuProgram *program, TlyError *error) {
-    TlyModule *given = tly_module_clone(module, error);
+    program->cluster =
+        tly_split_among_blocks(module, target->matrix && target->matrix->boxes ? options->num_ctas : 1, error);
+    TlyModule *given = error->kind ? NULL : tly_module_clone(module, error);
     TlyGpuKernel *kernel =
         given ? prepare_and_plan((Job){module, given->funcs->body, target, options, program, error}, given) : NULL;
     tly_module_destroy(given);

@@ -83,8 +83,8 @@ typedef struct {
  * flips its phase when enough threads have arrived and the bytes that they announced have landed. */
 typedef struct {
     void (*prepare_map)(const TlyThread *thread, TlyReg map);
-    /* `receivers` has a bit for each block of the cluster that gets the copy, or is 0 for this one alone. */
-    void (*load)(const TlyThread *thread, BoxPlace place, TlyReg signal, unsigned receivers);
+    /* `receivers` has a bit for each block of the cluster that gets the copy, or is NULL for this one alone. */
+    void (*load)(const TlyThread *thread, BoxPlace place, TlyReg signal, TlyReg receivers);
     void (*store)(const TlyThread *thread, BoxPlace place);
     /* Ends a run of stores. */
     void (*commit)(const TlyThread *thread);
@@ -106,8 +106,6 @@ typedef struct {
     void (*barrier)(const TlyThread *thread, TlyReg number, unsigned threads, bool waits);
     /* Waits for every thread of the cluster that has not ended. */
     void (*cluster_barrier)(const TlyThread *thread);
-    /* A block's place in its cluster. */
-    TlyReg (*cluster_rank)(const TlyThread *thread);
     /* Changes the registers of each thread of a group of warps. */
     void (*resize)(const TlyThread *thread, unsigned registers, bool grows);
 } BoxUnit;

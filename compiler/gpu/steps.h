@@ -19,6 +19,7 @@ typedef struct Buffer {
     bool is_channel;             /* a ring that the producer fills, */
     uint32_t channel;            /* with this number, */
     uint32_t signals;            /* and a pair of signals for each slot, from this offset in the kernel's */
+    uint32_t sharers;            /* the bits of a rank that tell apart the blocks whose slots are filled together */
     bool is_pinned;              /* nothing else ever has its place */
     bool is_read_asynchronously; /* by a group of warps or the copy engine */
     bool is_used;
@@ -75,6 +76,7 @@ typedef struct {
     TlyType type;
     uint32_t param;  /* the tensor map's */
     uint32_t copies; /* the lane bits that number the separate copies */
+    LinearMap part;  /* from a block's rank to the first lane of the part that it fetches for several */
     bool takes_base; /* its map starts at TLY_MAP_ORIGIN */
 } Box;
 

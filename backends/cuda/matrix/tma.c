@@ -26,7 +26,7 @@ static void write_tensor(Assembly *assembly, BoxPlace place) {
 
 static void prepare_map(const TlyThread *thread, TlyReg map) { emit(thread, "prefetch.tensormap [%];", TLY_REGS(map)); }
 
-static void load(const TlyThread *thread, BoxPlace place, TlyReg signal, unsigned receivers) {
+static void load(const TlyThread *thread, BoxPlace place, TlyReg signal, TlyReg receivers) {
     Assembly assembly = {thread->emitter};
     tly_assembly_text(&assembly, "cp.async.bulk.tensor.%ud.shared::cluster.global.mbarrier::complete_tx::bytes%s [",
                       place.coordinates.count, receivers ? ".multicast::cluster" : "");
@@ -36,7 +36,7 @@ static void load(const TlyThread *thread, BoxPlace place, TlyReg signal, unsigne
     tly_assembly_text(&assembly, ", [");
     tly_assembly_operand(&assembly, signal);
     tly_assembly_text(&assembly, receivers ? "], " : "]");
-    if (receivers) tly_assembly_operand(&assembly, tly_emit_constant(thread->emitter, TLY_REG(I16), receivers));
+    if (receivers) tly_assembly_operand(&assembly, tly_emit_cast(thread->emitter, TLY_TRUNC, receivers, TLY_REG(I16)));
     tly_assembly_text(&assembly, ";");
     tly_assembly_emit(&assembly, TOUCHES_MEMORY, NULL);
 }
@@ -101,14 +101,9 @@ static void cluster_barrier(const TlyThread *thread) {
     tly_assembly_line(thread, "barrier.cluster.wait.aligned;");
 }
 
-static TlyReg cluster_rank(const TlyThread *thread) {
-    return tly_emit_pure_call(thread->emitter, "llvm.nvvm.read.ptx.sreg.cluster.ctarank", TLY_REG(I32), NULL, 0);
-}
-
 static void resize(const TlyThread *thread, unsigned registers, bool grows) {
     tly_assembly_line(thread, "setmaxnreg.%s.sync.aligned.u32 %u;", grows ? "inc" : "dec", registers);
 }
 
-const BoxUnit tly_cuda_boxes = {prepare_map,     load,         store,    commit, drain, init_signal,
-                                publish_signals, await,        announce, arrive, elect, barrier,
-                                cluster_barrier, cluster_rank, resize};
+const BoxUnit tly_cuda_boxes = {prepare_map, load,     store,  commit, drain,   init_signal,     publish_signals,
+                                await,       announce, arrive, elect,  barrier, cluster_barrier, resize};

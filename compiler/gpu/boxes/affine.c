@@ -301,7 +301,7 @@ bool tly_box_access(TlyModule *module, const TlyIndexFacts *facts, const Earline
         !(operands[0] = describe(&prover, &pointers, along, block, operands + (is_load ? 1 : 2))))
         return false;
     if (is_load) {
-        TlyValue *loaded = tly_build(builder, TLY_OP_DESCRIPTOR_LOAD, block, NULL, operands, 1 + type.rank);
+        TlyValue *loaded = tly_build(builder, TLY_OP_DESCRIPTOR_LOAD, block, &access->attrs, operands, 1 + type.rank);
         if (is_turned) loaded = tly_make_swapped(builder, loaded, 0);
         if (loaded) tly_make_copy(builder, access->results[0], loaded);
     } else {

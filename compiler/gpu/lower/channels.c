@@ -61,14 +61,38 @@ static BoxPlace place_of(const Lowering *lowering, const Box *box, Held *const *
     return (BoxPlace){tly_emit_param(emitter, box->param), address, {coordinates, count}};
 }
 
+static TlyReg rank_of(const Lowering *lowering) {
+    return tly_emit_binary_with(lowering->emitter, TLY_AND,
+                                lowering->target->index(lowering->thread, TLY_PROGRAM_ID, 0),
+                                lowering->kernel->program->cluster - 1);
+}
+
+/* Moves a place to the rows that this block fetches, and gives the blocks that get them. */
+static TlyReg take_part(const Lowering *lowering, const Box *box, const Held *shared, BoxPlace *place) {
+    TlyEmitter *emitter = lowering->emitter;
+    TlyReg rank = rank_of(lowering), lane = tly_emit_map(lowering, &box->part, rank);
+    LinearMap offsets = tly_map_compose(&box->part, &shared->offsets);
+    place->shared = tly_emit_offset(emitter, place->shared, tly_emit_map(lowering, &offsets, rank), 1);
+    TlyReg *coordinates = place->coordinates.at + place->coordinates.count - box->type.rank;
+    for (unsigned axis = 0; axis < box->type.rank; axis++)
+        coordinates[axis] =
+            tly_emit_binary(emitter, TLY_ADD, coordinates[axis], tly_emit_coordinate(lowering, box->type, axis, lane));
+    uint32_t receivers = 0;
+    FOR_SUBSETS (sharer, shared->buffer->sharers) receivers |= 1U << sharer;
+    return tly_emit_binary(emitter, TLY_SHL, tly_emit_i32(emitter, receivers),
+                           tly_emit_binary_with(emitter, TLY_AND, rank, ~shared->buffer->sharers));
+}
+
 void tly_lower_fill(const Lowering *lowering, const Step *step) {
     const Held *shared = step->out[0];
     advance(lowering, shared->buffer, EMPTY);
     TlyReg full = signal_of(lowering, shared->buffer, shared->buffer->slot, FULL), coordinates[TLY_MAX_DESCRIPTOR_RANK];
     unit_of(lowering)->announce(lowering->thread, full, tly_lanes(shared->type) * tly_elem_size(shared->type.elem));
-    FOR_SUBSETS (lane, step->box->copies)
-        unit_of(lowering)->load(lowering->thread, place_of(lowering, step->box, step->in, shared, lane, coordinates),
-                                full, 0);
+    FOR_SUBSETS (lane, step->box->copies) {
+        BoxPlace place = place_of(lowering, step->box, step->in, shared, lane, coordinates);
+        TlyReg receivers = shared->buffer->sharers ? take_part(lowering, step->box, shared, &place) : NULL;
+        unit_of(lowering)->load(lowering->thread, place, full, receivers);
+    }
 }
 
 void tly_lower_take(const Lowering *lowering, const Step *step) { advance(lowering, step->out[0]->buffer, FULL); }
@@ -77,8 +101,13 @@ void tly_lower_release(const Lowering *lowering, const Step *step) {
     TlyEmitter *emitter = lowering->emitter;
     const Buffer *channel = step->in[0]->buffer;
     TlyReg slot = channel->slot, none = tly_emit_i32(emitter, NO_SLOT);
+    /* One lane arrives at each block that fills the slot: the one whose number is that block's rank. */
+    TlyReg lane =
+        tly_emit_binary_with(emitter, TLY_AND, lowering->thread_id, low_mask(lowering->target->log2_warp_size));
+    TlyReg stranger = channel->sharers ? tly_emit_binary(emitter, TLY_XOR, lane, rank_of(lowering)) : lane;
     TlyReg acts =
-        tly_emit_binary_with(emitter, TLY_XOR, tly_thread_has(lowering, low_mask(lowering->target->log2_warp_size)), 1);
+        tly_emit_compare(emitter, TLY_CMP_EQ, tly_emit_binary_with(emitter, TLY_AND, stranger, ~channel->sharers),
+                         tly_emit_i32(emitter, 0));
     if (step->lane != RELEASE_NOW) {
         Turn *turn = turn_of(lowering, channel);
         slot = turn->owed;
@@ -86,7 +115,10 @@ void tly_lower_release(const Lowering *lowering, const Step *step) {
         turn->owed = step->lane == RELEASE_PREVIOUS ? channel->slot : none;
     }
     lowering->target->warp_barrier(lowering->thread);
-    unit_of(lowering)->arrive(lowering->thread, signal_of(lowering, channel, slot, EMPTY), NULL, acts);
+    unit_of(lowering)->arrive(
+        lowering->thread, signal_of(lowering, channel, slot, EMPTY),
+        channel->sharers ? tly_emit_binary_with(emitter, TLY_AND, lane, lowering->kernel->program->cluster - 1) : NULL,
+        acts);
 }
 
 static TlyReg is_first_thread(const Lowering *lowering) {
@@ -103,10 +135,8 @@ static void send_by_threads(const Lowering *lowering, const Step *step) {
                                      tly_emit_i32(emitter, 1U << lowering->log2_threads), NULL, 0);
     TlyReg pointer = step->in[1]->registers[0], is_inside = NULL;
     for (unsigned axis = 0; axis < type.rank; axis++) {
-        TlyReg index =
-            tly_emit_binary_with(emitter, TLY_LSHR, tly_emit_binary_with(emitter, TLY_AND, lane, axis_mask(type, axis)),
-                                 tly_axis_shift(type, axis));
-        index = tly_emit_binary(emitter, TLY_ADD, index, offsets[axis]->registers[0]);
+        TlyReg index = tly_emit_binary(emitter, TLY_ADD, tly_emit_coordinate(lowering, type, axis, lane),
+                                       offsets[axis]->registers[0]);
         is_inside =
             tly_both(lowering, is_inside, tly_emit_compare(emitter, TLY_CMP_ULT, index, extents[axis]->registers[0]));
         index = tly_emit_binary(emitter, TLY_MUL, tly_emit_cast(emitter, TLY_SEXT, index, TLY_REG(I64)),
@@ -154,6 +184,12 @@ void tly_lower_turn(const Lowering *lowering, const Step *step) {
 
 void tly_lower_drain(const Lowering *lowering) { unit_of(lowering)->drain(lowering->thread); }
 
+static bool shares_channels(const TlyGpuKernel *kernel) {
+    for (uint32_t i = 0; i < kernel->channel_count; i++)
+        if (kernel->channels[i]->sharers) return true;
+    return false;
+}
+
 static void set_up(const Lowering *lowering) {
     const TlyGpuKernel *kernel = lowering->kernel;
     const BoxUnit *unit = unit_of(lowering);
@@ -166,12 +202,16 @@ static void set_up(const Lowering *lowering) {
             TlyReg slot = tly_emit_i32(lowering->emitter, index);
             unit->init_signal(lowering->thread, signal_of(lowering, kernel->channels[i], slot, FULL), 1);
             unit->init_signal(lowering->thread, signal_of(lowering, kernel->channels[i], slot, EMPTY),
-                              1U << (kernel->log2_threads - lowering->target->log2_warp_size));
+                              1U << (kernel->log2_threads - lowering->target->log2_warp_size +
+                                     bit_count(kernel->channels[i]->sharers)));
         }
     }
     unit->publish_signals(lowering->thread);
     tly_end_when(lowering, acts);
-    tly_emit_barrier(lowering);
+    if (shares_channels(kernel))
+        unit->cluster_barrier(lowering->thread);
+    else
+        tly_emit_barrier(lowering);
 }
 
 /* A wait for parity 1 passes at first, so the producer finds every slot empty. */
@@ -203,5 +243,7 @@ void tly_lower_roles(Lowering *lowering) {
     if (kernel->consumer_registers) unit->resize(lowering->thread, kernel->consumer_registers, true);
     lowering->barrier_threads = 1U << kernel->log2_threads;
     play_role(lowering, kernel->body, 0);
+    /* A block must not end while another may still arrive at its signals. */
+    if (shares_channels(kernel)) unit->cluster_barrier(lowering->thread);
     tly_emit_end_if(emitter, NULL, 0, NULL);
 }

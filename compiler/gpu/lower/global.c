@@ -36,12 +36,15 @@ void tly_lower_access(const Lowering *lowering, const Step *step) {
 
 void tly_lower_copy(const Lowering *lowering, const Step *step) {
     const Held *pointers = step->in[0], *ring = step->out[0];
-    LinearMap offsets = tly_map_compose(&pointers->layout.threads, &ring->offsets);
-    TlyReg varying = tly_emit_map(lowering, &offsets, lowering->thread_id),
-           acts = tly_is_first_copy(lowering, &pointers->layout);
+    /* Lanes that share a place in the ring are copied once. */
+    Layout places = {tly_map_compose(&pointers->layout.threads, &ring->offsets),
+                     pointers->layout.registers & ~step->bits};
+    FOR_BITS (bit, places.registers) places.registers ^= tly_map_apply(&ring->offsets, bit) ? 0 : bit;
+    TlyReg varying = tly_emit_map(lowering, &places.threads, lowering->thread_id),
+           acts = tly_is_first_copy(lowering, &places);
     tly_begin_when(lowering, acts);
-    FOR_SUBSETS (lane, pointers->layout.registers & ~step->bits) {
-        TlyReg address = tly_shared_address(lowering, ring->buffer, varying, tly_map_reach(&offsets),
+    FOR_SUBSETS (lane, places.registers) {
+        TlyReg address = tly_shared_address(lowering, ring->buffer, varying, tly_map_reach(&places.threads),
                                             tly_map_apply(&ring->offsets, lane));
         lowering->target->matrix->copies->start(lowering->thread, step->op, address, *register_at(pointers, lane),
                                                 tly_elem_size(ring->type.elem) << bit_count(step->bits),

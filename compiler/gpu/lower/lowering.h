@@ -30,6 +30,8 @@ static inline TlyReg *register_at(const Held *tile, uint32_t lane) {
 
 /* threads.c */
 TlyReg tly_emit_map(const Lowering *lowering, const LinearMap *map, TlyReg input);
+/* The index along an axis of the lane with this row-major index. */
+TlyReg tly_emit_coordinate(const Lowering *lowering, TlyType type, unsigned axis, TlyReg lane);
 /* True in the threads that have any of these bits in their index. */
 TlyReg tly_thread_has(const Lowering *lowering, uint32_t bits);
 /* True in the first of the threads that hold copies of a lane, or NULL if all are first. */

@@ -11,9 +11,7 @@ static void print_operand(const Lowering *lowering, const Step *step, uint32_t o
     FOR_SUBSETS (lane, tile->layout.registers) {
         TlyReg index = tly_emit_binary_with(emitter, TLY_OR, first, lane), coordinates[TLY_MAX_RANK];
         for (unsigned axis = 0; axis < type.rank; axis++)
-            coordinates[axis] = tly_emit_binary_with(
-                emitter, TLY_LSHR, tly_emit_binary_with(emitter, TLY_AND, index, axis_mask(type, axis)),
-                tly_axis_shift(type, axis));
+            coordinates[axis] = tly_emit_coordinate(lowering, type, axis, index);
         if (has_failed(lowering)) return;
         lowering->target->print(lowering->thread, step->op, operand, coordinates, *register_at(tile, lane));
     }

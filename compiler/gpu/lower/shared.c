@@ -74,7 +74,10 @@ static void move_part(const Lowering *lowering, const SharedPart *part, const He
         varying = tly_emit_binary(lowering->emitter, TLY_XOR, varying, part->displacement);
         reach |= part->displacement_reach;
     }
-    FOR_SUBSETS (rest, part->layout.registers & ~tly_map_reach(&access.lanes)) {
+    uint32_t repeated = 0;
+    FOR_BITS (bit, part->layout.registers & ~tly_map_reach(&access.lanes))
+        repeated |= tly_map_apply(&shared->offsets, bit) ? 0 : bit;
+    FOR_SUBSETS (rest, part->layout.registers & ~tly_map_reach(&access.lanes) & ~repeated) {
         uint32_t first = rest | part->lane, offset = tly_map_apply(&shared->offsets, first);
         /* A swizzle may reorder the lanes within a vector. */
         uint32_t turn = access.method == BY_VECTORS ? offset % (size * count) / size : 0;
@@ -82,8 +85,9 @@ static void move_part(const Lowering *lowering, const SharedPart *part, const He
                lanes[MAX_SHARED_VECTOR];
         if (!is_store) load_lanes(lowering, access.method, address, elem, lanes, count);
         for (uint32_t i = 0; i < count; i++) {
-            TlyReg *held = register_at(tile, first | tly_map_apply(&access.lanes, i ^ turn));
-            *(is_store ? &lanes[i] : held) = is_store ? *held : lanes[i];
+            uint32_t lane = first | tly_map_apply(&access.lanes, i ^ turn);
+            if (is_store) lanes[i] = *register_at(tile, lane);
+            FOR_SUBSETS (copy, repeated) *register_at(tile, lane | copy) = lanes[i];
         }
         if (is_store) store_lanes(lowering, access.method, address, lanes, count);
     }

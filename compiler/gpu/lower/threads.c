@@ -21,6 +21,11 @@ TlyReg tly_emit_map(const Lowering *lowering, const LinearMap *map, TlyReg input
     return output;
 }
 
+TlyReg tly_emit_coordinate(const Lowering *lowering, TlyType type, unsigned axis, TlyReg lane) {
+    TlyReg bits = tly_emit_binary_with(lowering->emitter, TLY_AND, lane, axis_mask(type, axis));
+    return tly_emit_binary_with(lowering->emitter, TLY_LSHR, bits, tly_axis_shift(type, axis));
+}
+
 static TlyReg compare_bits(const Lowering *lowering, TlyPredicate predicate, uint32_t bits) {
     TlyEmitter *emitter = lowering->emitter;
     return tly_emit_compare(emitter, predicate, tly_emit_binary_with(emitter, TLY_AND, lowering->thread_id, bits),

@@ -44,10 +44,25 @@ uint32_t tly_access_vector(const Planner *planner, const TlyOp *op, const Layout
     return low_mask(TLY_MIN(log2_widest(planner, op), log2_of(~(layout->registers >> shift)))) << shift;
 }
 
+uint32_t tly_repeated_accesses(const Planner *planner, const TlyOp *op) {
+    const TlyValue *mask = tly_access_mask(op);
+    if (op->code != TLY_OP_LOAD) return 0;
+    return tly_constant_bits(planner, op->operands[0]) & (mask ? tly_constant_bits(planner, mask) : UINT32_MAX);
+}
+
+/* Lanes that load the same as others go to one thread, unless some threads would have nothing else. */
 Layout tly_coalesced_layout(const Planner *planner, const TlyOp *op) {
     TlyType type = op->operands[0]->type;
-    return tly_layout_dealt(tly_log2_lanes(type), axis_mask(type, tly_access_axis(planner, op)),
-                            log2_widest(planner, op), planner->kernel->log2_threads);
+    unsigned bits = tly_log2_lanes(type);
+    uint32_t repeated = tly_repeated_accesses(planner, op), along = axis_mask(type, tly_access_axis(planner, op));
+    LinearMap dropping = tly_map_dropping(bits, repeated),
+              restoring = tly_map_reversed(&dropping, bits - bit_count(repeated));
+    Layout distinct = tly_layout_dealt(restoring.inputs, tly_map_apply(&dropping, along), log2_widest(planner, op),
+                                       planner->kernel->log2_threads);
+    Layout layout = tly_layout_through(&distinct, &restoring, bits);
+    FOR_BITS (idle, tly_layout_copy_bits(&layout))
+        layout.registers ^= layout.threads.basis[log2_of(idle)] = lowest_bit(layout.registers & repeated);
+    return layout;
 }
 
 static uint64_t conversion_cost(const Layout *from, const Layout *to, unsigned size) {
@@ -62,7 +77,8 @@ static uint64_t cost_in(const Planner *planner, const TlyOp *op, const Layout *l
     same_line |= tly_constant_bits(planner, op->operands[0]);
     uint64_t lines = 1U << bit_count(tly_layout_held_by(layout, 0, planner->target->log2_warp_size) & ~same_line);
     /* A write is not gathered in the cache, so a scattered one costs more. */
-    uint64_t cost = (register_count(layout) >> bit_count(tly_access_vector(planner, op, layout))) *
+    uint64_t cost = (1U << bit_count(layout->registers & ~tly_access_vector(planner, op, layout) &
+                                     ~tly_repeated_accesses(planner, op))) *
                     (1 + lines * (op->code == TLY_OP_LOAD ? 1 : 2));
     const TlyValue *addressing[] = {op->operands[0], tly_access_mask(op)};
     for (unsigned i = 0; i < TLY_COUNT(addressing); i++) {

@@ -2,6 +2,7 @@
  * loops may share. */
 #include <string.h>
 
+#include "compiler/gpu/cluster.h"
 #include "compiler/gpu/plan/planner.h"
 
 enum { SWIZZLED_ROWS = 8 };
@@ -17,6 +18,27 @@ static bool is_in_loop(const TlyOp *op) {
     while ((op = op->parent->parent) && op->code != TLY_OP_FOR) {
     }
     return op;
+}
+
+/* Blocks of a cluster that load the same tile each fetch some of its rows for all, if there are enough. */
+static LinearMap share_rows(TlyType type, uint32_t sharers, uint32_t *extents) {
+    LinearMap part = {log2_of(MAX_CLUSTER)};
+    unsigned axis = 0;
+    while (axis + 1 < type.rank && !type.log2_shape[axis]) axis++;
+    uint32_t rows = tly_extent(type, axis) >> bit_count(sharers), bit = rows << tly_axis_shift(type, axis);
+    if (axis + 1 == type.rank || rows < SWIZZLED_ROWS) return part;
+    FOR_BITS (sharer, sharers) {
+        part.basis[log2_of(sharer)] = bit;
+        bit *= 2;
+    }
+    extents[axis] = TLY_MIN(extents[axis], rows);
+    return part;
+}
+
+static uint32_t sharers_of(const Box *box) {
+    uint32_t sharers = 0;
+    for (unsigned i = 0; i < box->part.inputs; i++) sharers |= box->part.basis[i] ? 1U << i : 0;
+    return sharers;
 }
 
 /* Chooses the layout of a block in shared memory, which is what a dot wants if the copy engine can make that, and
@@ -40,14 +62,18 @@ static const Box *choose_box(Planner *planner, const TlyValue *descriptor, const
     TlyMapRecipe recipe;
     if (!box) return NULL;
     tly_write_recipe(descriptor, planner->arguments, row_bytes, swizzle, &recipe);
+    *box = (Box){type, .takes_base = recipe.base < 0};
+    uint32_t *extents = recipe.box + recipe.rank - type.rank;
+    if (loaded)
+        box->part = share_rows(type, (uint32_t)loaded->op->attrs.bits & (kernel->program->cluster - 1), extents);
     uint32_t index = 0;
     while (index < kernel->map_count && memcmp(&kernel->maps[index], &recipe, sizeof recipe) != 0) index++;
     kernel->maps[index] = recipe;
     kernel->map_count += index == kernel->map_count;
-    *box = (Box){type, planner->func->body->arg_count + index, .takes_base = recipe.base < 0};
+    box->param = planner->func->body->arg_count + index;
     for (unsigned axis = 0; axis < type.rank; axis++)
-        box->copies |=
-            axis_mask(type, axis) & ~((recipe.box[recipe.rank - type.rank + axis] - 1) << tly_axis_shift(type, axis));
+        box->copies |= axis_mask(type, axis) & ~((extents[axis] - 1) << tly_axis_shift(type, axis));
+    box->copies &= ~tly_map_reach(&box->part);
     return box;
 }
 
@@ -60,10 +86,11 @@ static Held *new_block_buffer(Planner *planner, TlyType type, const LinearMap *o
 }
 
 /* Innermost loops never overlap, so one can go on with a channel where another stopped. */
-static Buffer *idle_channel(const Channels *channels, const TlyBlock *block, uint32_t bytes, uint32_t slots) {
+static Buffer *idle_channel(const Channels *channels, const TlyBlock *block, const Buffer *wanted, uint32_t slots) {
     for (unsigned i = 0; i < channels->count; i++) {
         Buffer *channel = channels->loads[i].slot->buffer;
-        bool is_idle = channel->bytes == bytes && channel->slots == slots && channels->loads[i].is_repeated;
+        bool is_idle = channel->bytes == wanted->bytes && channel->sharers == wanted->sharers &&
+                       channel->slots == slots && channels->loads[i].is_repeated;
         for (unsigned j = 0; j < channels->count; j++)
             is_idle &= channels->loads[j].block != block || channels->loads[j].slot->buffer != channel;
         if (is_idle) return channel;
@@ -111,9 +138,10 @@ void tly_plan_descriptor_load(Planner *planner, const TlyOp *op) {
     Held *slot = new_block_buffer(planner, op->results[0]->type, &offsets);
     Step *step = tly_new_step(planner, STEP_TAKE, 0, 1);
     if (!step) return;
+    slot->buffer->sharers = sharers_of(box);
     bool is_repeated = is_innermost_loop(op->parent);
     uint32_t slots = is_repeated ? tly_slots_of(planner, op->parent->parent) + TUNE("SLOTS") : 1;
-    Buffer *idle = is_repeated ? idle_channel(channels, op->parent, slot->buffer->bytes, slots) : NULL;
+    Buffer *idle = is_repeated ? idle_channel(channels, op->parent, slot->buffer, slots) : NULL;
     if (idle)
         slot->buffer = idle;
     else

@@ -113,8 +113,12 @@ static LinearMap ring_offsets(const Planner *planner, const TlyOp *load, uint32_
     /* A copy's bytes stay together. */
     FOR_BITS (bit, vector) fits = fits && tly_map_apply(&offsets, bit) == bit / lowest_bit(along) * size;
     if (fits) return offsets;
-    return tly_swizzled_rows(tly_log2_lanes(type), along, all_lane_bits(type) & ~along, size,
-                             TLY_MIN(size << bit_count(along), MAX_SWIZZLED_ROW));
+    uint32_t repeated = tly_repeated_accesses(planner, load);
+    LinearMap dropping = tly_map_dropping(tly_log2_lanes(type), repeated);
+    along = tly_map_apply(&dropping, along);
+    offsets = tly_swizzled_rows(dropping.inputs - bit_count(repeated), along, ~along, size,
+                                TLY_MIN(size << bit_count(along), MAX_SWIZZLED_ROW));
+    return tly_map_compose(&dropping, &offsets);
 }
 
 static Held *plan_copy(Planner *planner, const TlyOp *load, uint32_t slots) {

@@ -89,6 +89,8 @@ const TlyValue *tly_access_mask(const TlyOp *op);
 unsigned tly_access_axis(const Planner *planner, const TlyOp *op);
 /* The lane bits that one instruction covers in a layout. */
 uint32_t tly_access_vector(const Planner *planner, const TlyOp *op, const Layout *layout);
+/* The lane bits that change nothing of what a load reads. */
+uint32_t tly_repeated_accesses(const Planner *planner, const TlyOp *op);
 Layout tly_coalesced_layout(const Planner *planner, const TlyOp *op);
 /* `wanted`, unless a coalesced access and a conversion cost less. `cost` may be NULL. */
 Layout tly_access_layout(const Planner *planner, const TlyOp *op, const Layout *wanted, uint64_t *cost);

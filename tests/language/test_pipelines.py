@@ -1,0 +1,196 @@
+"""Loops of dots, which a GPU feeds by asynchronous copies, from a producer warp, or across a cluster."""
+
+import numpy as np
+import pytest
+from tiles import assert_same, whole_numbers
+
+import tilery
+import tilery.language as tl
+from tilery.tools.tensor_descriptor import TensorDescriptor
+
+pytestmark = pytest.mark.per_target
+
+
+def plan_of(backend, kernel):
+    """The steps of the kernel, on the one target whose copy engine is used."""
+    return kernel.asm["ttgir"] if backend.capability == 90 else None
+
+
+@tilery.jit
+def matmul(a, b, c, m, n, k, a_row, b_row, BM: tl.constexpr, BN: tl.constexpr, TURNED: tl.constexpr = False):
+    rm, rn = tl.program_id(0) * BM + tl.arange(0, BM), tl.program_id(1) * BN + tl.arange(0, BN)
+    rk = tl.arange(0, 32)
+    a += rm[:, None] * a_row + rk[None, :]
+    b += rk[:, None] + rn[None, :] * b_row if TURNED else rk[:, None] * b_row + rn[None, :]
+    acc = tl.zeros((BM, BN), tl.float32)
+    for done in range(0, k, 32):
+        lhs = tl.load(a, (rm[:, None] < m) & (rk[None, :] < k - done), other=0)
+        acc += tl.dot(lhs, tl.load(b, (rk[:, None] + done < k) & (n > rn[None, :]), other=0))
+        a += 32
+        b += 32 if TURNED else 32 * b_row
+    tl.store(c + rm[:, None] * n + rn[None, :], acc, (rm[:, None] < m) & (rn[None, :] < n))
+
+
+def operands(m, n, k):
+    return whole_numbers((m, k), np.float16, 4, 1), whole_numbers((k, n), np.float16, 4, 2)
+
+
+def product(a, b):
+    return a.astype(np.float32) @ b.astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("bm", "bn", "warps", "stages", "turned"),
+    [(64, 32, 4, 2, False), (64, 128, 8, 3, False), (128, 128, 4, 4, True), (128, 256, 8, 3, False)],
+)
+def test_pointer_tiles_are_cut_off_at_every_edge(backend, bm, bn, warps, stages, turned):
+    m, n = 150, 144
+    for k in (0, 16, 208):
+        a, b = operands(m, n, max(k, 16))
+        c, stored = np.full((m, n), 7, np.float32), b.T.copy() if turned else b
+        sizes = m, n, k, a.shape[1], stored.shape[1]
+        grid = (tilery.cdiv(m, bm) + 1, tilery.cdiv(n, bn))
+        kernel = matmul[grid](a, stored, c, *sizes, bm, bn, turned, num_warps=warps, num_stages=stages)
+        assert_same(c, product(a[:, :k], b[:k]), f"k={k}")
+    if plan := plan_of(backend, kernel):
+        assert plan.count("= fill") == 2 and "send" in plan
+
+
+@pytest.mark.parametrize("step", [0, -1])
+def test_strides_that_the_copy_engine_refuses(step):
+    a, b = operands(64, 64, 160)
+    view, c = a[::-1] if step else np.broadcast_to(a[0], a.shape), np.zeros((64, 64), np.float32)
+    matmul[(1, 1)](view if step else a, b, c, 64, 64, 160, step * 160, 64, 64, 64)
+    assert_same(c, product(view, b))
+
+
+@pytest.mark.parametrize(("bm", "bn", "ctas"), [(128, 64, 2), (64, 128, 2), (128, 128, 4), (32, 32, 4)])
+def test_a_cluster_shares_one_program(backend, bm, bn, ctas):
+    backend.require(90)
+    m, n, k = 200, 144, 176
+    (a, b), c = operands(m, n, k), np.zeros((m, n), np.float32)
+    kernel = matmul[tilery.cdiv(m, bm), tilery.cdiv(n, bn)](a, b, c, m, n, k, k, n, bm, bn, num_ctas=ctas)
+    assert_same(c, product(a, b))
+    if plan_of(backend, kernel):
+        assert "tensor<64x64xf32>" in kernel.asm["ttgir"] or bm == 32
+        assert ("multicast" in kernel.asm["llir"]) == (bm > 32)
+
+
+@tilery.jit
+def persistent(a, b, c, tiles, k, shift):
+    for tile in range(tl.program_id(0), tiles, tl.num_programs(0)):
+        acc = tl.zeros((128, 64), tl.float32)
+        for done in range(0, k - tile * 32, 32):
+            acc = tl.dot(a.load([tile * 128, done]), b.load([done, 0]), acc)
+        c.store([tile * 128 + shift, 0], acc)
+
+
+@pytest.mark.parametrize(("shift", "stages", "ctas"), [(0, 3, 1), (-5, 1, 1), (0, 2, 2)])
+def test_a_producer_runs_on_into_later_tiles(backend, shift, stages, ctas):
+    backend.require(90 if ctas > 1 else 80)
+    (a, b), c = operands(5 * 128, 64, 96), np.full((630, 64), 7, np.float32)
+    blocks = [TensorDescriptor.from_tensor(x, shape) for x, shape in ((a, [128, 32]), (b, [32, 64]), (c, [128, 64]))]
+    persistent[(2,)](*blocks, 5, 96, shift, num_stages=stages, num_ctas=ctas)
+    depths = [max(96 - 32 * tile, 0) for tile in range(5)]
+    expected = np.concatenate([product(rows[:, :k], b[:k]) for rows, k in zip(np.split(a, 5), depths, strict=True)])
+    assert_same(c, expected[-shift:][:630])
+
+
+@tilery.jit
+def chained(q, k, v, out, first, length, BM: tl.constexpr):
+    """Attention's loops, with arithmetic that is exact."""
+    rows, d = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, 32)
+    query = tl.load(q + rows[:, None] * 32 + d[None, :])
+    acc, peak = tl.zeros((BM, 32), tl.float32), tl.zeros((BM,), tl.float32)
+    for part in tl.static_range(2):
+        for start in range(first if part else 0, length if part else first, 32):
+            at = (start + d)[:, None] * 32 + d[None, :]
+            score = tl.dot(query, tl.load(k + at).T)
+            sign = tl.where(tl.max(score, 1) > peak, -1.0, 1.0)
+            acc *= sign[:, None]
+            peak = tl.maximum(peak, tl.max(score, 1))
+            acc = tl.dot((score - peak[:, None]).to(tl.float16), tl.load(v + at), acc)
+    tl.store(out + rows[:, None] * 32 + d[None, :], acc)
+
+
+@pytest.mark.parametrize(
+    ("bm", "warps", "stages", "ctas"), [(128, 8, 2, 1), (128, 4, 3, 1), (64, 8, 3, 1), (128, 4, 2, 2)]
+)
+def test_a_second_product_is_put_off(backend, bm, warps, stages, ctas):
+    backend.require(90 if ctas > 1 else 80)
+    q, k, v = (whole_numbers((256, 32), np.float16, 2, seed) for seed in range(3))
+    for first, length in [(0, 0), (0, 32), (96, 96), (64, 256)]:
+        out = np.full((256, 32), 7, np.float32)
+        kernel = chained[(256 // bm,)](
+            q, k, v, out, first, length, bm, num_warps=warps, num_stages=stages, num_ctas=ctas
+        )
+        acc, peak = np.zeros((256, 32), np.float32), np.zeros((256, 1), np.float32)
+        for start in range(0, length, 32):
+            score = product(q, k[start : start + 32].T)
+            acc *= np.where(score.max(1, keepdims=True) > peak, -1, 1)
+            peak = np.maximum(peak, score.max(1, keepdims=True))
+            acc += product(score - peak, v[start : start + 32])
+        assert_same(out, acc, f"{first} {length}")
+    if bm == 128 and (plan := plan_of(backend, kernel)):
+        assert "put_off" in plan
+
+
+@tilery.jit
+def windows(a, b, c, top, left, m, k):
+    lhs = tl.make_block_ptr(a, (m, k), (k, 1), (top, left), (64, 32), (1, 0))
+    rhs = tl.make_block_ptr(b, (k, 64), (64, 1), (left, 0), (32, 64), (1, 0))
+    acc = tl.zeros((64, 64), tl.float32)
+    for _ in range(left, k, 32):
+        acc = tl.dot(tl.load(lhs, boundary_check=(0, 1)), tl.load(rhs, boundary_check=(0,)), acc)
+        lhs, rhs = tl.advance(lhs, (0, 32)), tl.advance(rhs, (32, 0))
+    tl.store(tl.make_block_ptr(c, (m, 64), (64, 1), (top, 0), (64, 64), (1, 0)), acc, boundary_check=(0,))
+
+
+@pytest.mark.parametrize("top", [-16, 0, 32])
+def test_block_pointers_may_start_outside(backend, top):
+    (a, b), c = operands(40, 64, 144), np.full((40, 64), 7, np.float32)
+    kernel = windows[(1,)](a, b, c, top, -48, 40, 144)
+    assert_same(c, np.where(np.arange(40)[:, None] >= top, product(a, b), 7))
+    if plan := plan_of(backend, kernel):
+        assert plan.count("= fill") == 2
+
+
+@tilery.jit
+def paged(a, words, pages, c, k):
+    """Gathered rows, and 4-bit weights of which eight lanes load the same word."""
+    i, d = tl.arange(0, 64), tl.arange(0, 32)
+    acc = tl.zeros((64, 64), tl.float32)
+    for done in range(0, k, 32):
+        rows = tl.load(pages + done // 32 * 4 + i // 16) * 16 + i % 16
+        packed = tl.load(words + (done + d[:, None]) // 8 * 64 + i[None, :])
+        weights = (packed >> d[:, None] % 8 * 4 & 15).to(tl.float16)
+        acc = tl.dot(tl.load(a + rows[:, None] * 32 + d[None, :]), weights, acc)
+    tl.store(c + i[:, None] * 64 + i[None, :], acc)
+
+
+@pytest.mark.parametrize("warps", [1, 4, 16])
+def test_gathered_and_unpacked_operands_run_ahead(backend, warps):
+    a, words = whole_numbers((20, 16, 32), np.float16, 4), whole_numbers((20, 64), np.int32, 2**31 - 1)
+    pages, c = np.random.default_rng(0).permutation(20).astype(np.int32), np.zeros((64, 64), np.float32)
+    kernel = paged[(1,)](a, words, pages, c, 160, num_warps=warps)
+    weights = (words[:, None, :] >> 4 * np.arange(8)[None, :, None] & 15).reshape(160, 64)
+    assert_same(c, product(np.concatenate(a[pages].reshape(5, 64, 32), 1), weights))
+    if plan := plan_of(backend, kernel):
+        assert plan.count("= copy") == 2
+
+
+@tilery.jit
+def feedback(x, w, steps):
+    i = tl.arange(0, 64)
+    at = i[:, None] * 64 + i[None, :]
+    for step in range(steps):
+        tl.store(x + (step + 1) * 4096 + at.T, tl.dot(tl.load(x + step * 4096 + at), tl.load(w + at)))
+        tl.debug_barrier()
+
+
+def test_a_load_does_not_run_ahead_of_the_store_that_feeds_it():
+    x, w = np.zeros((7, 64, 64), np.float16), np.roll(np.eye(64, dtype=np.float16), 1, 0)
+    x[0] = whole_numbers((64, 64), np.float16)
+    feedback[(1,)](x, w, 6)
+    for step in range(6):
+        assert_same(x[step + 1], product(x[step], w).T)

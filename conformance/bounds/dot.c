@@ -105,7 +105,7 @@ static bool multiply_exactly(Evaluator *evaluator, const Scheme *scheme, Matrice
                                 as_bits(evaluator, scheme->a_elem, m.a, m.rows * m.depth),
                                 as_bits(evaluator, scheme->b_elem, m.b, m.depth * m.columns),
                                 as_bits(evaluator, scheme->sum_elem, m.acc, m.rows * m.columns)};
-    if (evaluator->error.kind) return false;
+    if (!product.a || !product.b || !product.acc) return false;
     tly_matrix_unit_multiply(&product);
     for (size_t i = 0; i < m.rows * m.columns; i++) {
         m.acc[i] = tly_bound_of_bits(scheme->sum_elem, product.acc[i]);

@@ -23,11 +23,11 @@ struct Accuracy {
     const char *name;
     double ulps[2]; /* for f32 and f64, as is `absolute` */
     Course course;
+    bool keeps_subnormals, is_division;
     double absolute[2];
     /* For f32, and for each unit of the last operand: more relative error, in epsilons; more times `absolute`. */
     double growth, absolute_growth;
     double largest, except[2]; /* nothing is documented for a last operand above the one, or between the others */
-    bool keeps_subnormals;
 };
 
 static const Accuracy accuracies[] = {
@@ -189,6 +189,15 @@ static double lowered(const Function *function, double end, double other, double
     return end > 0 && moved < 0 ? 0.0 : moved;
 }
 
+/* The reciprocal of a power of two is exact on every GPU, and so is a normal product with it. A numerator that is
+ * itself a product may be fused with a later sum if the division is dropped. */
+static bool divides_exactly(const Function *function, size_t lane, TlyBound hull) {
+    TlyBound divisor = bounds_of(function->operands[function->count - 1])[lane];
+    return function->accuracy->is_division && tly_is_single(divisor) && fabs(divisor.low) == tly_binade(divisor.low) &&
+           !(bounds_of(function->operands[0])[lane].flags & TLY_FUSES) &&
+           tly_real_abs(hull).low > function->format->least_normal;
+}
+
 static TlyBound bound_lane(const Function *function, size_t lane, TlyBound hull) {
     const Accuracy *accuracy = function->accuracy;
     const TlyFormat *format = function->format;
@@ -219,7 +228,7 @@ static TlyBound bound_lane(const Function *function, size_t lane, TlyBound hull)
         bool is_one_sided = !is_ranged || (function->count == 1 && !changes_sign(x) && tly_magnitude(x) < INFINITY);
         return isnan(hull.low) && is_one_sided ? tly_any_nan(doubts) : tly_bound_anything(format->elem, doubts);
     }
-    if (function->ulps > 0) {
+    if (function->ulps > 0 && !divides_exactly(function, lane, hull)) {
         /* Far from zero the result has overflowed or vanished, and the error grows no more. */
         double relative = function->growth * TLY_MIN(last, accuracy->course == MONOTONE ? 128 : 0x1p32);
         double low = lowered(function, hull.low, hull.high, relative, !is_special);

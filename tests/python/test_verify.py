@@ -149,6 +149,13 @@ def test_replay_shows_the_saved_mismatch_with_no_source_on_this_machine(failure)
     assert done.stdout.strip() == str(failure).rpartition("\n")[0]
 
 
+def test_replay_stops_the_debugger_at_the_diverging_line(failure):
+    command = [sys.executable, "-m", "tilery", "replay", "--debug", failure.verdict.capture]
+    done = subprocess.run(command, input="p factor\nq\n", capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"-> scaled = value \* factor\n\(Pdb\) .*2\.", done.stdout)
+
+
 @pytest.mark.parametrize("option", ["--sanitize", "--subject=interp", "--subject=sim:sm_80"])
 def test_replay_runs_the_launch_again(failure, option, capsys):
     assert main(["replay", option, failure.verdict.capture]) == 0
@@ -228,6 +235,7 @@ DAMAGE = {
     "bad IR": (members(lambda contents: contents.update({"kernel.ttir": "module {"})), "kernel.ttir:1"),
     "deep JSON": (members(lambda contents: contents.update({"launch.json": "[" * 10**6})), "damaged"),
     "a pickle": (members(lambda contents: contents.update({"before/0.npy": pickled()})), "not an array of 512 bytes"),
+    "a bad header": (members(lambda c: c.update({"before/0.npy": c["before/0.npy"].replace(b"}", b"(")})), "damaged"),
     "a later version": (field("version", value=2), "version 2, and this Tilery reads version 1"),
     "another format": (field("format", value="other"), "not a capture"),
     "a huge storage": (field("storages", 0, "size", value=1 << 50), "smaller than its storage"),

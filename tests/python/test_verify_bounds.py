@@ -76,6 +76,7 @@ SQUARE = "m = tl.reshape(v, (16, 16))\n"
 # A body, and the relative error in one element that must be noticed.
 DECIDED = {
     "exact ops": ("r = tl.maximum(tl.div_rn(v + 1, v - 3), tl.sqrt_rn(tl.abs(v)))", 2e-7),
+    "division by powers of two": ("r = tl.floor(tl.floor(v * 99) / 4) + v / (1 << i % 31).to(tl.float32)", 2e-7),
     "contraction": ("r = v * v - v * 0.3", 5e-7),
     "a negated product": ("r = -(v * v) + v", 5e-7),
     "math": ("r = tl.exp(v) + tl.log(v * v + 1) + tl.sin(v * 3) * tl.erf(v) + tl.rsqrt(v * v + 1)", 3e-6),
@@ -156,7 +157,7 @@ UNDECIDED = {
     "two values for one address": ("tl.store(out + i // 2, v)", 1, UNDEFINED, 128),
     "a comparison": ("r = tl.where(v / 3 < tl.div_rn(v, 3.0), 1.0, 1.000001)", 1, CLOSE, 256),
     "a tie": ("r = v * tl.argmax(tl.abs(i - 127.5) / 3, 0)", 1, CLOSE, 256),
-    "a floor": ("r = tl.floor((i + 1) / 128)", 1, CLOSE, 2),
+    "a floor": ("r = tl.floor((i + 1) / 100)", 1, CLOSE, 2),
     "a branch": (THIRD + "if third < tl.div_rn(tl.load(x), 3.0):\n    tl.store(out + i, v, i < 9)", 1, CLOSE, 9),
     "a loop's end": ("r = v\nfor _ in range(((tl.load(work) + 6.0) / 3).to(tl.int32)):\n    r += 1", 1, CLOSE, 256),
     "an address": ("tl.store(out + ((tl.load(work) + 6.0) / 3).to(tl.int32), 1.0)", 1, CLOSE, 2),

@@ -13,6 +13,7 @@ import os
 import re
 import tempfile
 import time
+import tokenize
 import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,6 +40,19 @@ _OPTIONS = {"num_warps": int, "num_stages": int, "num_ctas": int, "maxnreg": int
 _OPTIONS |= {"enable_reflect_ftz": bool, "launch_cooperative_grid": bool}
 _FILE_NAME = re.compile(rb'"((?:[^"\\\n]|\\.)*)":\d+:\d')
 _ESCAPE = re.compile(rb"\\(?:([0-9A-F]{2})|(.))")
+# What the readers of ZIP, JSON, TTIR and NumPy's headers raise.
+_SIGNS_OF_DAMAGE = (
+    zipfile.BadZipFile,
+    tokenize.TokenError,
+    TritonError,
+    SyntaxError,
+    ValueError,
+    TypeError,
+    OverflowError,
+    OSError,
+    EOFError,
+    RuntimeError,
+)
 
 
 class CaptureError(ValueError):
@@ -279,16 +293,7 @@ def load(path: str | os.PathLike[str]) -> Capture:
             return _read(archive, size)
     except CaptureError as error:
         raise CaptureError(f"cannot open {os.fspath(path)}: {error}") from None
-    except (
-        zipfile.BadZipFile,
-        TritonError,
-        ValueError,
-        TypeError,
-        OverflowError,
-        OSError,
-        EOFError,
-        RuntimeError,
-    ) as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise CaptureError(
             f"cannot open {os.fspath(path)}: it is damaged ({str(error) or type(error).__name__})"
         ) from None

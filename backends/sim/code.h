@@ -79,7 +79,8 @@ static inline bool sim_renames(const SimInstr *instr) {
 typedef struct SimBuilder SimBuilder;
 typedef struct SimCall SimCall;
 
-enum { SIM_TENSOR_MAP_BYTES = 128 };
+/* The constant space starts with what describes the launch, and then has a place for each parameter to be a map. */
+enum { SIM_LAUNCH_BYTES = 512, SIM_TENSOR_MAP_BYTES = 128 };
 
 /* What is particular to one maker's GPUs. */
 typedef struct {
@@ -90,16 +91,19 @@ typedef struct {
     bool (*translate)(SimBuilder *builder, const SimCall *call);
     bool (*encode_tensor_map)(const TlySimKernel *kernel, uint32_t index, const TlyLaunch *launch, void *bytes,
                               TlyError *error);
+    /* Fills the first SIM_LAUNCH_BYTES of the constant space, if kernels read them. */
+    void (*describe_launch)(const TlySimKernel *kernel, const TlyLaunch *launch, char *bytes);
 } SimVendor;
 
-extern const SimVendor sim_nvidia;
+extern const SimVendor sim_nvidia, sim_cdna, sim_rdna;
 
 struct TlySimKernel {
     TlyArena arena;
     const SimVendor *vendor;
-    uint32_t capability, threads, warps, cluster;
+    uint32_t capability; /* 90 for sm_90, and 0x942 for gfx942 */
+    uint32_t threads, warps, cluster;
     uint32_t shared_bytes, local_bytes, scratch_bytes;
-    uint32_t registers; /* that the GPU gives each thread at launch, if warps pass them around; else 0 */
+    uint32_t registers; /* that the GPU gives each thread at launch, if the kernel fixes that; else 0 */
     uint32_t param_count;
     TlyGpuParam *params;
     SimReg *param_regs;
@@ -111,7 +115,7 @@ struct TlySimKernel {
     uint32_t fixed_count, first_watched, reg_count;
     uint64_t *fixed;
 
-    char *constants; /* the constant space: a place for each parameter that is a tensor map, then the globals */
+    char *constants; /* the constant space, which ends with the globals */
     uint32_t constant_bytes;
 
     unsigned log2_cell; /* no access to shared memory is finer than this many bytes */

@@ -38,8 +38,10 @@ static bool pass_parameter(SimRun *run, uint32_t index, TlyError *error) {
                      arg->pad_with_nan * TLY_DESCRIPTOR_PADS_WITH_NAN |
                          arg->round_to_tf32 * TLY_DESCRIPTOR_ROUNDS_TO_TF32);
     } else {
-        size_t offset = (size_t)index * SIM_TENSOR_MAP_BYTES;
+        size_t offset = SIM_LAUNCH_BYTES + (size_t)index * SIM_TENSOR_MAP_BYTES;
         fix_register(run, reg, (sim_window(SIM_CONSTANT) + offset) & width);
+        if (!kernel->vendor->encode_tensor_map)
+            return tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "this target has no tensor maps");
         return kernel->vendor->encode_tensor_map(kernel, index, run->launch, run->constants + offset, error);
     }
     return true;
@@ -56,6 +58,7 @@ static bool prepare(SimRun *run, uint64_t programs, TlyArena *arena, TlyError *e
     if ((run->scratch.size && !run->scratch.begin) || !run->fixed || !run->constants || !run->origins)
         return tly_fail_memory(error);
     memcpy(run->constants, kernel->constants, kernel->constant_bytes);
+    if (kernel->vendor->describe_launch) kernel->vendor->describe_launch(kernel, run->launch, run->constants);
     for (SimReg reg = 0; reg < kernel->fixed_count; reg++) fix_register(run, reg, kernel->fixed[reg]);
     for (uint32_t i = 0; i < kernel->param_count; i++)
         if (!pass_parameter(run, i, error)) return false;

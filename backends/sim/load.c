@@ -64,6 +64,14 @@ static void list_lines(SimBuilder *builder) {
     }
 }
 
+static uint32_t registers_at_launch(LLVMValueRef function) {
+    const char *name = "nvvm.maxnreg";
+    LLVMAttributeRef attribute =
+        LLVMGetStringAttributeAtIndex(function, LLVMAttributeFunctionIndex, name, strlen(name));
+    unsigned length;
+    return attribute ? (uint32_t)strtoul(LLVMGetStringAttributeValue(attribute, &length), NULL, 10) : 0;
+}
+
 static void translate(Loader *loader, LLVMModuleRef module) {
     SimTranslator *translator = &loader->translator;
     SimBuilder *builder = &translator->builder;
@@ -73,6 +81,7 @@ static void translate(Loader *loader, LLVMModuleRef module) {
         return;
     }
     translator->layout = LLVMGetModuleDataLayout(module);
+    builder->kernel->registers = registers_at_launch(function);
     sim_constant(builder, SIM_ZERO);
     builder->guard = sim_constant(builder, SIM_TRUE);
     sim_place_globals(translator, module);
@@ -111,8 +120,27 @@ static const TlyLoc *copy_location(TlyArena *arena, const TlyLoc *loc) {
     return copy->file ? copy : NULL;
 }
 
+static bool choose_vendor(TlySimKernel *kernel, const char *target) {
+    static const struct {
+        const char *start;
+        const SimVendor *vendor;
+        int base;
+    } families[] = {{"sm_", &sim_nvidia, 10},
+                    {"gfx90a", &sim_cdna, 16},
+                    {"gfx942", &sim_cdna, 16},
+                    {"gfx950", &sim_cdna, 16},
+                    {"gfx11", &sim_rdna, 16}};
+    for (size_t i = 0; i < TLY_COUNT(families); i++) {
+        if (strncmp(target, families[i].start, strlen(families[i].start)) != 0) continue;
+        kernel->vendor = families[i].vendor;
+        kernel->capability = (uint32_t)strtoul(target + 3, NULL, families[i].base);
+        return true;
+    }
+    return false;
+}
+
 static bool describe(TlySimKernel *kernel, const TlyGpuProgram *program, const char *target, TlyError *error) {
-    if (strncmp(target, "sm_", 3) != 0)
+    if (!choose_vendor(kernel, target))
         return tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "the simulator has no model of '%.40s'", target);
     if (!program->stages[TLY_STAGE_LLIR] || !program->name)
         return tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "the simulator needs the kernel's LLVM IR");
@@ -121,14 +149,11 @@ static bool describe(TlySimKernel *kernel, const TlyGpuProgram *program, const c
         return tly_fail(error, TLY_ERROR_LIMIT, NULL,
                         "a kernel may have 1 to %d threads, %d blocks in a cluster and %d parameters", MAX_THREADS,
                         MAX_CLUSTER, MAX_PARAMS);
-    kernel->vendor = &sim_nvidia;
-    kernel->capability = (uint32_t)strtoul(target + 3, NULL, 10);
     kernel->threads = program->threads;
     kernel->warps = (program->threads + kernel->vendor->lanes - 1) / kernel->vendor->lanes;
     kernel->cluster = TLY_MAX(program->cluster, 1);
     kernel->shared_bytes = program->shared_bytes;
     kernel->scratch_bytes = program->scratch_bytes;
-    kernel->registers = program->registers;
     kernel->log2_cell = (unsigned)__builtin_ctz(SIM_MAX_ACCESS);
     kernel->param_count = program->param_count;
     kernel->params = TLY_NEW(&kernel->arena, TlyGpuParam, program->param_count);

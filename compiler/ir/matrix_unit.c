@@ -37,26 +37,16 @@ static inline Factor split_value(TlyElem elem, uint64_t bits) {
     return split(tly_float_formats[elem], tly_elem_bits(elem) - 1, (uint32_t)bits);
 }
 
-static inline uint32_t operand_bits(TlyElem elem) { return elem == TLY_F32 ? TLY_TF32_BITS : UINT32_MAX; }
-
-/* NVIDIA */
-
-TlyBlockRule tly_matrix_unit_rule(TlyMatrixArithmetic unit, TlyElem elem, TlyElem acc_elem) {
-    unsigned newer = unit != TLY_UNIT_AMPERE, block = (16 << newer) / tly_elem_size(elem);
-    int least = (acc_elem == TLY_F16 ? -20 : -132) - (int)newer;
-    return tly_elem_is_fp8(elem) ? (TlyBlockRule){block, 13, 13, least}
-                                 : (TlyBlockRule){block, 24 + newer, F32_MANTISSA, least};
-}
-
 typedef struct {
     float significands[MAX_BLOCK * COLUMNS];
     int32_t exponents[MAX_BLOCK * COLUMNS];
 } Factors;
 
-static inline void split_all(TlyElem elem, const uint32_t *restrict bits, size_t count, Factors *restrict factors) {
+static inline void split_all(TlyMatrixArithmetic unit, TlyElem elem, const uint32_t *restrict bits, size_t count,
+                             Factors *restrict factors) {
     TlyFloatFormat format = tly_float_formats[elem];
     unsigned sign_bit = tly_elem_bits(elem) - 1;
-    uint32_t kept = operand_bits(elem);
+    uint32_t kept = elem == TLY_F32 && unit != TLY_UNIT_FMA ? TLY_TF32_BITS : UINT32_MAX;
     for (size_t i = 0; i < count; i++) {
         Factor factor = split(format, sign_bit, bits[i] & kept);
         factors->significands[i] = factor.significand;
@@ -69,6 +59,50 @@ static inline int32_t aligned(float significand, int32_t shift) {
     return (int32_t)(significand * tly_from_bitsf((uint32_t)(TLY_MAX(shift, -8) + F32_BIAS) << F32_MANTISSA));
 }
 
+/* One block of products, for a column of results. `a` has ROWS factors for each k; `b` has `step`, from `column` on. */
+typedef struct {
+    const Factors *a, *b;
+    size_t column, step, depth;
+} Terms;
+
+static inline Factor left_factor(Terms terms, size_t k, size_t row) {
+    return (Factor){terms.a->significands[k * ROWS + row], terms.a->exponents[k * ROWS + row]};
+}
+
+static inline Factor right_factor(Terms terms, size_t k) {
+    return (Factor){terms.b->significands[k * terms.step + terms.column],
+                    terms.b->exponents[k * terms.step + terms.column]};
+}
+
+/* Raises each row's `top` to the largest exponent of every `stride`-th product from `first` on, and adds those up in
+ * units of 2^(top - width). Each is below 4, and at most 16 have 25 fraction bits, so their sum fits. Rows that are
+ * not finite convert junk. */
+static inline void add_aligned(Terms terms, size_t first, size_t stride, int32_t width, int32_t *restrict top,
+                               uint32_t *restrict sums) {
+    for (size_t k = first; k < terms.depth; k += stride) {
+        int32_t exponent = right_factor(terms, k).exponent;
+#pragma omp simd
+        for (size_t row = 0; row < ROWS; row++)
+            top[row] = TLY_MAX(top[row], terms.a->exponents[k * ROWS + row] + exponent);
+    }
+    for (size_t k = first; k < terms.depth; k += stride) {
+        Factor b = right_factor(terms, k);
+#pragma omp simd
+        for (size_t row = 0; row < ROWS; row++)
+            sums[row] += (uint32_t)aligned(terms.a->significands[k * ROWS + row] * b.significand,
+                                           terms.a->exponents[k * ROWS + row] + b.exponent + width - top[row]);
+    }
+}
+
+/* NVIDIA */
+
+TlyBlockRule tly_matrix_unit_rule(TlyMatrixArithmetic unit, TlyElem elem, TlyElem acc_elem) {
+    unsigned newer = unit != TLY_UNIT_AMPERE, block = (16 << newer) / tly_elem_size(elem);
+    int least = (acc_elem == TLY_F16 ? -20 : -132) - (int)newer;
+    return tly_elem_is_fp8(elem) ? (TlyBlockRule){block, 13, 13, least}
+                                 : (TlyBlockRule){block, 24 + newer, F32_MANTISSA, least};
+}
+
 static uint32_t round_sum(TlyBlockRule rule, TlyElem acc_elem, double sum) {
     if (acc_elem == TLY_F32 && isfinite(sum) && fabs(sum) >= 0x1p128) sum = copysign(INFINITY, sum);
     TlyRounding rounding = acc_elem == TLY_F32 ? TLY_ROUND_TOWARD_ZERO : TLY_ROUND_NEAREST_EVEN;
@@ -77,12 +111,11 @@ static uint32_t round_sum(TlyBlockRule rule, TlyElem acc_elem, double sum) {
     return tly_low_bits(bits, tly_elem_bits(acc_elem) - 1) ? bits : 0;
 }
 
-/* One block, for a column of results. `a` has ROWS factors for each k; `b` has `step`, from `column` on. */
-static inline void fuse_column(TlyBlockRule rule, const Factors *a, const Factors *b, size_t column, size_t step,
-                               size_t depth, TlyElem acc_elem, uint32_t *restrict acc) {
+static inline void fuse_column(TlyBlockRule rule, Terms terms, TlyElem acc_elem, uint32_t *restrict acc) {
     TlyFloatFormat format = tly_float_formats[acc_elem];
     unsigned sign_bit = tly_elem_bits(acc_elem) - 1;
-    int32_t top[ROWS], exponents[ROWS], sums[ROWS] = {0}, width = (int32_t)rule.fraction_bits, unusual = 0;
+    int32_t top[ROWS], exponents[ROWS], width = (int32_t)rule.fraction_bits, unusual = 0;
+    uint32_t sums[ROWS] = {0};
     float significands[ROWS];
     double totals[ROWS];
 #pragma omp simd
@@ -92,26 +125,12 @@ static inline void fuse_column(TlyBlockRule rule, const Factors *a, const Factor
         exponents[row] = factor.exponent;
         top[row] = TLY_MAX(factor.exponent, rule.least_exponent);
     }
-    for (size_t k = 0; k < depth; k++) {
-        int32_t exponent = b->exponents[k * step + column];
-#pragma omp simd
-        for (size_t row = 0; row < ROWS; row++) top[row] = TLY_MAX(top[row], a->exponents[k * ROWS + row] + exponent);
-    }
-    /* At most 16 products have 25 fraction bits, and each is below 4, so their sum fits. Rows that are not finite
-     * convert junk, which is replaced below. */
-    for (size_t k = 0; k < depth; k++) {
-        int32_t exponent = b->exponents[k * step + column] + width;
-        float significand = b->significands[k * step + column];
-#pragma omp simd
-        for (size_t row = 0; row < ROWS; row++)
-            sums[row] =
-                (int32_t)((uint32_t)sums[row] + (uint32_t)aligned(a->significands[k * ROWS + row] * significand,
-                                                                  a->exponents[k * ROWS + row] + exponent - top[row]));
-    }
+    add_aligned(terms, 0, 1, width, top, sums);
     uint64_t kept = UINT64_MAX << (F64_MANTISSA - rule.result_bits);
 #pragma omp simd reduction(| : unusual)
     for (size_t row = 0; row < ROWS; row++) {
-        double units = (double)sums[row] + (double)aligned(significands[row], exponents[row] + width - top[row]);
+        double units =
+            (double)(int32_t)sums[row] + (double)aligned(significands[row], exponents[row] + width - top[row]);
         totals[row] = units * power_of_two(top[row] - width);
         acc[row] = tly_to_bitsf((float)tly_from_bits(tly_to_bits(totals[row]) & kept));
         unusual |= (top[row] < -100) & (units != 0);
@@ -121,15 +140,80 @@ static inline void fuse_column(TlyBlockRule rule, const Factors *a, const Factor
     for (size_t row = 0; row < ROWS; row++) {
         if (top[row] > NOT_FINITE / 2) {
             totals[row] = significands[row];
-            for (size_t k = 0; k < depth; k++)
-                totals[row] += a->significands[k * ROWS + row] * b->significands[k * step + column];
+            for (size_t k = 0; k < terms.depth; k++)
+                totals[row] += left_factor(terms, k, row).significand * right_factor(terms, k).significand;
         }
         acc[row] = round_sum(rule, acc_elem, totals[row]);
     }
 }
 
+/* AMD, and chains. Their accumulators are f32. */
+
+static inline float value_of(Factor factor) {
+    return factor.significand *
+           tly_from_bitsf((uint32_t)(TLY_MIN(TLY_MAX(factor.exponent, 1 - F32_BIAS), F32_BIAS) + F32_BIAS)
+                          << F32_MANTISSA);
+}
+
+static inline void chain_column(Terms terms, uint32_t *restrict acc) {
+    for (size_t k = 0; k < terms.depth; k++) {
+        float b = value_of(right_factor(terms, k));
+        for (size_t row = 0; row < ROWS; row++)
+            acc[row] = tly_canonicalf(fmaf(value_of(left_factor(terms, k, row)), b, tly_from_bitsf(acc[row])));
+    }
+}
+
+static inline float flushed(float value) { return fabsf(value) < 0x1p-126F ? copysignf(0, value) : value; }
+static inline float normal_value(Factor factor) { return fabsf(factor.significand) < 1 ? 0 : value_of(factor); }
+
+/* CDNA2 adds four products as a tree of f32 sums, and flushes at every step. */
+static inline void pair_column(Terms terms, uint32_t *restrict acc) {
+    float products[4][ROWS] = {{0}};
+    for (size_t k = 0; k < terms.depth; k++) {
+        float b = normal_value(right_factor(terms, k));
+        for (size_t row = 0; row < ROWS; row++)
+            products[k][row] = flushed(normal_value(left_factor(terms, k, row)) * b + 0.0F);
+    }
+    for (size_t row = 0; row < ROWS; row++) {
+        float sum =
+            flushed(flushed(products[0][row] + products[1][row]) + flushed(products[2][row] + products[3][row]));
+        acc[row] = tly_canonicalf(flushed(normal_value(split_value(TLY_F32, acc[row])) + sum));
+    }
+}
+
+/* Rounds value * 2^shift down. The clamp only keeps the scale a normal number. */
+static inline double lowered(double value, int32_t shift) { return floor(value * power_of_two(TLY_MAX(shift, -64))); }
+
+/* CDNA3 sums a block's products apart from the accumulator, and fp8's even and odd ones apart from each other.
+ * Where those sums meet, bits are dropped by rounding down. A product overflows as an f32 would. */
+static inline void late_column(Terms terms, size_t groups, uint32_t *restrict acc) {
+    int32_t tops[2][ROWS];
+    uint32_t sums[2][ROWS] = {{0}};
+    for (size_t row = 0; row < ROWS; row++) tops[0][row] = tops[1][row] = NO_EXPONENT / 2;
+    for (size_t group = 0; group < groups; group++) add_aligned(terms, group, groups, 24, tops[group], sums[group]);
+    for (size_t row = 0; row < ROWS; row++) {
+        Factor c = split_value(TLY_F32, acc[row]);
+        int32_t inner = TLY_MAX(tops[0][row], tops[1][row]), top = TLY_MAX(TLY_MAX(inner, c.exponent), 1 - F32_BIAS);
+        float special = isfinite(c.significand) ? 0 : c.significand;
+        for (size_t k = 0; top > F32_BIAS - 2 && k < terms.depth; k++) {
+            float product = value_of(left_factor(terms, k, row)) * value_of(right_factor(terms, k));
+            special += isfinite(product) ? 0 : product;
+        }
+        double sum =
+            lowered((int32_t)sums[0][row], tops[0][row] - inner) + lowered((int32_t)sums[1][row], tops[1][row] - inner);
+        double addend = groups == 2 && c.exponent < top - 25 ? 0 : lowered(c.significand, 24 + c.exponent - top);
+        double total = (lowered(sum, 7 + inner - top) + addend * 128 + 0.0) * power_of_two(top - 31);
+        acc[row] = tly_canonicalf(special != 0 ? special : (float)total);
+    }
+}
+
+/* Panels */
+
 TLY_CLONED static void fuse_panel(const TlyMatrixProduct *product, size_t first_row, size_t first_column) {
     TlyBlockRule rule = tly_matrix_unit_rule(product->unit, product->a_elem, product->acc_elem);
+    TlyMatrixArithmetic unit = product->unit;
+    if (unit == TLY_UNIT_CDNA2 || unit == TLY_UNIT_CDNA3)
+        rule.block = unit == TLY_UNIT_CDNA2 ? 4 : 16 / tly_elem_size(product->a_elem);
     size_t rows = TLY_MIN(product->rows - first_row, ROWS), columns = TLY_MIN(product->columns - first_column, COLUMNS);
     size_t a_step = product->depth, b_step = product->columns;
     uint64_t *results = product->acc + first_row * b_step + first_column;
@@ -144,12 +228,19 @@ TLY_CLONED static void fuse_panel(const TlyMatrixProduct *product, size_t first_
         if (rows < ROWS) memset(bits, 0, depth * ROWS * sizeof *bits);
         for (size_t row = 0; row < rows; row++)
             for (size_t k = 0; k < depth; k++) bits[k * ROWS + row] = left[row * a_step + k];
-        split_all(product->a_elem, bits, depth * ROWS, &a);
+        split_all(unit, product->a_elem, bits, depth * ROWS, &a);
         for (size_t k = 0; k < depth; k++)
             for (size_t column = 0; column < columns; column++) bits[k * columns + column] = right[k * b_step + column];
-        split_all(product->b_elem, bits, depth * columns, &b);
-        for (size_t column = 0; column < columns; column++)
-            fuse_column(rule, &a, &b, column, columns, depth, product->acc_elem, acc[column]);
+        split_all(unit, product->b_elem, bits, depth * columns, &b);
+        for (size_t column = 0; column < columns; column++) {
+            Terms terms = {&a, &b, column, columns, depth};
+            switch (unit) {
+            case TLY_UNIT_FMA: chain_column(terms, acc[column]); break;
+            case TLY_UNIT_CDNA2: pair_column(terms, acc[column]); break;
+            case TLY_UNIT_CDNA3: late_column(terms, tly_elem_is_fp8(product->a_elem) ? 2 : 1, acc[column]); break;
+            default: fuse_column(rule, terms, product->acc_elem, acc[column]);
+            }
+        }
     }
     for (size_t row = 0; row < rows; row++)
         for (size_t column = 0; column < columns; column++) results[row * b_step + column] = acc[column][row];
@@ -185,100 +276,31 @@ static void widen_panel(const TlyMatrixProduct *product, size_t first_row, size_
     }
 }
 
-/* One element at a time */
-
-typedef struct {
-    const TlyMatrixProduct *product;
-    const uint64_t *a, *b; /* a row, and the top of a column */
-} Line;
-
-static uint64_t b_at(Line line, size_t k) { return line.b[k * line.product->columns]; }
-
-static uint64_t chain(Line line, uint64_t acc) {
-    const TlyMatrixProduct *product = line.product;
+/* A chain for the accumulators that panels do not take. */
+static uint64_t chain(const TlyMatrixProduct *product, const uint64_t *a, const uint64_t *b, uint64_t acc) {
     TlyElem elem = product->acc_elem;
     if (tly_elem_is_int(elem)) {
         unsigned a_bits = tly_elem_bits(product->a_elem), b_bits = tly_elem_bits(product->b_elem);
         for (size_t k = 0; k < product->depth; k++)
-            acc += (uint64_t)tly_sign_extend(line.a[k], a_bits) * (uint64_t)tly_sign_extend(b_at(line, k), b_bits);
+            acc += (uint64_t)tly_sign_extend(a[k], a_bits) * (uint64_t)tly_sign_extend(b[k * product->columns], b_bits);
         return tly_low_bits(acc, tly_elem_bits(elem));
     }
     for (size_t k = 0; k < product->depth; k++) {
-        double a = tly_float_decode(product->a_elem, line.a[k]), b = tly_float_decode(product->b_elem, b_at(line, k));
-        double c = tly_float_decode(elem, acc);
-        acc = tly_float_encode(elem, elem == TLY_F32 ? fmaf((float)a, (float)b, (float)c) : fma(a, b, c),
-                               TLY_ROUND_NEAREST_EVEN);
+        double x = tly_float_decode(product->a_elem, a[k]),
+               y = tly_float_decode(product->b_elem, b[k * product->columns]);
+        acc = tly_float_encode(elem, fma(x, y, tly_float_decode(elem, acc)), TLY_ROUND_NEAREST_EVEN);
     }
-    return acc;
-}
-
-static float flushed(float value) { return fabsf(value) < 0x1p-126F ? copysignf(0, value) : value; }
-
-static float flushed_operand(TlyElem elem, uint64_t bits) {
-    Factor factor = split_value(elem, bits);
-    return fabsf(factor.significand) < 1 ? 0 : (float)tly_float_decode(elem, bits);
-}
-
-/* CDNA2 adds four products as a tree of fp32 sums, and flushes at every step. */
-static uint64_t sum_in_pairs(Line line, uint64_t acc) {
-    const TlyMatrixProduct *product = line.product;
-    float total = flushed_operand(product->acc_elem, acc);
-    for (size_t first = 0; first < product->depth; first += 4) {
-        float terms[4] = {0};
-        for (size_t i = 0; i < TLY_MIN(product->depth - first, 4); i++)
-            terms[i] = flushed(flushed_operand(product->a_elem, line.a[first + i]) *
-                                   flushed_operand(product->b_elem, b_at(line, first + i)) +
-                               0.0F);
-        total = flushed(total + flushed(flushed(terms[0] + terms[1]) + flushed(terms[2] + terms[3])));
-    }
-    return tly_float_encode(product->acc_elem, total, TLY_ROUND_NEAREST_EVEN);
-}
-
-static double cut(double (*to_integer)(double), double value, int least_bit) {
-    return ldexp(to_integer(ldexp(value, -least_bit)), least_bit);
-}
-
-/* CDNA3 sums a block's products apart from the accumulator, and fp8's even and odd ones apart from each other.
- * Where those sums meet, bits are dropped by rounding down. */
-static uint64_t add_block_late(Line line, size_t first, size_t count, uint64_t acc) {
-    const TlyMatrixProduct *product = line.product;
-    size_t groups = tly_elem_is_fp8(product->a_elem) ? 2 : 1;
-    double terms[MAX_BLOCK], sums[2] = {0}, c = tly_float_decode(product->acc_elem, acc), plain = c;
-    int tops[2] = {NO_EXPONENT, NO_EXPONENT};
-    for (size_t i = 0; i < count; i++) {
-        Factor a = split_value(product->a_elem, line.a[first + i] & operand_bits(product->a_elem));
-        Factor b = split_value(product->b_elem, b_at(line, first + i) & operand_bits(product->b_elem));
-        terms[i] = ldexp(a.significand * b.significand, a.exponent + b.exponent);
-        plain += fabs(terms[i]) >= 0x1p128 ? terms[i] * INFINITY : terms[i];
-        tops[i % groups] = TLY_MAX(tops[i % groups], a.exponent + b.exponent);
-    }
-    if (!isfinite(plain)) return tly_float_encode(product->acc_elem, plain, TLY_ROUND_NEAREST_EVEN);
-    for (size_t i = 0; i < count; i++) sums[i % groups] += cut(trunc, terms[i], tops[i % groups] - 24);
-    int top = TLY_MAX(tops[0], tops[1]), c_exponent = TLY_MAX(split_value(product->acc_elem, acc).exponent, -126);
-    double sum = cut(floor, sums[0], top - 24) + cut(floor, sums[1], top - 24);
-    top = TLY_MAX(top, c_exponent);
-    c = groups == 2 && c_exponent < top - 25 ? 0 : cut(floor, c, top - 24);
-    return tly_float_encode(product->acc_elem, cut(floor, sum, top - 31) + c + 0.0, TLY_ROUND_NEAREST_EVEN);
-}
-
-static uint64_t sum_late(Line line, uint64_t acc) {
-    size_t depth = line.product->depth, block = 16 / tly_elem_size(line.product->a_elem);
-    for (size_t first = 0; first < depth; first += block)
-        acc = add_block_late(line, first, TLY_MIN(depth - first, block), acc);
     return acc;
 }
 
 void tly_matrix_unit_multiply(const TlyMatrixProduct *product) {
     TlyMatrixArithmetic unit = product->unit;
-    if (tly_elem_is_int(product->acc_elem) || product->acc_elem == TLY_F64) unit = TLY_UNIT_FMA;
-    if (unit == TLY_UNIT_FMA || unit == TLY_UNIT_CDNA2 || unit == TLY_UNIT_CDNA3) {
-        uint64_t (*sum)(Line, uint64_t) = unit == TLY_UNIT_FMA     ? chain
-                                          : unit == TLY_UNIT_CDNA2 ? sum_in_pairs
-                                                                   : sum_late;
+    bool is_nvidias = unit >= TLY_UNIT_AMPERE && unit <= TLY_UNIT_HOPPER_WGMMA;
+    if (product->a_elem == TLY_F64 || (product->acc_elem != TLY_F32 && !(is_nvidias && product->acc_elem == TLY_F16))) {
         uint64_t *acc = product->acc;
         for (size_t row = 0; row < product->rows; row++)
             for (size_t column = 0; column < product->columns; column++, acc++)
-                *acc = sum((Line){product, product->a + row * product->depth, product->b + column}, *acc);
+                *acc = chain(product, product->a + row * product->depth, product->b + column, *acc);
         return;
     }
     bool widens = unit == TLY_UNIT_HOPPER_MMA && tly_elem_is_fp8(product->a_elem);

@@ -25,7 +25,8 @@ TlyBlockRule tly_matrix_unit_rule(TlyMatrixArithmetic unit, TlyElem elem, TlyEle
 
 /* acc + the sum of a[i] * b[i], for i below `depth`. Values are bits, zero-extended. TLY_F32 operands are tf32,
  * unless the arithmetic is TLY_UNIT_FMA. The unit's blocks of products are taken in order of K.
- * Integers are signed and wrap, and they and f64 are a chain of FMAs on every unit. */
+ * Integers are signed and wrap, and they and f64 are a chain of FMAs on every unit. So is f16's accumulator on AMD's.
+ */
 uint64_t tly_matrix_unit_sum(TlyMatrixArithmetic unit, TlyElem a_elem, const uint64_t *a, TlyElem b_elem,
                              const uint64_t *b, size_t depth, TlyElem acc_elem, uint64_t acc);
 
@@ -38,5 +39,5 @@ typedef struct {
     uint64_t *acc;
 } TlyMatrixProduct;
 
-/* The same sum for every element of acc, in place. On NVIDIA's units it does 16 rows in the time of one. */
+/* The same sum for every element of acc, in place. With f32 accumulators, 16 rows take the time of one. */
 void tly_matrix_unit_multiply(const TlyMatrixProduct *product);

@@ -105,7 +105,8 @@ static void start_warp(SimWarp *warp) {
     warp->live = warp->present;
     warp->paths[0] = (SimPath){warp->present, 0};
     warp->path_count = 1;
-    warp->is_fenced = false;
+    warp->is_fenced = warp->has_unfenced_access = false;
+    warp->float_mode = 0;
     warp->registers = cluster->kernel->registers;
     warp->cluster_generation = 0;
     warp->reads = warp->last_reads = warp->repeats = warp->spins = 0;

@@ -83,6 +83,8 @@ struct SimWarp {
     uint64_t *tickets; /* by watched register: when the op that is to fill it was issued */
 
     bool at_barrier, is_released, is_fenced;
+    bool has_unfenced_access; /* to shared memory */
+    uint8_t float_mode;       /* AMD's, which says how to round */
     uint64_t cluster_generation;
     uint32_t registers; /* its share of the GPU's */
 

@@ -133,6 +133,7 @@ static char *resolve_lane(SimWarp *warp, const SimAccess *access, SimAccessKind 
     SimBlock *block = sim_find_shared(warp, instr, lane, &address, access->size, access->alignment);
     SimMark mark = sim_mark(warp, instr, access->queue, access->by_whole_warp ? SIM_MANY_LANES : lane, marks[kind]);
     if (!block || !sim_touch(warp, block, mark, address, access->size, access->data[lane])) return NULL;
+    warp->has_unfenced_access = true;
     /* The next lane's bytes are compared with these. */
     if (kind == SIM_WRITE) memcpy(block->shared + address, access->data[lane], access->size);
     return block->shared + address;
@@ -307,7 +308,8 @@ SIM_HANDLES(sim_fill_bytes) {
 }
 
 SIM_HANDLES(sim_fence) {
-    (void)warp, (void)instr, (void)mask;
+    (void)instr, (void)mask;
+    warp->has_unfenced_access = false;
     atomic_thread_fence(memory_order_seq_cst);
     return SIM_DONE;
 }

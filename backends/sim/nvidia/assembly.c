@@ -60,7 +60,7 @@ static void find_labels(Assembler *assembler) {
     }
 }
 
-static void fill_slots(Assembler *assembler, const SimCall *call) {
+static void fill_slots(Assembler *assembler, const PackedCall *call) {
     SimBuilder *builder = assembler->builder;
     const TlyPtx *ptx = assembler->ptx;
     for (uint32_t i = 0; i < ptx->slot_count; i++) {
@@ -90,7 +90,7 @@ static void pin_slots(Assembler *assembler) {
     }
 }
 
-static const TlyPtx *parse(SimBuilder *builder, const SimCall *call) {
+static const TlyPtx *parse(SimBuilder *builder, const PackedCall *call) {
     const char *key[] = {call->assembly, call->constraints};
     const TlyPtx **known =
         (const TlyPtx **)sim_enter(builder, &builder->assemblies, (void *)key, sizeof key, sizeof *known);
@@ -104,7 +104,7 @@ static const TlyPtx *parse(SimBuilder *builder, const SimCall *call) {
     return NULL;
 }
 
-void nvidia_assemble(SimBuilder *builder, const SimCall *call) {
+void nvidia_assemble(SimBuilder *builder, const PackedCall *call) {
     const TlyPtx *ptx = parse(builder, call);
     Assembler assembler = {builder, ptx, ptx ? sim_scratch(builder, ptx->slot_count, sizeof(SimReg)) : NULL};
     if (!assembler.values) return;

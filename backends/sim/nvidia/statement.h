@@ -16,6 +16,14 @@ typedef struct {
     uint64_t offset;
 } Argument;
 
+/* A call in which each argument and result is one register, into which a short vector is packed. */
+typedef struct {
+    const char *name, *assembly, *constraints;
+    const SimReg *args;
+    SimReg *results; /* they may have stray bits above their width */
+    unsigned arg_count, result_count;
+} PackedCall;
+
 typedef struct Opcode Opcode;
 
 typedef struct {
@@ -64,7 +72,7 @@ void nvidia_translate_asynchronous(Statement *statement);
 
 /* assembly.c and registers.c */
 
-void nvidia_assemble(SimBuilder *builder, const SimCall *call);
+void nvidia_assemble(SimBuilder *builder, const PackedCall *call);
 SimReg nvidia_special_register(SimBuilder *builder, PtxText name);
 
 /* accesses.c */

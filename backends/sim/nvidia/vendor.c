@@ -116,7 +116,7 @@ static void write_operands(FILE *stream, unsigned first, unsigned end) {
 }
 
 /* Gives the template, or NULL if there is none. */
-static const char *write_template(FILE *stream, const SimCall *call, PtxText name) {
+static const char *write_template(FILE *stream, const PackedCall *call, PtxText name) {
     for (size_t i = 0; i < TLY_COUNT(templates); i++) {
         int stem = (int)strcspn(templates[i].name, "*");
         if (strncmp(templates[i].name, name.begin, stem) != 0 || stem > name.length ||
@@ -141,7 +141,7 @@ static const char *write_template(FILE *stream, const SimCall *call, PtxText nam
 }
 
 /* The constraints follow the end of the text. */
-static void write_assembly(FILE *stream, const SimCall *call, const char *name) {
+static void write_assembly(FILE *stream, const PackedCall *call, const char *name) {
     PtxText stem = {name, (int)strlen(name)};
     for (const char *at = name; (at = strstr(at, ".p")); at++)
         if (ptx_is_digit(at[2])) stem.length = TLY_MIN(stem.length, (int)(at - name));
@@ -153,7 +153,7 @@ static void write_assembly(FILE *stream, const SimCall *call, const char *name) 
         fputs(i < call->result_count ? "=l," : "l,", stream);
 }
 
-static void translate_intrinsic(SimBuilder *builder, const SimCall *call, const char *name) {
+static void translate_intrinsic(SimBuilder *builder, const PackedCall *call, const char *name) {
     char **known = (char **)sim_enter(builder, &builder->assemblies, call->name, strlen(call->name), sizeof *known);
     if (known && !*known) {
         char *text = NULL;
@@ -167,7 +167,7 @@ static void translate_intrinsic(SimBuilder *builder, const SimCall *call, const 
         free(text);
     }
     if (!known || !*known) return;
-    SimCall assembly = *call;
+    PackedCall assembly = *call;
     assembly.assembly = *known;
     assembly.constraints = *known + strlen(*known) + 1;
     nvidia_assemble(builder, &assembly);
@@ -177,7 +177,7 @@ static void translate_intrinsic(SimBuilder *builder, const SimCall *call, const 
     sim_refuse(builder, "in %.100s: %.600s", call->name, cause.message);
 }
 
-static bool translate(SimBuilder *builder, const SimCall *call) {
+static bool translate_packed(SimBuilder *builder, const PackedCall *call) {
     const char *prefix = "llvm.nvvm.";
     if (!call->name) {
         nvidia_assemble(builder, call);
@@ -190,6 +190,27 @@ static bool translate(SimBuilder *builder, const SimCall *call) {
         sim_handle(builder, sim_failed_assert, NULL, 0, call->args, 1);
     } else {
         return false;
+    }
+    return true;
+}
+
+static bool fits_register(SimShape shape) { return shape.lanes && shape.lanes * shape.bits <= 64; }
+
+static bool translate(SimBuilder *builder, const SimCall *call) {
+    SimReg *regs = sim_scratch(builder, call->arg_count + call->result_count, sizeof *regs);
+    if (!regs) return false;
+    PackedCall packed = {call->name,      call->assembly,    call->constraints, regs, regs + call->arg_count,
+                         call->arg_count, call->result_count};
+    for (unsigned i = 0; i < call->arg_count; i++) {
+        SimValue arg = call->args[i];
+        if (!fits_register(arg.shape)) return false;
+        regs[i] = sim_pack(builder, arg.regs, arg.shape.lanes, arg.shape.bits);
+    }
+    if (!translate_packed(builder, &packed)) return false;
+    for (unsigned i = 0; i < call->result_count; i++) {
+        SimValue result = call->results[i];
+        if (!fits_register(result.shape)) return false;
+        sim_unpack(builder, packed.results[i], result.regs, result.shape.lanes, result.shape.bits);
     }
     return true;
 }

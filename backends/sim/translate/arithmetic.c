@@ -70,3 +70,57 @@ SimReg sim_compute_named(SimBuilder *builder, const SimReg *sources, unsigned co
     sim_compute(builder, *known, sources, &result);
     return result;
 }
+
+/* LLVM's classes, from the lowest bit: two kinds of NaN, then from negative infinity up to positive. */
+static SIM_HANDLES(test_class) {
+    TlyElem elem = (TlyElem)instr->immediate;
+    unsigned mantissa = elem == TLY_F64 ? 52 : tly_float_formats[elem].mantissa_bits, top = tly_elem_bits(elem) - 1;
+    uint64_t infinity = tly_low_bits(UINT64_MAX << mantissa, top);
+    SIM_EACH(lane, mask) {
+        uint64_t bits = sim_source(warp, instr, 0)[lane], size = tly_low_bits(bits, top);
+        unsigned rank = size == infinity ? 3 : size >> mantissa ? 2 : size != 0;
+        unsigned class = size > infinity ? size >> (mantissa - 1) & 1 : bits >> top ? 5 - rank : 6 + rank;
+        sim_result(warp, instr, 0)[lane] = sim_source(warp, instr, 1)[lane] >> class & 1;
+    }
+    return SIM_DONE;
+}
+
+SimReg sim_classify(SimBuilder *builder, TlyElem elem, SimReg value, SimReg classes) {
+    SimReg result;
+    sim_handle(builder, test_class, &result, 1, SIM_REGS(value, classes))->immediate = elem;
+    return result;
+}
+
+typedef struct {
+    SimRealFunction function;
+    SimRealResult kind;
+    TlyElem elem;
+} Application;
+
+static SIM_HANDLES(apply) {
+    const Application *what = instr->data;
+    double least = what->kind == SIM_FLUSHED && what->elem == TLY_F32 ? 0x1p-126 : 0;
+    SIM_EACH(lane, mask) {
+        double x = tly_float_decode(what->elem, sim_source(warp, instr, 0)[lane]);
+        double y = what->function(fabs(x) < least ? copysign(0, x) : x, (int32_t)sim_source(warp, instr, 1)[lane]);
+        sim_result(warp, instr, 0)[lane] =
+            what->kind == SIM_INTEGER
+                ? (uint32_t)(int32_t)y
+                : tly_float_encode(what->elem, fabs(y) < least ? copysign(0, y) : y, TLY_ROUND_NEAREST_EVEN);
+    }
+    return SIM_DONE;
+}
+
+SimReg sim_apply(SimBuilder *builder, SimRealFunction function, SimRealResult kind, TlyElem elem, SimReg x, SimReg n) {
+    const Application *kept = sim_keep(builder, &(Application){function, kind, elem}, sizeof *kept);
+    SimReg result;
+    sim_handle(builder, apply, &result, 1, SIM_REGS(x, n))->data = kept;
+    return result;
+}
+
+double sim_mantissa(double x, int32_t n) { return frexp(x, &n); }
+
+double sim_exponent(double x, int32_t n) {
+    frexp(x, &n);
+    return isfinite(x) ? n : 0;
+}

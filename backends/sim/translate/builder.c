@@ -128,6 +128,32 @@ void sim_unpack(SimBuilder *builder, SimReg whole, SimReg *pieces, unsigned coun
         pieces[i] = sim_plain_with(builder, SIM_FIELD, bits, whole, (uint64_t)i * bits);
 }
 
+/* The bit at which a register of a value starts, and how many it holds. */
+static unsigned locate(SimShape shape, unsigned part, unsigned *width) {
+    unsigned words = sim_words(shape), below = part % words * 64;
+    *width = TLY_MIN(shape.bits - below, 64);
+    return part / words * shape.bits + below;
+}
+
+void sim_repack(SimBuilder *builder, const SimReg *from, SimShape source, SimReg *to, SimShape target) {
+    unsigned next = 0, width, source_width;
+    for (unsigned part = 0; part < target.lanes * sim_words(target); part++) {
+        unsigned start = locate(target, part, &width);
+        to[part] = SIM_ZERO;
+        for (unsigned at = start; at < start + width && next < source.lanes * sim_words(source);) {
+            unsigned skipped = at - locate(source, next, &source_width);
+            unsigned taken = TLY_MIN(source_width - skipped, start + width - at);
+            SimReg piece =
+                taken == source_width ? from[next] : sim_plain_with(builder, SIM_FIELD, taken, from[next], skipped);
+            to[part] = at == start
+                           ? piece
+                           : sim_plain(builder, SIM_PACK, 64, to[part], piece, sim_constant(builder, at - start));
+            next += skipped + taken == source_width;
+            at += taken;
+        }
+    }
+}
+
 SimInstr *sim_handle(SimBuilder *builder, SimHandler run, SimReg *results, unsigned result_count, const SimReg *sources,
                      unsigned source_count) {
     SimInstr *instr = append(builder, SIM_HANDLER, result_count, source_count);

@@ -33,12 +33,27 @@ struct SimBuilder {
     SimReg spare_regs[SIM_MAX_PARTS];
 };
 
-/* Each argument and result is one register, into which a short vector is packed. */
+/* A scalar or vector type. An integer of more than 64 bits takes several registers, the lowest first. */
+typedef struct {
+    unsigned lanes, bits;
+    TlyElem elem; /* TLY_I64 for all that is not a float */
+    SimSpace space;
+    bool is_generic; /* a pointer that may point into any space */
+} SimShape;
+
+static inline unsigned sim_words(SimShape shape) { return (shape.bits + 63) / 64; }
+
+typedef struct {
+    SimReg *regs;
+    SimShape shape;
+} SimValue;
+
+/* A result that is a structure is a value for each member. */
 struct SimCall {
     const char *name;                   /* or NULL, for assembly */
+    bool is_intrinsic;                  /* one that LLVM knows, and has checked the types of */
     const char *assembly, *constraints; /* the same text is always at the same address */
-    const SimReg *args;
-    SimReg *results; /* they may have stray bits above their width */
+    const SimValue *args, *results;     /* an argument that is metadata has no lanes */
     unsigned arg_count, result_count;
 };
 
@@ -70,6 +85,9 @@ void sim_copy(SimBuilder *builder, SimReg to, SimReg from);
 SimReg sim_pack(SimBuilder *builder, const SimReg *pieces, unsigned count, unsigned bits);
 void sim_unpack(SimBuilder *builder, SimReg whole, SimReg *pieces, unsigned count, unsigned bits);
 
+/* The same bits in other lanes, with zeros past the end of the source. */
+void sim_repack(SimBuilder *builder, const SimReg *from, SimShape source, SimReg *to, SimShape target);
+
 /* Gives `results` new registers. The instruction may be filled in further until the next is emitted. */
 SimInstr *sim_handle(SimBuilder *builder, SimHandler run, SimReg *results, unsigned result_count, const SimReg *sources,
                      unsigned source_count);
@@ -82,11 +100,24 @@ void sim_place_label(SimBuilder *builder, uint32_t label);
 void sim_jump(SimBuilder *builder, SimReg condition, uint32_t label);
 void sim_exit(SimBuilder *builder);
 
-/* arithmetic.c: the PTX evaluator also serves as IEEE arithmetic for the rarer formats and roundings. */
+/* arithmetic.c and operations.c: the PTX evaluator also serves as IEEE arithmetic for the rarer formats and roundings.
+ */
 
 void sim_compute(SimBuilder *builder, const PtxInstruction *instruction, const SimReg *sources, SimReg *results);
 SimReg sim_compute_named(SimBuilder *builder, const SimReg *sources, unsigned count, const char *format, ...)
     TLY_PRINTF(4);
+
+/* Runs a function of a float and a signed integer on each lane. The result is rounded to `elem`, or is an i32. */
+typedef double (*SimRealFunction)(double x, int32_t n);
+typedef enum { SIM_ROUNDED, SIM_FLUSHED, SIM_INTEGER } SimRealResult; /* the second flushes f32 on the way in too */
+SimReg sim_apply(SimBuilder *builder, SimRealFunction function, SimRealResult kind, TlyElem elem, SimReg x, SimReg n);
+double sim_mantissa(double x, int32_t n);
+double sim_exponent(double x, int32_t n);
+/* `classes` has a bit for each of LLVM's. */
+SimReg sim_classify(SimBuilder *builder, TlyElem elem, SimReg value, SimReg classes);
+/* `code` is the op for f32. */
+SimReg sim_float_op(SimBuilder *builder, SimCode code, TlyElem elem, SimReg a, SimReg b);
+const char *sim_float_name(TlyElem elem); /* in PTX */
 
 /* facts.c and registers.c */
 

@@ -12,6 +12,7 @@ typedef struct {
     const Intrinsic *row;
     SimShape shape;
     SimReg in[3];
+    SimShape result; /* or its first member */
 } Lane;
 
 struct Intrinsic {
@@ -19,6 +20,7 @@ struct Intrinsic {
     SimReg (*translate)(const Lane *lane);
     SimCode code, second_code;
     const char *ptx; /* it is given the type's name twice */
+    SimRealFunction function;
 };
 
 static SimReg same(const Lane *lane) { return lane->in[0]; }
@@ -57,31 +59,41 @@ static SimReg round_away(const Lane *lane) {
     return evaluated(&sum);
 }
 
-/* LLVM's classes, from the lowest bit: two kinds of NaN, then from negative infinity up to positive. */
-static SIM_HANDLES(test_class) {
-    TlyElem elem = (TlyElem)instr->immediate;
-    unsigned mantissa = elem == TLY_F64 ? 52 : tly_float_formats[elem].mantissa_bits, top = tly_elem_bits(elem) - 1;
-    uint64_t infinity = tly_low_bits(UINT64_MAX << mantissa, top);
-    SIM_EACH(lane, mask) {
-        uint64_t bits = sim_source(warp, instr, 0)[lane], size = tly_low_bits(bits, top);
-        unsigned rank = size == infinity ? 3 : size >> mantissa ? 2 : size != 0;
-        unsigned class = size > infinity ? size >> (mantissa - 1) & 1 : bits >> top ? 5 - rank : 6 + rank;
-        sim_result(warp, instr, 0)[lane] = sim_source(warp, instr, 1)[lane] >> class & 1;
-    }
-    return SIM_DONE;
-}
-
 static SimReg classify(const Lane *lane) {
-    SimReg result;
-    sim_handle(lane->builder, test_class, &result, 1, lane->in, 2)->immediate = lane->shape.elem;
-    return result;
+    return sim_classify(lane->builder, lane->shape.elem, lane->in[0], lane->in[1]);
 }
 
-/* The result is 64 bits wide, and is cut to size later. */
+#define FUNCTION(name) \
+    static double name##_of(double x, int32_t n) { return (void)n, name(x); }
+FUNCTION(exp)
+FUNCTION(log)
+FUNCTION(log2)
+FUNCTION(log10)
+FUNCTION(sin)
+FUNCTION(cos)
+#undef FUNCTION
+
+static SimReg applied(const Lane *lane) {
+    return sim_apply(lane->builder, lane->row->function, SIM_ROUNDED, lane->shape.elem, lane->in[0], lane->in[1]);
+}
+
+/* The row's code says whether the integer is signed. A NaN gives 0. */
+static SimReg saturate(const Lane *lane) {
+    SimBuilder *builder = lane->builder;
+    bool is_signed = lane->row->code;
+    uint64_t largest = tly_low_bits(UINT64_MAX, lane->result.bits) >> is_signed;
+    SimReg value = sim_compute_named(builder, lane->in, 1, "cvt.rzi.%c64.%s", is_signed ? 's' : 'u',
+                                     sim_float_name(lane->shape.elem));
+    value = sim_plain_with(builder, is_signed ? SIM_SMIN : SIM_UMIN, 64, value, largest);
+    if (is_signed) value = sim_plain_with(builder, SIM_SMAX, 64, value, ~largest);
+    SimReg is_nan = sim_classify(builder, lane->shape.elem, lane->in[0], sim_constant(builder, 3));
+    return sim_plain(builder, SIM_SELECT, 64, is_nan, SIM_ZERO,
+                     sim_plain_with(builder, SIM_FIELD, lane->result.bits, value, 0));
+}
 static SimReg three_way(const Lane *lane) {
     SimReg less = integer(lane);
     SimReg greater = sim_plain(lane->builder, lane->row->code, lane->shape.bits, lane->in[1], lane->in[0], SIM_ZERO);
-    return sim_plain(lane->builder, SIM_SUB, 64, greater, less, SIM_ZERO);
+    return sim_plain(lane->builder, SIM_SUB, lane->result.bits, greater, less, SIM_ZERO);
 }
 
 static const Intrinsic lanewise[] = {
@@ -132,9 +144,16 @@ static const Intrinsic lanewise[] = {
     {"roundeven", evaluated, 1, .ptx = "cvt.rni.%s.%s"},
     {"round", round_away, 1, .ptx = "cvt.rzi.%s.%s"},
     {"exp2", evaluated, 1, .ptx = "ex2.approx.%s"},
-    {"log2", evaluated, 1, .ptx = "lg2.approx.%s"},
-    {"sin", evaluated, 1, .ptx = "sin.approx.%s"},
-    {"cos", evaluated, 1, .ptx = "cos.approx.%s"},
+    {"exp", applied, .function = exp_of},
+    {"log", applied, .function = log_of},
+    {"log2", applied, .function = log2_of},
+    {"log10", applied, .function = log10_of},
+    {"sin", applied, .function = sin_of},
+    {"cos", applied, .function = cos_of},
+    {"ldexp", applied, .function = ldexp},
+    {"frexp", applied, .function = sim_mantissa},
+    {"fptosi.sat", saturate, true},
+    {"fptoui.sat", saturate, false},
     {"tanh", evaluated, 1, .ptx = "tanh.approx.%s"},
 };
 
@@ -158,22 +177,48 @@ static const Intrinsic *find(const Intrinsic *rows, size_t count, const char *na
 #define ARGUMENT(index) sim_value(translator, LLVMGetOperand(call, index))
 #define SHAPE(index) sim_shape(translator, LLVMTypeOf(LLVMGetOperand(call, index)))
 
+static SimShape result_shape(SimTranslator *translator, LLVMValueRef call, unsigned member) {
+    LLVMTypeRef type = LLVMTypeOf(call);
+    return sim_shape(translator, sim_member_count(type) ? sim_member(translator, type, member, NULL) : type);
+}
+
 static bool translate_lanewise(SimTranslator *translator, LLVMValueRef call, const Intrinsic *row, SimReg *results) {
-    Lane lane = {&translator->builder, row, SHAPE(0)};
+    Lane lane = {&translator->builder, row, SHAPE(0), .result = result_shape(translator, call, 0)};
     unsigned count = TLY_MIN(LLVMGetNumArgOperands(call), 3), lanes = lane.shape.lanes;
-    if (lane.shape.bits > 64 || sim_part_count(translator, LLVMTypeOf(call)) != (row->second_code ? 2 : 1) * lanes)
+    bool splits = row->function == sim_mantissa;
+    if (lane.shape.bits > 64 ||
+        sim_part_count(translator, LLVMTypeOf(call)) != (row->second_code || splits ? 2 : 1) * lanes)
         return false;
     for (unsigned i = 0; i < lanes; i++) {
         for (unsigned k = 0; k < count; k++) lane.in[k] = ARGUMENT(k)[SHAPE(k).lanes > i ? i : 0];
+        if (row->function && count > 1)
+            lane.in[1] = sim_plain_with(lane.builder, SIM_EXTEND, SHAPE(1).bits, lane.in[1], UINT32_MAX);
         results[i] = row->translate(&lane);
         if (row->second_code)
             results[lanes + i] =
                 sim_plain(lane.builder, row->second_code, lane.shape.bits, lane.in[0], lane.in[1], SIM_ZERO);
-        if (row->translate == three_way)
-            results[i] =
-                sim_plain_with(lane.builder, SIM_FIELD, sim_shape(translator, LLVMTypeOf(call)).bits, results[i], 0);
+        if (!splits) continue;
+        SimReg exponent = sim_apply(lane.builder, sim_exponent, SIM_INTEGER, lane.shape.elem, lane.in[0], SIM_ZERO);
+        results[lanes + i] =
+            sim_plain_with(lane.builder, SIM_FIELD, result_shape(translator, call, 1).bits, exponent, 0);
     }
     return true;
+}
+
+static bool truncate_rounding(SimTranslator *translator, LLVMValueRef call, SimReg *results) {
+    static const char *const modes[][2] = {
+        {"round.tonearest", "rn"}, {"round.towardzero", "rz"}, {"round.downward", "rm"}, {"round.upward", "rp"}};
+    unsigned length;
+    const char *mode = LLVMGetMDString(LLVMGetOperand(call, 1), &length);
+    SimShape from = SHAPE(0), to = result_shape(translator, call, 0);
+    for (size_t i = 0; i < TLY_COUNT(modes); i++) {
+        if (!mode || !ptx_text_is((PtxText){mode, (int)length}, modes[i][0])) continue;
+        for (unsigned lane = 0; lane < to.lanes; lane++)
+            results[lane] = sim_compute_named(&translator->builder, ARGUMENT(0) + lane, 1, "cvt.%s.%s.%s", modes[i][1],
+                                              sim_float_name(to.elem), sim_float_name(from.elem));
+        return true;
+    }
+    return false;
 }
 
 static bool reduce(SimTranslator *translator, LLVMValueRef call, const Intrinsic *row, SimReg *results) {
@@ -205,6 +250,7 @@ static bool translate_intrinsic(SimTranslator *translator, LLVMValueRef call, co
         return reduce(translator, call, row, results);
     for (size_t i = 0; i < TLY_COUNT(hints); i++)
         if (begins(name, hints[i])) return true;
+    if (begins(name, "fptrunc.round")) return truncate_rounding(translator, call, results);
     if (begins(name, "trap"))
         sim_handle(&translator->builder, sim_trap, NULL, 0, NULL, 0)->data = "";
     else if (begins(name, "memcpy") || begins(name, "memmove") || begins(name, "memset"))
@@ -214,31 +260,25 @@ static bool translate_intrinsic(SimTranslator *translator, LLVMValueRef call, co
     return true;
 }
 
-static bool fits_register(SimShape shape) { return shape.lanes && shape.lanes * shape.bits <= 64; }
-
 static bool leave_to_vendor(SimTranslator *translator, LLVMValueRef call, SimCall described, SimReg *results) {
     SimBuilder *builder = &translator->builder;
-    LLVMTypeRef type = LLVMTypeOf(call);
-    unsigned members = sim_member_count(type);
+    unsigned members = sim_member_count(LLVMTypeOf(call));
     described.arg_count = LLVMGetNumArgOperands(call);
-    described.result_count = members ? members : LLVMGetTypeKind(type) != LLVMVoidTypeKind;
-    SimReg *args = sim_scratch(builder, described.arg_count + described.result_count, sizeof *args);
-    if (!args) return false;
-    described.args = args;
-    described.results = args + described.arg_count;
+    described.result_count = members ? members : LLVMGetTypeKind(LLVMTypeOf(call)) != LLVMVoidTypeKind;
+    SimValue *values = sim_scratch(builder, described.arg_count + described.result_count, sizeof *values);
+    if (!values) return false;
+    described.args = values;
+    described.results = values + described.arg_count;
     for (unsigned i = 0; i < described.arg_count; i++) {
-        SimShape shape = SHAPE(i);
-        if (!fits_register(shape)) return false;
-        args[i] = sim_pack(builder, ARGUMENT(i), shape.lanes, shape.bits);
+        bool is_metadata = LLVMGetTypeKind(LLVMTypeOf(LLVMGetOperand(call, i))) == LLVMMetadataTypeKind;
+        values[i] = is_metadata ? (SimValue){builder->spare_regs} : (SimValue){(SimReg *)ARGUMENT(i), SHAPE(i)};
     }
-    if (!builder->kernel->vendor->translate(builder, &described)) return false;
-    for (unsigned i = 0; i < described.result_count; i++) {
-        SimShape shape = sim_shape(translator, members ? sim_member(translator, type, i, NULL) : type);
-        if (!fits_register(shape)) return false;
-        sim_unpack(builder, described.results[i], results, shape.lanes, shape.bits);
-        results += shape.lanes;
+    for (SimValue *result = values + described.arg_count; result < described.results + described.result_count;
+         result++) {
+        *result = (SimValue){results, result_shape(translator, call, result - described.results)};
+        results += result->shape.lanes * sim_words(result->shape);
     }
-    return true;
+    return !sim_failed(builder) && builder->kernel->vendor->translate(builder, &described);
 }
 
 static bool inline_call(SimTranslator *translator, LLVMValueRef call, LLVMValueRef callee, SimReg *results) {
@@ -264,7 +304,7 @@ void sim_translate_call(SimTranslator *translator, LLVMValueRef call, SimReg *re
     size_t length;
     bool is_known = false;
     if (LLVMIsAInlineAsm(callee)) {
-        SimCall described = {NULL, LLVMGetInlineAsmAsmString(callee, &length),
+        SimCall described = {NULL, false, LLVMGetInlineAsmAsmString(callee, &length),
                              LLVMGetInlineAsmConstraintString(callee, &length)};
         is_known = leave_to_vendor(translator, call, described, results);
     } else if (LLVMIsAFunction(callee) && !LLVMIsDeclaration(callee)) {
@@ -273,7 +313,7 @@ void sim_translate_call(SimTranslator *translator, LLVMValueRef call, SimReg *re
         const char *name = LLVMGetValueName2(callee, &length);
         is_known =
             (LLVMGetIntrinsicID(callee) && translate_intrinsic(translator, call, name + strlen("llvm."), results)) ||
-            leave_to_vendor(translator, call, (SimCall){name}, results);
+            leave_to_vendor(translator, call, (SimCall){name, LLVMGetIntrinsicID(callee)}, results);
     }
     if (!is_known) sim_refuse_value(translator, call);
 }

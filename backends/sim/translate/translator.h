@@ -13,16 +13,6 @@ typedef struct {
     unsigned depth; /* of calls */
 } SimTranslator;
 
-/* A scalar or vector type. An integer of more than 64 bits takes several registers, the lowest first. */
-typedef struct {
-    unsigned lanes, bits;
-    TlyElem elem; /* TLY_I64 for all that is not a float */
-    SimSpace space;
-    bool is_generic; /* a pointer that may point into any space */
-} SimShape;
-
-static inline unsigned sim_words(SimShape shape) { return (shape.bits + 63) / 64; }
-
 /* values.c */
 
 SimShape sim_shape(SimTranslator *translator, LLVMTypeRef type);
@@ -34,8 +24,6 @@ LLVMTypeRef sim_member(SimTranslator *translator, LLVMTypeRef type, unsigned ind
 
 const SimReg *sim_value(SimTranslator *translator, LLVMValueRef value);
 void sim_define(SimTranslator *translator, LLVMValueRef value, const SimReg *regs);
-/* The same bits in other lanes, with zeros past the end of the source. */
-void sim_repack(SimBuilder *builder, const SimReg *from, SimShape source, SimReg *to, SimShape target);
 /* Gives every global variable its address, and the constant space its bytes. */
 void sim_place_globals(SimTranslator *translator, LLVMModuleRef module);
 bool sim_refuse_value(SimTranslator *translator, LLVMValueRef value);
@@ -43,9 +31,6 @@ bool sim_refuse_value(SimTranslator *translator, LLVMValueRef value);
 /* operations.c, accesses.c and calls.c. `results` has room for the value's registers. */
 
 void sim_translate_operation(SimTranslator *translator, LLVMValueRef operation, LLVMOpcode opcode, SimReg *results);
-/* `code` is the op for f32. */
-SimReg sim_float_op(SimBuilder *builder, SimCode code, TlyElem elem, SimReg a, SimReg b);
-const char *sim_float_name(TlyElem elem); /* in PTX */
 SimReg sim_move_pointer(SimBuilder *builder, SimReg pointer, SimShape from, SimShape to);
 
 void sim_translate_access(SimTranslator *translator, LLVMValueRef access, LLVMOpcode opcode, SimReg *results);

@@ -141,32 +141,6 @@ void sim_define(SimTranslator *translator, LLVMValueRef value, const SimReg *reg
     if (known) *known = regs;
 }
 
-/* The bit at which a register of a value starts, and how many it holds. */
-static unsigned locate(SimShape shape, unsigned part, unsigned *width) {
-    unsigned words = sim_words(shape), below = part % words * 64;
-    *width = TLY_MIN(shape.bits - below, 64);
-    return part / words * shape.bits + below;
-}
-
-void sim_repack(SimBuilder *builder, const SimReg *from, SimShape source, SimReg *to, SimShape target) {
-    unsigned next = 0, width, source_width;
-    for (unsigned part = 0; part < target.lanes * sim_words(target); part++) {
-        unsigned start = locate(target, part, &width);
-        to[part] = SIM_ZERO;
-        for (unsigned at = start; at < start + width && next < source.lanes * sim_words(source);) {
-            unsigned skipped = at - locate(source, next, &source_width);
-            unsigned taken = TLY_MIN(source_width - skipped, start + width - at);
-            SimReg piece =
-                taken == source_width ? from[next] : sim_plain_with(builder, SIM_FIELD, taken, from[next], skipped);
-            to[part] = at == start
-                           ? piece
-                           : sim_plain(builder, SIM_PACK, 64, to[part], piece, sim_constant(builder, at - start));
-            next += skipped + taken == source_width;
-            at += taken;
-        }
-    }
-}
-
 static void write_constant(SimTranslator *translator, LLVMValueRef value, char *bytes) {
     LLVMTypeRef type = LLVMTypeOf(value);
     if (LLVMIsNull(value) || LLVMIsUndef(value)) return;
@@ -197,7 +171,7 @@ static bool is_shared(SimTranslator *translator, LLVMValueRef global) {
 void sim_place_globals(SimTranslator *translator, LLVMModuleRef module) {
     SimBuilder *builder = &translator->builder;
     TlySimKernel *kernel = builder->kernel;
-    uint64_t ends[2] = {(uint64_t)kernel->param_count * SIM_TENSOR_MAP_BYTES, 0};
+    uint64_t ends[2] = {SIM_LAUNCH_BYTES + (uint64_t)kernel->param_count * SIM_TENSOR_MAP_BYTES, 0};
     for (int is_sized = 1; is_sized >= 0; is_sized--) {
         if (!is_sized) ends[1] = align_to(ends[1], SIM_SHARED_BASE);
         for (LLVMValueRef global = LLVMGetFirstGlobal(module); global; global = LLVMGetNextGlobal(global)) {

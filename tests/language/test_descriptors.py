@@ -116,8 +116,10 @@ def test_loads_may_round_to_tf32():
     assert out.tolist() == [1, 1 + 2**-9, -1 - 2**-10, np.inf]
 
 
-@pytest.mark.parametrize("dtype, block, stages", [(np.float16, 64, 3), (np.float32, 16, 2)], ids=label)
-def test_matmul(dtype, block, stages):
+@pytest.mark.parametrize(
+    "dtype, block, warps, stages", [(np.float16, 64, 4, 3), (np.float32, 16, 4, 2), (bfloat16, 128, 8, 4)], ids=label
+)
+def test_matmul(dtype, block, warps, stages):
     @tilery.jit
     def kernel(a, b, c, k):
         row = tl.program_id(0) * c.block_shape[0]
@@ -129,8 +131,10 @@ def test_matmul(dtype, block, stages):
     a, b = whole_numbers((block + 8, 136), dtype, 3), whole_numbers((24, 136), dtype, 3, seed=1)
     c = np.zeros((len(a), len(b)), dtype)
     blocks = [(a, [block, 32]), (b, [32, 32]), (c, [block, 32])]
-    kernel[(2,)](*(TensorDescriptor.from_tensor(x, shape) for x, shape in blocks), 136, num_stages=stages)
-    assert_same(c, a.astype(float) @ b.T.astype(float))
+    kernel[(2,)](
+        *(TensorDescriptor.from_tensor(x, shape) for x, shape in blocks), 136, num_warps=warps, num_stages=stages
+    )
+    assert_same(c, (a.astype(float) @ b.T.astype(float)).astype(dtype))
 
 
 @pytest.mark.parametrize("hints, ctas", [("", 1), ("flatten=True", 1), ("warp_specialize=True", 1), ("", 2)])

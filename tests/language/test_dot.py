@@ -169,13 +169,13 @@ def test_a_loop_over_k(dtype, sizes, orders, block, warps, stages):
 
 
 @tilery.jit
-def attention(q, k, v, out, BLOCK: tl.constexpr, WIDTH: tl.constexpr):
+def attention(q, k, v, out, BLOCK: tl.constexpr, WIDTH: tl.constexpr, STEP: tl.constexpr):
     rows, d = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), tl.arange(0, WIDTH)
     query = tl.load(q + rows[:, None] * WIDTH + d)
     peak, total = tl.full((BLOCK,), -float("inf"), tl.float32), tl.zeros((BLOCK,), tl.float32)
     mixed = tl.zeros((BLOCK, WIDTH), tl.float32)
-    for start in range(0, (tl.program_id(0) + 1) * BLOCK, 16):
-        columns = start + tl.arange(0, 16)
+    for start in range(0, (tl.program_id(0) + 1) * BLOCK, STEP):
+        columns = start + tl.arange(0, STEP)
         scores = tl.dot(query, tl.load(k + columns[:, None] * WIDTH + d).T)
         scores = tl.where(rows[:, None] >= columns, scores, -1e9)
         higher = tl.maximum(peak, tl.max(scores, 1))
@@ -185,11 +185,13 @@ def attention(q, k, v, out, BLOCK: tl.constexpr, WIDTH: tl.constexpr):
     tl.store(out + rows[:, None] * WIDTH + d, mixed / total[:, None])
 
 
-@pytest.mark.parametrize("block, warps", [(16, 2), (64, 4), (128, 8)])
-def test_causal_attention(block, warps):
-    q, k, v = np.random.default_rng(0).standard_normal((3, 2 * block, 32)).astype(np.float16)
+@pytest.mark.parametrize(
+    "block, width, step, warps", [(16, 32, 16, 2), (64, 32, 16, 4), (128, 64, 64, 8), (128, 128, 128, 8)]
+)
+def test_causal_attention(block, width, step, warps):
+    q, k, v = np.random.default_rng(0).standard_normal((3, 2 * block, width)).astype(np.float16)
     out = np.zeros(q.shape, np.float32)
-    attention[(2,)](q, k, v, out, block, 32, num_warps=warps)
+    attention[(2,)](q, k, v, out, block, width, step, num_warps=warps)
     weights = np.exp(product(q, k.T)) * np.tri(len(q))
     assert_same(out, product(weights / weights.sum(1, keepdims=True), v), atol=2e-3)
 

@@ -30,8 +30,9 @@ TlyPyKernel *tly_py_kernel_new(PyObject *signature);
 /* The kernel of a _core.Kernel, which still owns it. NULL, with a TypeError, for any other object. */
 TlyKernel *tly_py_kernel_get(PyObject *object);
 
-/* Fills in a zeroed program from what Plugin.compile says of it: (name, threads, cluster, shared bytes, scratch
- * bytes, params). With None for the params, they are the kernel's own. The program borrows from `description`. */
+/* Fills in a zeroed program from what Plugin.compile says of it: (name, threads, cluster, registers, shared bytes,
+ * scratch bytes, params). With None for the params, they are the kernel's own. The program borrows from `description`.
+ */
 bool tly_py_read_program(PyObject *description, TlyPyKernel *kernel, TlyGpuProgram *program);
 
 /* Launches the packed leaves on `stream`, or if that is NULL, on the stream that their arrays call for.

@@ -45,10 +45,11 @@ static bool read_options(PyObject *tuple, TlyArena *arena, TlyGpuOptions *option
 }
 
 static PyObject *describe(const TlyGpuProgram *program, const char *text) {
-    return Py_BuildValue(
-        "(NIIIIy#)N", tly_py_text(program->name ? program->name : ""), program->threads, program->cluster,
-        program->shared_bytes, program->scratch_bytes, program->params ? (const char *)program->params : "",
-        (Py_ssize_t)(program->params ? program->param_count * sizeof(TlyGpuParam) : 0), tly_py_text(text));
+    return Py_BuildValue("(NIIIIIy#)N", tly_py_text(program->name ? program->name : ""), program->threads,
+                         program->cluster, program->registers, program->shared_bytes, program->scratch_bytes,
+                         program->params ? (const char *)program->params : "",
+                         (Py_ssize_t)(program->params ? program->param_count * sizeof(TlyGpuParam) : 0),
+                         tly_py_text(text));
 }
 
 static PyObject *plugin_compile(PyObject *self, PyObject *args) {
@@ -117,8 +118,8 @@ bool tly_py_read_program(PyObject *description, TlyPyKernel *kernel, TlyGpuProgr
     const TlyFunc *func = kernel->func;
     const char *bytes;
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(description, "sIIIIz#", &program->name, &program->threads, &program->cluster,
-                          &program->shared_bytes, &program->scratch_bytes, &bytes, &size))
+    if (!PyArg_ParseTuple(description, "sIIIIIz#", &program->name, &program->threads, &program->cluster,
+                          &program->registers, &program->shared_bytes, &program->scratch_bytes, &bytes, &size))
         return false;
     program->param_count = bytes ? (uint32_t)((size_t)size / sizeof(TlyGpuParam)) : func->body->arg_count;
     if (!(program->params = TLY_NEW(&program->arena, TlyGpuParam, program->param_count))) {

@@ -31,6 +31,7 @@ class Description(NamedTuple):
     entry: str
     threads: int
     cluster: int
+    registers: int
     shared_bytes: int
     scratch_bytes: int
     params: bytes | None

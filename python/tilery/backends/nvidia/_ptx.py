@@ -56,4 +56,4 @@ class Entry:
             shared = limit if self._has_dynamic_shared else 0
         if not isinstance(shared, int) or shared < 0:
             raise OptionError(f"shared must be a number of bytes, not {shared!r}")
-        return Description(self.name, self.threads or 32 * options.num_warps, options.num_ctas, shared, 0, None)
+        return Description(self.name, self.threads or 32 * options.num_warps, options.num_ctas, 0, shared, 0, None)

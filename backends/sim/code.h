@@ -93,6 +93,8 @@ typedef struct {
                               TlyError *error);
     /* Fills the first SIM_LAUNCH_BYTES of the constant space, if kernels read them. */
     void (*describe_launch)(const TlySimKernel *kernel, const TlyLaunch *launch, char *bytes);
+    /* True for a library function that `translate` takes even if it has a body. May be NULL. */
+    bool (*replaces)(const char *name);
 } SimVendor;
 
 extern const SimVendor sim_nvidia, sim_cdna, sim_rdna;

@@ -42,3 +42,6 @@ static inline TlyElem amd_fp8(unsigned target, bool is_bf8) {
 
 /* An llvm.experimental.constrained op, which rounds as the mode register says. */
 bool amd_translate_constrained(const AmdCall *call);
+
+bool amd_prints(const char *name);
+bool amd_translate_print(SimBuilder *builder, const SimCall *call);

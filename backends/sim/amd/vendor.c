@@ -139,6 +139,7 @@ static bool translate(SimBuilder *builder, const SimCall *call) {
                                    : model == 0x950 ? CDNA4
                                                     : RDNA3};
     if (!call->name) return translate_assembly(&described, call);
+    if (amd_prints(call->name)) return amd_translate_print(builder, call);
     if (!call->is_intrinsic) return false;
     if ((described.rest = after(call->name, "llvm.experimental.constrained.")))
         return amd_translate_constrained(&described);
@@ -150,5 +151,5 @@ static SimSpace space(unsigned address_space) {
     return address_space == LOCAL_DATA_SHARE ? SIM_SHARED : address_space == PRIVATE ? SIM_LOCAL : SIM_GENERIC;
 }
 
-const SimVendor sim_cdna = {64, space, false, translate, NULL, describe_launch};
-const SimVendor sim_rdna = {32, space, false, translate, NULL, describe_launch};
+const SimVendor sim_cdna = {64, space, false, translate, NULL, describe_launch, amd_prints};
+const SimVendor sim_rdna = {32, space, false, translate, NULL, describe_launch, amd_prints};

@@ -344,6 +344,13 @@ void sim_count(TlySimCounts *counts, const SimAccess *access, SimSpace space, ui
 
 /* print.c */
 
+/* printf's text for one lane, or NULL after a fault. Each value is aligned to its size, and takes at least `slot`
+ * bytes. */
+char *sim_format(SimWarp *warp, const SimInstr *instr, unsigned lane, uint64_t format, uint64_t values, size_t slot);
+/* Gives the text to the host and frees it. False if it is NULL. */
+bool sim_print(SimWarp *warp, char *text);
+bool sim_fail_assert(SimWarp *warp, const SimInstr *instr, unsigned lane, const char *message, size_t length);
+
 SIM_HANDLES(sim_printf);        /* the format, and the packed values */
 SIM_HANDLES(sim_failed_assert); /* the message */
 SIM_HANDLES(sim_trap);          /* `data` says why */

@@ -11,6 +11,7 @@ typedef struct {
     const SimInstr *instr;
     unsigned lane;
     uint64_t values; /* the address of the next one */
+    size_t slot;     /* the least room that one takes */
     FILE *stream;
 } Printer;
 
@@ -30,9 +31,10 @@ static char *read_string(Printer *printer, uint64_t address) {
 }
 
 static bool next_value(Printer *printer, size_t size, uint64_t *value) {
-    printer->values = (printer->values + size - 1) / size * size + size;
+    size_t room = TLY_MAX(size, printer->slot);
+    printer->values = (printer->values + room - 1) / room * room + room;
     *value = 0;
-    return sim_transfer(printer->warp, printer->instr, printer->lane, SIM_READ, printer->values - size, value, size);
+    return sim_transfer(printer->warp, printer->instr, printer->lane, SIM_READ, printer->values - room, value, size);
 }
 
 /* Digits, or a star that takes the next value. */
@@ -101,27 +103,42 @@ static bool print_lane(Printer *printer, uint64_t address) {
     return printed;
 }
 
-SIM_HANDLES(sim_printf) {
-    SimWorker *worker = warp->cluster->worker;
+char *sim_format(SimWarp *warp, const SimInstr *instr, unsigned lane, uint64_t format, uint64_t values, size_t slot) {
     char *text = NULL;
-    size_t length = 0;
+    size_t length;
     FILE *stream = open_memstream(&text, &length);
-    bool printed = stream;
-    SIM_EACH(lane, mask) {
-        Printer printer = {warp, instr, lane, sim_source(warp, instr, 1)[lane], stream};
-        printed = printed && print_lane(&printer, sim_source(warp, instr, 0)[lane]);
-    }
-    if (!stream || fclose(stream) != 0) printed = tly_fail_memory(&worker->error);
-    const TlyHost *host = &worker->run->launch->host;
-    if (printed && host->print) host->print(host->context, text, length);
+    bool printed = stream && print_lane(&(Printer){warp, instr, lane, values, slot, stream}, format);
+    if (!stream || fclose(stream) != 0) printed = tly_fail_memory(&warp->cluster->worker->error);
+    if (printed) return text;
     free(text);
-    return sim_status(printed);
+    return NULL;
+}
+
+bool sim_print(SimWarp *warp, char *text) {
+    const TlyHost *host = &warp->cluster->worker->run->launch->host;
+    if (!text) return false;
+    if (host->print) host->print(host->context, text, strlen(text));
+    free(text);
+    return true;
+}
+
+bool sim_fail_assert(SimWarp *warp, const SimInstr *instr, unsigned lane, const char *message, size_t length) {
+    return sim_fail(warp, instr, lane, TLY_ERROR_ASSERT, "device-side assert failed", "%.*s",
+                    (int)TLY_MIN(length, TLY_MESSAGE_SIZE), message);
+}
+
+SIM_HANDLES(sim_printf) {
+    SIM_EACH(lane, mask) {
+        uint64_t format = sim_source(warp, instr, 0)[lane], values = sim_source(warp, instr, 1)[lane];
+        if (!sim_print(warp, sim_format(warp, instr, lane, format, values, 1))) return SIM_FAILED;
+    }
+    return SIM_DONE;
 }
 
 SIM_HANDLES(sim_failed_assert) {
     Printer printer = {warp, instr, sim_first(mask)};
     char *message = read_string(&printer, sim_source(warp, instr, 0)[printer.lane]);
-    if (message) sim_fail(warp, instr, printer.lane, TLY_ERROR_ASSERT, "device-side assert failed", "%s", message);
+    if (message) sim_fail_assert(warp, instr, printer.lane, message, strlen(message));
     free(message);
     return SIM_FAILED;
 }

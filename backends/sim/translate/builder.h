@@ -20,6 +20,7 @@ struct SimBuilder {
     TlyArena scratch;
     const TlyLoc *loc;
     SimReg guard;         /* for the handlers that follow */
+    uint32_t message_end; /* of the local memory in which a vendor gathers what is to be printed, or 0 */
     uint32_t shared_base; /* the address of the shared memory that the launch sizes */
 
     SimInstr *instrs;

@@ -302,12 +302,13 @@ static bool inline_call(SimTranslator *translator, LLVMValueRef call, LLVMValueR
 void sim_translate_call(SimTranslator *translator, LLVMValueRef call, SimReg *results) {
     LLVMValueRef callee = LLVMGetCalledValue(call);
     size_t length;
-    bool is_known = false;
+    bool is_known = false, (*replaces)(const char *) = translator->builder.kernel->vendor->replaces;
     if (LLVMIsAInlineAsm(callee)) {
         SimCall described = {NULL, false, LLVMGetInlineAsmAsmString(callee, &length),
                              LLVMGetInlineAsmConstraintString(callee, &length)};
         is_known = leave_to_vendor(translator, call, described, results);
-    } else if (LLVMIsAFunction(callee) && !LLVMIsDeclaration(callee)) {
+    } else if (LLVMIsAFunction(callee) && !LLVMIsDeclaration(callee) &&
+               !(replaces && replaces(LLVMGetValueName2(callee, &length)))) {
         is_known = inline_call(translator, call, callee, results);
     } else if (LLVMIsAFunction(callee)) {
         const char *name = LLVMGetValueName2(callee, &length);

@@ -50,19 +50,21 @@ static inline void launch(Bench *bench, TlySimKernel *kernel, TlyError *error) {
  * into line 3. */
 static inline bool run_llvm(Bench *bench, const char *declarations, const char *body) {
     char text[TEXT_BYTES];
+    bool is_amd = bench->target && *bench->target == 'g';
     snprintf(
         text, sizeof text,
-        "target datalayout = \"e-p3:32:32-p4:32:32-p5:32:32-i64:64-i128:128\"\n"
+        "target datalayout = \"e-p3:32:32-%s-p5:32:32-i64:64-i128:128\"\n"
         "@smem = external addrspace(3) global [0 x i8]\n%s\n"
         "define void @k(ptr addrspace(1) %%out, ptr addrspace(1) %%in, ptr %%map) \"nvvm.maxnreg\"=\"128\" !dbg !10 {\n"
-        "entry: %%t = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()\n%s\nret void\n}\n"
+        "entry: %%t = call i32 @llvm.%s()\n%s\nret void\n}\n"
         "!llvm.dbg.cu = !{!11}\n!llvm.module.flags = !{!13}\n"
         "!1 = !DILocation(line: 1, scope: !10)\n!2 = !DILocation(line: 2, scope: !10)\n"
         "!3 = !DILocation(line: 3, scope: !10)\n!4 = !DILocation(line: 4, scope: !10, inlinedAt: !3)\n"
         "!10 = distinct !DISubprogram(name: \"k\", file: !12, spFlags: DISPFlagDefinition, unit: !11)\n"
         "!11 = distinct !DICompileUnit(language: DW_LANG_C, file: !12)\n"
         "!12 = !DIFile(filename: \"src/k.py\", directory: \"\")\n!13 = !{i32 2, !\"Debug Info Version\", i32 3}\n",
-        declarations, body);
+        is_amd ? "p4:64:64" : "p4:32:32", declarations, is_amd ? "amdgcn.workitem.id.x" : "nvvm.read.ptx.sreg.tid.x",
+        body);
     int64_t size = tly_elem_size(bench->tensor.elem);
     TlyGpuParam params[] = {
         {TLY_PARAM_ARGUMENT, 0, 8},
@@ -111,6 +113,8 @@ static inline bool run_ptx(Bench *bench, const char *ptx) {
              ptx);
     return run_llvm(bench, "", body);
 }
+
+static inline void collect(void *context, const char *text, size_t length) { strncat(context, text, length); }
 
 #define EXPECT_RUNS(bench, ran) cr_assert(ran, "%s", (bench).message)
 #define EXPECT_REPORT(bench, ran, part) \

@@ -142,8 +142,6 @@ Test(llvm, collectives) {
     }
 }
 
-static void collect(void *context, const char *text, size_t length) { strncat(context, text, length); }
-
 Test(llvm, printing_and_asserting) {
     char printed[256] = "";
     Bench bench = {.threads = 2, .host = {printed, .print = collect}};

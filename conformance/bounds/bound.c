@@ -25,6 +25,8 @@ uint64_t tly_bound_end(TlyElem elem, TlyBound x, bool upper) {
     double value = upper ? x.high : x.low;
     if (!tly_elem_is_float(elem) || elem == TLY_F64 || (isnan(value) && !(x.flags & TLY_MAY_BE_NAN)))
         return tly_low_bits((uint64_t)(upper ? x.most : x.least), tly_elem_bits(elem));
+    /* e4b15's largest code is one that no rounding gives. */
+    if (elem == TLY_F8E4B15 && fabs(value) > 1.75) return signbit(value) ? 0xff : 0x7f;
     /* Rounding toward zero keeps the infinities of e5m2. */
     return elem == TLY_F32 ? tly_canonicalf((float)value) : tly_float_encode(elem, value, TLY_ROUND_TOWARD_ZERO);
 }

@@ -76,6 +76,14 @@ typedef struct {
     bool flushes;
 } Function;
 
+/* A library that flushes may scale a subnormal in vain, and then take it for any other. */
+static TlyBound as_seen(const Function *function, const TlyFormat *format, TlyBound x) {
+    x = tly_real_flushed(format, x);
+    if (function->ulps > 0 && x.high > 0 && x.high < format->least_normal) x.high = format->least_normal;
+    if (function->ulps > 0 && x.low < 0 && x.low > -format->least_normal) x.low = -format->least_normal;
+    return x;
+}
+
 static Sheet *prepared(Evaluator *evaluator, const Function *function, Sheet *operand) {
     bool flushes = !function->accuracy->keeps_subnormals && operand->elem == TLY_F32;
     bool is_even = function->accuracy->course == EVEN;
@@ -84,7 +92,7 @@ static Sheet *prepared(Evaluator *evaluator, const Function *function, Sheet *op
     Sheet *copy = loose == operand ? tly_sheet_new(evaluator, operand->elem, operand->lanes, false) : loose;
     for (size_t i = 0; copy && i < copy->lanes; i++) {
         TlyBound x = is_even ? tly_real_abs(bounds_of(loose)[i]) : bounds_of(loose)[i];
-        bounds_of(copy)[i] = flushes ? tly_real_flushed(format_of(evaluator, TLY_F32), x) : x;
+        bounds_of(copy)[i] = flushes ? as_seen(function, format_of(evaluator, TLY_F32), x) : x;
     }
     return copy;
 }
@@ -154,6 +162,35 @@ static Sheet *hull_of_corners(Evaluator *evaluator, const Step *step, const Func
     return hull;
 }
 
+/* A result that only just overflows may be finite on a GPU. It is told from the rest by nudging each operand. */
+static bool allow_near_overflow(Evaluator *evaluator, const Step *step, const Function *function, Sheet *hull) {
+    const double NUDGE = 0x1p-16, largest = function->format->largest;
+    TlyBound *lanes = bounds_of(hull);
+    bool overflows = false;
+    for (size_t lane = 0; lane < hull->lanes; lane++)
+        overflows |= lanes[lane].low == INFINITY || lanes[lane].high == -INFINITY;
+    for (uint32_t i = 0; overflows && i < function->count; i++) {
+        const Sheet *operand = function->operands[i];
+        if (!tly_elem_is_float(operand->elem)) continue;
+        Function nudged = *function;
+        if (!(nudged.operands[i] = tly_sheet_new(evaluator, operand->elem, operand->lanes, false))) return false;
+        const TlyFormat *format = format_of(evaluator, operand->elem);
+        for (size_t lane = 0; lane < operand->lanes; lane++) {
+            TlyBound x = bounds_of(operand)[lane];
+            bounds_of(nudged.operands[i])[lane] = tly_real_widened(format, x, tly_real_abs(x).low * NUDGE);
+        }
+        const Sheet *around = hull_of_corners(evaluator, step, &nudged);
+        if (!around) return false;
+        for (size_t lane = 0; lane < hull->lanes; lane++) {
+            double nearest = tly_real_abs(bounds_of(around)[lane]).low;
+            if (!(nearest < INFINITY && nearest > largest / 256)) continue;
+            if (lanes[lane].low == INFINITY) lanes[lane].low = largest * (1 - NUDGE);
+            if (lanes[lane].high == -INFINITY) lanes[lane].high = -largest * (1 - NUDGE);
+        }
+    }
+    return true;
+}
+
 static bool changes_sign(TlyBound x) { return (x.least ^ x.most) < 0; }
 
 /* Of a lane where some operand has a range. */
@@ -202,7 +239,7 @@ static TlyBound bound_lane(const Function *function, size_t lane, TlyBound hull)
     const Accuracy *accuracy = function->accuracy;
     const TlyFormat *format = function->format;
     unsigned doubts = 0;
-    bool is_ranged = false, is_special = false, is_unknown = false;
+    bool is_ranged = false, is_special = false, is_unknown = false, is_tiny = false;
     double last = 0;
     for (uint32_t i = 0; i < function->count; i++) {
         TlyBound x = bounds_of(function->operands[i])[lane];
@@ -212,6 +249,7 @@ static TlyBound bound_lane(const Function *function, size_t lane, TlyBound hull)
         is_unknown |=
             x.flags & TLY_MAY_BE_NAN && (!isnan(x.low) || accuracy->course == BY_SIGN || accuracy->course == UNKNOWN);
         last = is_float ? tly_magnitude(x) : fabs((double)x.least) + (double)((uint64_t)x.most - (uint64_t)x.least);
+        is_tiny |= is_float && last > 0 && last <= format->least_normal;
         is_special |= x.least == x.most && (last == 0 || isinf(last));
     }
     TlyBound x = bounds_of(function->operands[function->count - 1])[lane];
@@ -234,6 +272,9 @@ static TlyBound bound_lane(const Function *function, size_t lane, TlyBound hull)
         double low = lowered(function, hull.low, hull.high, relative, !is_special);
         hull.high = -lowered(function, -hull.high, -hull.low, relative, !is_special);
         hull.low = low;
+        /* What is left of a flushed operand may be a zero of either sign. */
+        if (is_tiny && function->flushes && tly_has_zero(hull))
+            hull = tly_bound_either(TLY_F64, hull, tly_reals(-0.0, 0.0, 0), 0);
     }
     double absolute =
         function->absolute > 0 ? function->absolute * (1 + accuracy->absolute_growth * TLY_MIN(last, 1e30)) : 0;
@@ -259,6 +300,7 @@ Sheet *tly_bounds_function(Evaluator *evaluator, const Step *step, Sheet **opera
     for (uint32_t i = 0; i < function.count; i++)
         if (!(function.operands[i] = prepared(evaluator, &function, operands[i]))) return NULL;
     Sheet *result = function.count ? hull_of_corners(evaluator, step, &function) : NULL;
+    if (result && function.ulps > 0 && !allow_near_overflow(evaluator, step, &function, result)) return NULL;
     for (size_t lane = 0; result && lane < result->lanes; lane++)
         bounds_of(result)[lane] = bound_lane(&function, lane, bounds_of(result)[lane]);
     return result;

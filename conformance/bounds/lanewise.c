@@ -130,10 +130,13 @@ static Sheet *for_any_order(Evaluator *evaluator, const Step *step, Sheet *const
     const TlyFormat *format = format_of(evaluator, result->elem);
     for (size_t i = 0; i < result->lanes; i++) {
         double size = tly_magnitude(bounds_of(result)[i]);
-        if (code == TLY_OP_ADDF || code == TLY_OP_SUBF || code == TLY_OP_FMA) {
+        /* Narrowing loses nothing of a value that was only picked. Otherwise it ends a sum in a wider type. */
+        TlyBound first = bound_at(in[0], i), rounded = bounds_of(result)[i];
+        if (code == TLY_OP_TRUNCF && first.low == rounded.low && first.high == rounded.high) continue;
+        if (code == TLY_OP_ADDF || code == TLY_OP_SUBF || code == TLY_OP_FMA || code == TLY_OP_TRUNCF) {
             double last = tly_magnitude(bound_at(in[step->op->operand_count - 1], i));
             double growth = evaluator->reordering * format->epsilon / 2;
-            double terms = code == TLY_OP_FMA ? size + 2 * last : tly_magnitude(bound_at(in[0], i)) + last;
+            double terms = code == TLY_OP_FMA ? size + 2 * last : tly_magnitude(first) + last;
             size = terms * expm1(TLY_MIN(growth, 100)) / format->epsilon;
         }
         bounds_of(result)[i] =
@@ -163,10 +166,14 @@ static bool is_exact_here(const Evaluator *evaluator, const Step *step, Sheet *c
 static Sheet *on_bits(Evaluator *evaluator, const Step *step, Sheet *const *in) {
     Sheet *result = tly_sheet_new(evaluator, step->lanewise.op.to, in[0]->lanes, true);
     if (!result) return NULL;
+    if (step->op->code == TLY_OP_BITCAST) {
+        memcpy(result->bits, in[0]->bits, result->lanes * lane_size(result));
+        return result;
+    }
     Operand operands[3];
     for (uint32_t i = 0; i < 3; i++) operands[i] = dense_operand(in[TLY_MIN(i, step->op->operand_count - 1)]->bits);
     step->lanewise.kernel(result->bits, operands, 0, result->lanes, &step->lanewise);
-    return step->op->code == TLY_OP_BITCAST ? result : tly_sheet_computed(evaluator, result);
+    return tly_sheet_computed(evaluator, result);
 }
 
 static bool is_all(const Sheet *sheet, TlyBound value) {

@@ -19,8 +19,10 @@ TlyBound tly_real_unrounded(const TlyFormat *format, TlyBound x) {
 
 TlyBound tly_real_widened(const TlyFormat *format, TlyBound x, double error) {
     if (!(error > 0) || isnan(x.low)) return x;
-    if (isfinite(x.low)) x.low = tly_round(format, x.low - error - tly_ulp(format, fabs(x.low) + error));
-    if (isfinite(x.high)) x.high = tly_round(format, x.high + error + tly_ulp(format, fabs(x.high) + error));
+    if (isfinite(x.low))
+        x.low = tly_round(format, x.low - error - tly_ulp(format, fmin(fabs(x.low) + error, format->largest)));
+    if (isfinite(x.high))
+        x.high = tly_round(format, x.high + error + tly_ulp(format, fmin(fabs(x.high) + error, format->largest)));
     return x;
 }
 

@@ -94,6 +94,7 @@ DECIDED = {
     "Welford's variance": ("r = v * 0 + tl.reduce((v, v * 0, v * 0 + 1), 0, welford)[1]", 5e-3),
     "argmax": ("r = v * tl.argmax(tl.exp(v), 0)", 2e-7),
     "argmin of rows": (SQUARE + "r = tl.ravel(m * tl.argmin(m / 3, 1)[:, None])", 2e-7),
+    "a bitcast between floats": ("r = (v + 9).to(tl.bfloat16).to(tl.float16, bitcast=True)", 2e-7),
     "a sort": ("r = tl.sort(v)", 2e-7),
     "a gather": ("r = tl.gather(v / 3, 255 - i, 0)", 1e-6),
     "a histogram": ("r = tl.histogram((v * v * 8).to(tl.int32), 256).to(tl.float32)", 2e-7),
@@ -212,6 +213,31 @@ def test_a_nan_keeps_its_payload_unless_arithmetic_made_it(body, wrong):
     launch, outputs = run(body, "interp", x=np.full(N, np.nan, np.float32))
     launch.arrays(outputs)["out"].view(np.uint32)[3] ^= 1
     assert judge(launch, outputs).wrong == wrong
+
+
+LARGEST = float(np.finfo(np.float32).max)
+
+
+@pytest.mark.parametrize(
+    ("expression", "x", "seen", "ok"),
+    [
+        ("v / 0.99609375", 3.3895314e38, LARGEST, True),
+        ("v / 0.9", 3.3895314e38, LARGEST, False),
+        ("libdevice.log1p(v)", -1.1754942e-38, 0.0, True),
+        ("libdevice.log1p(v)", -0.0, 0.0, False),
+        ("libdevice.pow(v, -1.0)", 1e-45, 2.0**127, True),
+    ],
+)
+def test_what_an_h100_gives_at_the_ends_of_the_range_is_allowed_and_no_more(expression, x, seen, ok):
+    launch, outputs = run(f"r = {expression}", "interp", x=np.full(N, x, np.float32))
+    launch.arrays(outputs)["out"][:] = seen
+    assert judge(launch, outputs).ok == ok
+
+
+def test_a_power_that_just_fits_in_f64_is_allowed():
+    x = np.finfo(np.float64).max * np.resize([1.0, -1.0], N)
+    launch, outputs = run("r = libdevice.pow(v, tl.full((256,), 1, tl.float64))", x=x, dtype=np.float64)
+    assert judge(launch, outputs).ok
 
 
 def test_the_sign_of_a_zero_counts():

@@ -45,6 +45,13 @@ Test(bounds, float_ops_hold_every_value_and_keep_single_ones_single) {
     }
 }
 
+Test(bounds, every_code_of_a_narrow_float_comes_back_from_its_bound) {
+    for (TlyElem elem = TLY_F8E4NV; elem <= TLY_BF16; elem++)
+        for (uint64_t bits = 0; bits < 1U << tly_elem_bits(elem); bits++)
+            if (tly_bound_end(elem, tly_bound_of_bits(elem, bits), false) != bits)
+                cr_assert_fail("%s %#lx", tly_elem_name(elem), bits);
+}
+
 Test(bounds, integer_ops_hold_every_value) {
     uint64_t state = 2;
     for (TlyOpCode code = 0; code < TLY_OP_COUNT; code++) {

@@ -15,11 +15,12 @@ static bool evaluate(const TlyMapTerm *term, const TlyArg *args, int64_t least, 
 }
 
 bool tly_follow_recipe(const TlyMapRecipe *recipe, const TlyArg *args, TlyTensorMap *map) {
-    const TlyArg *base = recipe->base < 0 ? &(TlyArg){TLY_MAP_ORIGIN} : &args[recipe->base];
+    const TlyArg *base = &args[recipe->base];
+    base = recipe->reaches_anywhere ? &(TlyArg){base->bits - base->bits % ALIGNMENT} : base;
     *map = (TlyTensorMap){base->bits, .pads_with_nan = recipe->pads_with_nan || base->pad_with_nan,
                           .rounds_to_tf32 = base->round_to_tf32 && recipe->elem == TLY_F32};
     for (uint32_t axis = 0; axis < recipe->rank; axis++) {
-        if (!evaluate(&recipe->extents[axis], args, 1, INT32_MAX, &map->extents[axis]) ||
+        if (!evaluate(&recipe->extents[axis], args, 1, 1U << 31, &map->extents[axis]) ||
             !evaluate(&recipe->strides[axis], args, 1, (1LL << 40) - 1, &map->strides[axis]))
             return false;
         if (axis + 1 < recipe->rank ? map->strides[axis] % ALIGNMENT

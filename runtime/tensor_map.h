@@ -4,11 +4,7 @@
 
 #include "runtime/launch.h"
 
-enum {
-    TLY_MAX_MAP_FACTORS = 4,
-    /* The base of a map whose two outer axes count 2^32 and 16 bytes, so that the kernel can reach any address. */
-    TLY_MAP_ORIGIN = 1 << 12,
-};
+enum { TLY_MAX_MAP_FACTORS = 4 };
 
 /* A constant times some signed integer arguments. */
 typedef struct {
@@ -24,7 +20,10 @@ typedef struct {
     TlyElem elem;
     uint32_t rank, box[TLY_MAX_DESCRIPTOR_RANK]; /* elements in one copy */
     uint32_t swizzle;                            /* 0, 32, 64 or 128 bytes */
-    int32_t base;                                /* an argument, whose flags apply too; or -1 for TLY_MAP_ORIGIN */
+    uint32_t base;                               /* an argument, whose flags apply too */
+    /* The two outer axes count 2^33 and 16 bytes from the base, rounded down to 16, and so reach any address modulo
+     * 2^64. The base must still be mapped: the copy engine touches it for a block that is wholly outside. */
+    uint32_t reaches_anywhere;
     uint32_t pads_with_nan;
     TlyMapTerm extents[TLY_MAX_DESCRIPTOR_RANK], strides[TLY_MAX_DESCRIPTOR_RANK]; /* strides in bytes */
 } TlyMapRecipe;

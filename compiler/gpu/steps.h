@@ -10,7 +10,7 @@
 
 typedef struct Step Step;
 
-enum { MAX_BOXES = 16, SIGNAL_PAIR_BYTES = 16 };
+enum { MAX_BOXES = 16, SIGNAL_PAIR_BYTES = 16, FAR_STEP_BITS = 33, NEAR_STEP_BITS = 4 };
 
 /* A piece of shared memory. A ring has several slots of `bytes`, which are filled and read in turn. */
 typedef struct Buffer {
@@ -74,10 +74,11 @@ typedef struct {
 /* A descriptor's block, as the copy engine moves it. */
 typedef struct {
     TlyType type;
-    uint32_t param;  /* the tensor map's */
-    uint32_t copies; /* the lane bits that number the separate copies */
-    LinearMap part;  /* from a block's rank to the first lane of the part that it fetches for several */
-    bool takes_base; /* its map starts at TLY_MAP_ORIGIN */
+    uint32_t param;        /* the tensor map's */
+    uint32_t copies;       /* the lane bits that number the separate copies */
+    LinearMap part;        /* from a block's rank to the first lane of the part that it fetches for several */
+    bool reaches_anywhere; /* see TlyMapRecipe */
+    uint32_t origin;       /* the parameter that its map starts at */
 } Box;
 
 /* When a slot is released. The last two are for slots that a loop's carried products read. */

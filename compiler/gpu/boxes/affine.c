@@ -275,7 +275,7 @@ static TlyValue *describe(Prover *prover, const Affine *pointers, unsigned along
 }
 
 bool tly_box_access(TlyModule *module, const TlyIndexFacts *facts, const Earliness *earliness, TlyOp *access,
-                    TlyError *error) {
+                    bool is_trial, TlyError *error) {
     bool is_load = access->code == TLY_OP_LOAD;
     TlyValue *mask = access->operands[is_load ? 1 : 2];
     TlyType type = tly_pointee(access->operands[0]->type), block = type;
@@ -300,6 +300,7 @@ bool tly_box_access(TlyModule *module, const TlyIndexFacts *facts, const Earline
         (mask && !add_mask(&prover, mask, tly_map_dropping(tly_log2_lanes(type), 0))) ||
         !(operands[0] = describe(&prover, &pointers, along, block, operands + (is_load ? 1 : 2))))
         return false;
+    if (is_trial) return true;
     if (is_load) {
         TlyValue *loaded = tly_build(builder, TLY_OP_DESCRIPTOR_LOAD, block, &access->attrs, operands, 1 + type.rank);
         if (is_turned) loaded = tly_make_swapped(builder, loaded, 0);

@@ -29,6 +29,8 @@ TlyFunc *tly_make_producer(TlyModule *module, TlyError *error);
 /* recipes.c */
 /* The base, then the extents, then the strides. */
 const TlyValue *tly_descriptor_field(const TlyValue *descriptor, unsigned index);
+/* The parameter that its tensor map starts at: its base if that is one, else any pointer. UINT32_MAX if none is. */
+uint32_t tly_map_origin(const TlyValue *descriptor);
 /* True if a scalar is a constant times some of the kernel's parameters, which the term then numbers. */
 bool tly_find_term(const TlyValue *value, TlyMapTerm *term);
 bool tly_multiply_terms(TlyMapTerm *term, const TlyMapTerm *factor);
@@ -38,6 +40,7 @@ void tly_write_recipe(const TlyValue *descriptor, const uint32_t *arguments, uin
                       TlyMapRecipe *recipe);
 
 /* affine.c */
-/* Puts a descriptor access in the place of a load or store of a tile of pointers, if it can prove them the same. */
+/* Puts a descriptor access in the place of a load or store of a tile of pointers, if it can prove them the same.
+ * A trial only leaves dead code. */
 bool tly_box_access(TlyModule *module, const TlyIndexFacts *facts, const Earliness *earliness, TlyOp *access,
-                    TlyError *error);
+                    bool is_trial, TlyError *error);

@@ -4,7 +4,14 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/prepare.h"
 
-enum { MAX_FEEDING_OPS = 64, LOG2_GROUP_ROWS = 6, GROUP_WARPS = 4, MAX_WARPS = 16, FEW_ITERATIONS = 4 };
+enum {
+    MAX_FEEDING_OPS = 64,
+    LOG2_GROUP_ROWS = 6,
+    LOG2_MATRIX_LANES = 10,
+    GROUP_WARPS = 4,
+    MAX_WARPS = 16,
+    FEW_ITERATIONS = 4
+};
 
 typedef struct {
     TlyModule *module;
@@ -13,6 +20,7 @@ typedef struct {
     bool *is_refused; /* by value id: a descriptor with an access that the copy engine cannot make */
     uint32_t known_values;
     const TlyIndexFacts *facts;
+    bool is_trial, leaves_a_matrix;
     unsigned count; /* of the accesses chosen */
 } Choice;
 
@@ -50,9 +58,9 @@ static bool check_descriptors(Choice *choice) {
 }
 
 static bool box(Choice *choice, TlyOp *access) {
-    bool is_boxed = choice->count < MAX_BOXES &&
-                    tly_box_access(choice->module, choice->facts, &choice->earliness, access, choice->error);
-    choice->count += is_boxed;
+    bool is_boxed = choice->count < MAX_BOXES && tly_box_access(choice->module, choice->facts, &choice->earliness,
+                                                                access, choice->is_trial, choice->error);
+    choice->count += is_boxed && !choice->is_trial;
     return is_boxed;
 }
 
@@ -62,7 +70,11 @@ static bool box_sources(Choice *choice, const TlyValue *value, const TlyBlock *l
     if (!op || !is_tile(value) || !*budget || value->id >= choice->known_values || (loop && op->parent != loop))
         return false;
     --*budget;
-    if (op->code == TLY_OP_LOAD) return choice->earliness.is_early[value->id] && box(choice, op);
+    if (op->code == TLY_OP_LOAD) {
+        bool is_boxed = choice->earliness.is_early[value->id] && box(choice, op);
+        choice->leaves_a_matrix |= !is_boxed && tile_bits(value) >= LOG2_MATRIX_LANES;
+        return is_boxed;
+    }
     bool any = false;
     for (uint32_t i = 0;
          i < op->operand_count && (tly_is_view(op) || (loop && op->code != TLY_OP_DOT && tly_op_has(op, TLY_PURE)));
@@ -97,14 +109,18 @@ static bool box_operands(Choice *choice, const TlyGpuOptions *options, bool in_l
 
 static void box_pointers(Choice *choice, const TlyGpuOptions *options) {
     choice->known_values = choice->module->funcs->value_count;
-    if (!(choice->facts = tly_analyze_indices(choice->module, choice->error)) || !box_operands(choice, options, true))
+    /* A loop that must copy some matrices itself gains nothing from a producer, and loses registers to it. */
+    choice->is_trial = true;
+    if (!(choice->facts = tly_analyze_indices(choice->module, choice->error)) || !box_operands(choice, options, true) ||
+        choice->leaves_a_matrix)
         return;
-    if (!TUNE("NOQ")) box_operands(choice, options, false);
+    choice->is_trial = false;
+    box_operands(choice, options, true);
+    box_operands(choice, options, false);
     for (TlyOp *op = choice->module->funcs->body->first, *next; op; op = next) {
         next = tly_op_walk_next(op);
         if (op->code == TLY_OP_STORE && op->operands[1]->type.rank == 2 &&
-            op->operands[1]->type.log2_shape[0] >= LOG2_GROUP_ROWS && may_send(&choice->earliness, op) &&
-            !TUNE("NOSEND"))
+            op->operands[1]->type.log2_shape[0] >= LOG2_GROUP_ROWS && may_send(&choice->earliness, op))
             box(choice, op);
     }
 }

@@ -27,6 +27,17 @@ const TlyValue *tly_descriptor_field(const TlyValue *descriptor, unsigned index)
                           : descriptor->block->args[parameter_index(descriptor) + index];
 }
 
+uint32_t tly_map_origin(const TlyValue *descriptor) {
+    const TlyValue *base = without_hints(tly_descriptor_field(descriptor, 0));
+    while (base->op && base->op->code == TLY_OP_ADDPTR) base = without_hints(base->op->operands[0]);
+    if (is_parameter(base)) return parameter_index(base);
+    const TlyBlock *body = base->op ? base->op->parent : base->block;
+    while (body->parent) body = body->parent->parent;
+    uint32_t index = 0;
+    while (index < body->arg_count && body->args[index]->type.elem != TLY_PTR) index++;
+    return index < body->arg_count ? index : UINT32_MAX;
+}
+
 bool tly_multiply_terms(TlyMapTerm *term, const TlyMapTerm *factor) {
     if (term->count + factor->count > TLY_MAX_MAP_FACTORS ||
         __builtin_mul_overflow(term->constant, factor->constant, &term->constant))
@@ -78,7 +89,8 @@ bool tly_has_recipe(const TlyValue *descriptor) {
             term.constant > INT32_MAX)
             return false;
     }
-    return type.elem != TLY_I1 && tly_extent(type, rank - 1) * tly_elem_size(type.elem) >= MAX_SHARED_VECTOR;
+    return tly_map_origin(descriptor) != UINT32_MAX && type.elem != TLY_I1 &&
+           tly_extent(type, rank - 1) * tly_elem_size(type.elem) >= MAX_SHARED_VECTOR;
 }
 
 static void write_term(const TlyValue *value, const uint32_t *arguments, unsigned scale, TlyMapTerm *term) {
@@ -89,16 +101,20 @@ static void write_term(const TlyValue *value, const uint32_t *arguments, unsigne
 
 void tly_write_recipe(const TlyValue *descriptor, const uint32_t *arguments, uint32_t row_bytes, uint32_t swizzle,
                       TlyMapRecipe *recipe) {
-    static const struct { int64_t extent, stride; } address_axes[ADDRESS_AXES] = {{1 << 25, 1LL << 32}, {1 << 28, 16}};
+    static const struct {
+        int64_t extent, stride;
+    } address_axes[ADDRESS_AXES] = {{1LL << 31, 1LL << FAR_STEP_BITS},
+                                    {1 << (FAR_STEP_BITS - NEAR_STEP_BITS), 1 << NEAR_STEP_BITS}};
     TlyType type = descriptor->type;
     unsigned size = tly_elem_size(type.elem);
     const TlyValue *base = without_hints(tly_descriptor_field(descriptor, 0));
     memset(recipe, 0, sizeof *recipe);
     recipe->elem = type.elem;
     recipe->swizzle = swizzle;
-    recipe->base = is_parameter(base) ? (int32_t)arguments[parameter_index(base)] : -1;
+    recipe->base = arguments[tly_map_origin(descriptor)];
+    recipe->reaches_anywhere = !is_parameter(base);
     recipe->pads_with_nan = descriptor->op && descriptor->op->attrs.pad_with_nan;
-    for (; recipe->base < 0 && recipe->rank < ADDRESS_AXES; recipe->rank++) {
+    for (; recipe->reaches_anywhere && recipe->rank < ADDRESS_AXES; recipe->rank++) {
         recipe->box[recipe->rank] = 1;
         recipe->extents[recipe->rank].constant = address_axes[recipe->rank].extent;
         recipe->strides[recipe->rank].constant = address_axes[recipe->rank].stride;

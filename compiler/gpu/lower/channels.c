@@ -2,7 +2,7 @@
  * `full`; the other warps wait for `full` and each arrives at `empty`. */
 #include "compiler/gpu/lower/lowering.h"
 
-enum { FULL = 0, EMPTY = SIGNAL_PAIR_BYTES / 2, NO_SLOT = -1, ADDRESS_UNIT_BITS = 4, FIRST_TURN_BARRIER = 2 };
+enum { FULL = 0, EMPTY = SIGNAL_PAIR_BYTES / 2, NO_SLOT = -1, FIRST_TURN_BARRIER = 2 };
 
 /* Where a role is in a channel. `owed` is a slot that it has yet to release. */
 typedef struct {
@@ -44,14 +44,16 @@ static BoxPlace place_of(const Lowering *lowering, const Box *box, Held *const *
                          uint32_t lane, TlyReg *coordinates) {
     TlyEmitter *emitter = lowering->emitter;
     unsigned count = 0;
-    if (box->takes_base) {
-        TlyReg distance = tly_emit_binary_with(
-            emitter, TLY_SUB, tly_emit_cast(emitter, TLY_BITCAST, operands[0]->registers[0], TLY_REG(I64)),
-            TLY_MAP_ORIGIN);
-        coordinates[count++] =
-            tly_emit_cast(emitter, TLY_TRUNC, tly_emit_binary_with(emitter, TLY_LSHR, distance, 32), TLY_REG(I32));
-        coordinates[count++] = tly_emit_binary_with(
-            emitter, TLY_LSHR, tly_emit_cast(emitter, TLY_TRUNC, distance, TLY_REG(I32)), ADDRESS_UNIT_BITS);
+    if (box->reaches_anywhere) {
+        TlyReg origin = tly_emit_cast(emitter, TLY_BITCAST, tly_emit_param(emitter, box->origin), TLY_REG(I64));
+        TlyReg steps = tly_emit_binary(emitter, TLY_SUB,
+                                       tly_emit_cast(emitter, TLY_BITCAST, operands[0]->registers[0], TLY_REG(I64)),
+                                       tly_emit_binary_with(emitter, TLY_AND, origin, ~0ULL << NEAR_STEP_BITS));
+        coordinates[count++] = tly_emit_cast(
+            emitter, TLY_TRUNC, tly_emit_binary_with(emitter, TLY_LSHR, steps, FAR_STEP_BITS), TLY_REG(I32));
+        steps = tly_emit_cast(emitter, TLY_TRUNC, tly_emit_binary_with(emitter, TLY_LSHR, steps, NEAR_STEP_BITS),
+                              TLY_REG(I32));
+        coordinates[count++] = tly_emit_binary_with(emitter, TLY_AND, steps, low_mask(FAR_STEP_BITS - NEAR_STEP_BITS));
     }
     for (unsigned axis = 0; axis < box->type.rank; axis++)
         coordinates[count++] = tly_emit_binary_with(emitter, TLY_ADD, operands[1 + axis]->registers[0],
@@ -125,7 +127,22 @@ static TlyReg is_first_thread(const Lowering *lowering) {
     return tly_emit_compare(lowering->emitter, TLY_CMP_EQ, lowering->thread_id, tly_emit_i32(lowering->emitter, 0));
 }
 
-/* The copy engine stores no block that starts outside its tensor, so the threads do that, lane by lane. */
+/* The copy engine stores no block that starts before its tensor, and ends each row on a multiple of 16 bytes. */
+static TlyReg is_awkward(const Lowering *lowering, const Step *step) {
+    TlyEmitter *emitter = lowering->emitter;
+    TlyType type = step->box->type;
+    Held *const *offsets = step->in + 2;
+    TlyReg signs = tly_emit_i32(emitter, 0), zero = signs, extent = offsets[2 * type.rank - 1]->registers[0];
+    for (unsigned axis = 0; axis < type.rank; axis++)
+        signs = tly_emit_binary(emitter, TLY_OR, signs, offsets[axis]->registers[0]);
+    TlyReg room = tly_emit_binary(emitter, TLY_SUB, extent, offsets[type.rank - 1]->registers[0]);
+    TlyReg is_cut =
+        tly_emit_compare(emitter, TLY_CMP_ULT, room, tly_emit_i32(emitter, tly_extent(type, type.rank - 1)));
+    TlyReg ragged = tly_emit_binary_with(emitter, TLY_AND, extent, MAX_SHARED_VECTOR / tly_elem_size(type.elem) - 1);
+    return tly_emit_binary(emitter, TLY_OR, tly_emit_compare(emitter, TLY_CMP_SLT, signs, zero),
+                           tly_both(lowering, is_cut, tly_emit_compare(emitter, TLY_CMP_NE, ragged, zero)));
+}
+
 static void send_by_threads(const Lowering *lowering, const Step *step) {
     TlyEmitter *emitter = lowering->emitter;
     const Held *shared = step->in[0];
@@ -153,10 +170,8 @@ static void send_by_threads(const Lowering *lowering, const Step *step) {
 
 void tly_lower_send(const Lowering *lowering, const Step *step) {
     TlyEmitter *emitter = lowering->emitter;
-    TlyReg signs = tly_emit_i32(emitter, 0), coordinates[TLY_MAX_DESCRIPTOR_RANK];
-    for (unsigned axis = 0; axis < step->box->type.rank; axis++)
-        signs = tly_emit_binary(emitter, TLY_OR, signs, step->in[2 + axis]->registers[0]);
-    tly_emit_begin_if(emitter, tly_emit_compare(emitter, TLY_CMP_SLT, signs, tly_emit_i32(emitter, 0)));
+    TlyReg coordinates[TLY_MAX_DESCRIPTOR_RANK];
+    tly_emit_begin_if(emitter, is_awkward(lowering, step));
     send_by_threads(lowering, step);
     tly_emit_begin_else(emitter, NULL, 0);
     TlyReg acts = is_first_thread(lowering);

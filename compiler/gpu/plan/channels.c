@@ -62,7 +62,7 @@ static const Box *choose_box(Planner *planner, const TlyValue *descriptor, const
     TlyMapRecipe recipe;
     if (!box) return NULL;
     tly_write_recipe(descriptor, planner->arguments, row_bytes, swizzle, &recipe);
-    *box = (Box){type, .takes_base = recipe.base < 0};
+    *box = (Box){type, .reaches_anywhere = recipe.reaches_anywhere, .origin = tly_map_origin(descriptor)};
     uint32_t *extents = recipe.box + recipe.rank - type.rank;
     if (loaded)
         box->part = share_rows(type, (uint32_t)loaded->op->attrs.bits & (kernel->program->cluster - 1), extents);

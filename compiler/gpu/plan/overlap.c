@@ -147,6 +147,32 @@ static Step *turn_after(Planner *planner, Block *block, Step *after, uint32_t ev
     return step;
 }
 
+static void move_late_work(Block *body, const Step *end, Step *after) {
+    for (Step *step = body->first, *next; step != end; step = next) {
+        next = step->next;
+        if (only_computes(step) && step->out[0]->is_late) after = move_after(body, after, step);
+    }
+}
+
+/* Only the wait for the second product is put off, until that for the next first. */
+static void trail(Planner *planner, Block *outer, Step *loop, const Shape *shape) {
+    Block *body = loop->regions[0];
+    planner->op = loop->op;
+    Step *last_done = copy_after(planner, outer, loop, shape->second_done),
+         *last_release = copy_after(planner, outer, last_done, shape->release);
+    if (!last_release) return;
+    Step *waits[] = {last_done, shape->second_done};
+    Held **carried[] = {&loop->out[shape->position], &body->args[shape->position + 1]};
+    for (unsigned i = 0; i < 2; i++) {
+        waits[i]->out[0] = *carried[i];
+        waits[i]->in[0] = *carried[i] = like(planner, *carried[i]);
+    }
+    body->last->in[shape->position] = shape->second->out[0];
+    last_release->lane = RELEASE_LAST;
+    shape->release->lane = RELEASE_PREVIOUS;
+    move_late_work(body, shape->first_done, move_after(body, shape->first_done, shape->second_done));
+}
+
 static void rotate(Planner *planner, Block *outer, Step *loop, const Shape *shape) {
     Block *body = loop->regions[0];
     planner->op = loop->op;
@@ -164,11 +190,7 @@ static void rotate(Planner *planner, Block *outer, Step *loop, const Shape *shap
      * the product above the work that should hide it. */
     move_after(body, shape->first, shape->second);
     shape->first_done->pending = 1;
-    Step *after = shape->release;
-    for (Step *step = body->first, *next; step != shape->second_done; step = next) {
-        next = step->next;
-        if (only_computes(step) && step->out[0]->is_late) after = move_after(body, after, step);
-    }
+    move_late_work(body, shape->second_done, shape->release);
     if (planner->kernel->log2_threads !=
             planner->target->log2_warp_size + planner->target->matrix->group->log2_warps + 1 ||
         TUNE("NOTURNS"))
@@ -190,6 +212,10 @@ void tly_overlap_products(Planner *planner, Block *block) {
         if (!is_step_of(step, TLY_OP_FOR) || step->pipeline || !find_products(step->regions[0], &shape) ||
             !find_late_work(step->regions[0], &shape))
             continue;
+        if (TUNE("TRAIL")) {
+            trail(planner, block, step, &shape);
+            continue;
+        }
         put_off_packing(step->regions[0], &shape);
         rotate(planner, block, step, &shape);
     }

@@ -76,6 +76,10 @@ static inline bool sim_renames(const SimInstr *instr) {
     return instr->code == SIM_COPY || instr->code == SIM_FIELD || instr->code == SIM_PACK;
 }
 
+static inline uint32_t sim_argument_of(const TlyGpuParam *param) {
+    return param->kind == TLY_PARAM_TENSOR_MAP ? param->map.base : param->argument;
+}
+
 typedef struct SimBuilder SimBuilder;
 typedef struct SimCall SimCall;
 

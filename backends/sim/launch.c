@@ -27,10 +27,9 @@ static bool pass_parameter(SimRun *run, uint32_t index, TlyError *error) {
     if (!tly_gpu_param_fits(param, run->launch->arg_count))
         return tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "the kernel takes more than the %u arguments given",
                         run->launch->arg_count);
-    static const TlyArg anywhere = {.unknown_storage = true};
-    int64_t source = param->kind == TLY_PARAM_TENSOR_MAP ? param->map.base : (int64_t)param->argument;
-    const TlyArg *arg = source < 0 ? &anywhere : &run->launch->args[source];
-    run->origins[index] = arg->unknown_storage ? NULL : &arg->storage;
+    const TlyArg *arg = &run->launch->args[sim_argument_of(param)];
+    bool reaches_anywhere = param->kind == TLY_PARAM_TENSOR_MAP && param->map.reaches_anywhere;
+    run->origins[index] = arg->unknown_storage || reaches_anywhere ? NULL : &arg->storage;
     if (param->kind == TLY_PARAM_ARGUMENT) {
         fix_register(run, reg, tly_low_bits(arg->bits, 8 * param->size) & width);
     } else if (param->kind == TLY_PARAM_DESCRIPTOR_FLAGS) {

@@ -105,7 +105,8 @@ static bool translate_mfma(const AmdCall *call) {
     char *ending = strchr(call->rest, '.');
     unsigned long extents[3] = {0};
     for (size_t i = 0; ending && i < 3; i++) extents[i] = strtoul(ending + 1, &ending, 10);
-    if (call->arg_count != 6 || (extents[0] != 16 && extents[0] != 32) || extents[1] != extents[0]) return false;
+    if (!ending || call->arg_count != 6 || (extents[0] != 16 && extents[0] != 32) || extents[1] != extents[0])
+        return false;
     if (amd_immediate(call, 3) || amd_immediate(call, 4) || amd_immediate(call, 5)) return false;
     for (size_t i = 0; i < TLY_COUNT(mfma_forms); i++) {
         TlyElem elem = mfma_forms[i].elem;

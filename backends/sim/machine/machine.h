@@ -246,6 +246,8 @@ bool sim_transfer(SimWarp *warp, const SimInstr *instr, unsigned lane, SimAccess
  * be tolerated, and then gives zeros. */
 char *sim_find_global(SimWarp *warp, const SimInstr *instr, unsigned lane, int origin, SimAccessKind kind,
                       uint64_t address, size_t size);
+/* True if any of the bytes is in a live array. */
+bool sim_touches_storage(SimWorker *worker, uint64_t address, size_t size);
 /* The block that has a range of shared memory, or NULL after a fault. The address becomes an index of its bytes. */
 SimBlock *sim_find_shared(SimWarp *warp, const SimInstr *instr, unsigned lane, uint64_t *address, size_t size,
                           size_t alignment);

@@ -32,6 +32,12 @@ static const TlyStorage *storage_for(SimWorker *worker, int origin, uint64_t add
     return memcpy(&worker->known[worker->known_count++ % SIM_KNOWN_STORAGES], &found, sizeof found);
 }
 
+bool sim_touches_storage(SimWorker *worker, uint64_t address, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        if (storage_for(worker, SIM_ANY_ORIGIN, address + i)) return true;
+    return false;
+}
+
 static void report_stray(SimWarp *warp, const SimInstr *instr, unsigned lane, int origin, const char *what,
                          uint64_t address, size_t size) {
     const SimRun *run = warp->cluster->worker->run;
@@ -41,8 +47,7 @@ static void report_stray(SimWarp *warp, const SimInstr *instr, unsigned lane, in
                  "%zu bytes at address 0x%" PRIx64 ", which are in no live array that allows it", size, address);
         return;
     }
-    const TlyGpuParam *param = &run->kernel->params[origin];
-    uint32_t argument = param->kind == TLY_PARAM_TENSOR_MAP ? (uint32_t)param->map.base : param->argument;
+    uint32_t argument = sim_argument_of(&run->kernel->params[origin]);
     uint64_t base = run->launch->args[argument].bits;
     int64_t first = (int64_t)((uintptr_t)storage->begin - base);
     sim_fail(warp, instr, lane, TLY_ERROR_BOUNDS, what,

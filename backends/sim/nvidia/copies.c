@@ -113,11 +113,20 @@ static bool open_box(Box *box) {
     if (!nvidia_read_tensor_map(box->warp, box->instr, box->lane, source_of(box, PLACE), map)) return false;
     if (map->last_axis + 1U != box->copy->rank) return refuse(box, "its tensor map has another rank");
     box->bytes = box->size = tly_elem_size(nvidia_tensor_type(map).elem);
+    bool is_outside = false;
     for (unsigned axis = 0; axis < box->copy->rank; axis++) {
         box->corner[axis] = (int32_t)source_of(box, COORDINATES + axis);
         box->bytes *= map->box[axis];
+        is_outside |= box->corner[axis] >= map->extents[axis] || box->corner[axis] + map->box[axis] <= 0;
         if (box->corner[axis] < 0 && !box->copy->loads) return refuse(box, "a store has a negative coordinate");
     }
+    /* The PTX ISA has neither of these; an H100 showed them. */
+    if (is_outside && !sim_touches_storage(box->warp->cluster->worker, map->base, PIECE))
+        return refuse(box, "a box that is wholly outside touches the map's base, which is in no live array");
+    bool ends_in_a_piece =
+        box->corner[0] + map->box[0] > map->extents[0] && (uint64_t)map->extents[0] * box->size % PIECE;
+    if (!box->copy->loads && !is_outside && ends_in_a_piece)
+        return refuse(box, "a store writes whole pieces of 16 bytes, and its rows end inside one");
     return box->corner[0] * box->size % PIECE == 0 ||
            refuse(box, "its innermost coordinate is not a multiple of 16 bytes");
 }

@@ -77,7 +77,7 @@ static inline bool run_llvm(Bench *bench, const char *declarations, const char *
           {bench->tensor.box_rows, bench->tensor.box_columns},
           bench->tensor.swizzle,
           !bench->tensor.is_of_out,
-          bench->tensor.pads_with_nan,
+          .pads_with_nan = bench->tensor.pads_with_nan,
           {{bench->tensor.rows}, {bench->tensor.columns}},
           {{bench->tensor.stride * size}, {size}}}},
     };

@@ -42,7 +42,7 @@ Test(hopper, a_box_is_swizzled_and_filled_past_the_edges) {
 }
 
 Test(hopper, a_store_is_clipped_and_lands_at_its_wait) {
-    Bench bench = {.tensor = {true, false, 3, 6, 8, 8, 8, 32, TLY_I32}};
+    Bench bench = {.tensor = {true, false, 3, 4, 8, 8, 8, 32, TLY_I32}};
     EXPECT_RUNS(
         bench,
         run_ptx(
@@ -51,10 +51,12 @@ Test(hopper, a_store_is_clipped_and_lands_at_its_wait) {
             " [$2, {0, 1}], [s]; cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;"
             "ld.global.b32 r1, [$0 + 32]; cp.async.bulk.wait_group 0; ld.global.b32 r2, [$0 + 32]; st.global.v2.b32 "
             "[$0], {r1, r2};"
-            "cp.reduce.async.bulk.tensor.2d.global.shared::cta.add.tile.bulk_group [$2, {4, 2}], [s];"
+            "cp.reduce.async.bulk.tensor.2d.global.shared::cta.add.tile.bulk_group [$2, {0, 2}], [s];"
             "cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0; end:"));
-    const uint32_t wanted[32] = {0, 1, [8] = 1, 2, 3, 4, 5, 6, [16] = 9, 10, 11, 12, 13 + 1, 14 + 2};
+    const uint32_t wanted[32] = {0, 1, [8] = 1, 2, 3, 4, [16] = 9 + 1, 10 + 2, 11 + 3, 12 + 4};
     cr_expect_arr_eq(bench.out, wanted, sizeof wanted);
+    bench.tensor.columns = 6;
+    EXPECT_REPORT(bench, run_ptx(&bench, TENSOR_STORE " [$2, {0, 0}], [s];"), "its rows end inside one");
 }
 
 /* Each block of the cluster fetches half for both, and then tells block 0 that it has read them. */
@@ -73,24 +75,32 @@ Test(hopper, multicast_and_remote_arrival) {
     for (uint32_t i = 0; i < 256; i++) cr_expect_eq(bench.out[i], i % 64 + 1);
 }
 
-Test(hopper, a_map_made_on_the_device) {
 #define SET(field, value) "@first tensormap.replace.tile." field ".shared::cta.b1024.b32 [s + 4096], " value ";"
+
+/* Loads 64 words from `corner` on, through a map of five words at `base`. */
+static bool load_by_own_map(Bench *bench, const char *base, int corner) {
+    char text[2048];
+    snprintf(text, sizeof text, "mov.b64 d0, %s; mov.b32 r1, %d; %s", base, corner,
+             "@warp0 st.shared.b32 [mine + 4096], 0; bar.sync 0;"
+             "@first tensormap.replace.tile.global_address.shared::cta.b1024.b64 [s + 4096], d0;" SET("rank", "0")
+                 SET("box_dim", "0, 64") SET("global_dim", "0, 5") SET("element_stride", "0, 1")
+                     SET("elemtype", "2") "@warp0 "
+                                          "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu."
+                                          "sync.aligned [$0 + 1024], [s + 4096], 128;" RECEIVE(
+                                              256) "@first "
+                                                   "cp.async.bulk.tensor.1d.shared::cta.global.mbarrier::complete_tx::"
+                                                   "bytes [s], [$0 + 1024, {r1}], [s + 8192];" WAIT("s + 8192", "0")
+                                                       COPY_OUT(64));
+    return run_ptx(bench, text);
+}
+
+Test(hopper, a_map_made_on_the_device) {
     Bench bench = {.in = {1, 2, 3, 4, 5, 6}};
-    EXPECT_RUNS(
-        bench,
-        run_ptx(&bench,
-                "@warp0 st.shared.b32 [mine + 4096], 0; bar.sync 0;"
-                "@first tensormap.replace.tile.global_address.shared::cta.b1024.b64 [s + 4096], $1;" SET("rank", "0")
-                    SET("box_dim", "0, 64") SET("global_dim", "0, 5") SET("element_stride", "0, 1") SET(
-                        "elemtype", "2") "@warp0 "
-                                         "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu."
-                                         "sync.aligned [$0 + 1024], [s + 4096], 128;" RECEIVE(
-                                             256) "@first "
-                                                  "cp.async.bulk.tensor.1d.shared::cta.global.mbarrier::complete_tx::"
-                                                  "bytes [s], [$0 + 1024, {0}], [s + 8192];" WAIT("s + 8192", "0")
-                                                      COPY_OUT(64)));
+    EXPECT_RUNS(bench, load_by_own_map(&bench, "$1", 0));
     const uint32_t wanted[64] = {1, 2, 3, 4, 5};
     cr_expect_arr_eq(bench.out, wanted, sizeof wanted);
+    EXPECT_RUNS(bench, load_by_own_map(&bench, "$1", 8));
+    EXPECT_REPORT(bench, load_by_own_map(&bench, "4096", 8), "touches the map's base");
 }
 
 /* The ISA's canonical layouts, in elements of 16 bits, of which T are 16 bytes. */

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 enum { ENOUGH_LINES = 45 };
 
@@ -35,6 +36,12 @@ void tly_fuzz_statements(Draft *d, unsigned count) {
     }
 }
 
+static bool may_use_clusters(const Draft *d) {
+    bool has_dot = false;
+    for (unsigned i = 0; i < d->line_count; i++) has_dot |= strstr(d->lines[i].text, "tl.dot(") != NULL;
+    return has_dot && strcmp(d->target.name, "sm_90") == 0;
+}
+
 void tly_fuzz_kernel(Draft *d, uint64_t seed, uint64_t index) {
     static const unsigned log2_warps[] = {0, 0, 0, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 4};
     static const unsigned grids[][3] = {{1, 1, 1}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}, {2, 1, 1},
@@ -52,6 +59,7 @@ void tly_fuzz_kernel(Draft *d, uint64_t seed, uint64_t index) {
         d->productions |= (uint64_t)chance(d, productions[i].percent) << i;
     tly_fuzz_statements(d, between(d, 2, 10));
     tly_fuzz_store_unused(d);
+    if (may_use_clusters(d) && chance(d, 30)) d->options = TEXT("%s, num_ctas=2", d->options);
 }
 
 bool tly_fuzz_case(const char *target, uint64_t seed, uint64_t index, TlyCase *item, TlyError *error) {

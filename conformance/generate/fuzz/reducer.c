@@ -152,12 +152,19 @@ static bool one_warp(Draft *d, Line *line, const bool *live) {
     return applies;
 }
 
+static bool no_options(Draft *d, Line *line, const bool *live) {
+    bool applies = is_last(d, line, live) && *d->options;
+    d->options = "";
+    return applies;
+}
+
 static const struct {
     Edit *apply;
     bool goes_backward;
 } edits[] = {
-    {one_program},      {only_effect},         {only_value},           {drop_effect},       {plain_store},  {unwrap},
-    {plain_load, true}, {first_operand, true}, {second_operand, true}, {drop_update, true}, {fewer_stages}, {one_warp},
+    {one_program},  {only_effect},      {only_value},          {drop_effect},          {plain_store},
+    {unwrap},       {plain_load, true}, {first_operand, true}, {second_operand, true}, {drop_update, true},
+    {fewer_stages}, {one_warp},         {no_options},
 };
 
 TlyReducer *tly_reducer_create(const char *target, uint64_t seed, uint64_t index, TlyError *error) {

@@ -44,7 +44,13 @@ def main(argv: list[str]) -> int:
     add("--seed", type=whole_number(0, _LARGEST), default=0, metavar="N", help="default: 0")
     add("--count", type=whole_number(1, 10**9), default=100, metavar="N", help="how many kernels (default: 100)")
     add("--first", type=whole_number(0, _LARGEST), default=0, metavar="N", help="the first kernel's number")
-    add("--reduce", type=whole_number(0, 10**9), default=10, metavar="N", help="failures to reduce (default: 10)")
+    add(
+        "--reduce",
+        type=whole_number(0, 10**9),
+        default=5,
+        metavar="N",
+        help="failures of a kind to reduce (default: 5)",
+    )
     add("--show", action="store_true", help="print the kernels as scripts, and run nothing")
     args = parser.parse_args(argv)
     session = Session("fuzz", parser, args)
@@ -60,21 +66,23 @@ def main(argv: list[str]) -> int:
             print(f"# {case.name}\n{examination.script(case)}")
         return 0
 
-    reductions, seen = threading.Semaphore(args.reduce), Counter[tuple[str, str]]()
+    lock, seen = threading.Lock(), Counter[tuple[str, str]]()
 
     def perform(worker: Worker, number: int) -> Result:
         result = worker.run(generate(number))
         if not result.failed or session.is_interrupted:
             return result
-        seen[_kind(result)] += 1
-        # A message that has been seen twice is most likely the same fault again. Wrong values say nothing of theirs.
-        is_news = result.status == "wrong" or seen[_kind(result)] <= 2
+        with lock:
+            seen[_kind(result)] += 1
+            is_news = seen[_kind(result)] <= args.reduce
         finding = f"# {result.name}: {result.status}: {result.headline}"
-        if is_news and reductions.acquire(blocking=False):
+        if is_news:
             seconds = result.seconds
             result = reduce(_core.Reducer(session.target, args.seed, number), result, worker.run, session.is_over)
             result.seconds = seconds
             finding += f"\n{textwrap.indent(result.details.strip(), '# ', lambda line: True)}\n{result.script}"
+        elif result.status == "wrong":
+            finding += f"\n# {result.details.splitlines()[0]}"
         session.say(finding)
         return result
 

@@ -122,4 +122,8 @@ struct TlyMatrixUnit {
     const GroupUnit *group;
     const CopyUnit *copies;
     const BoxUnit *boxes; /* only with `group` */
+    /* Takes the place of a search of `instructions`; NULL leaves the dot to FMAs. If the choice has an fp8 operand,
+     * both operands stay as they are. */
+    const MatrixInstruction *(*choose)(const TlyGpuTarget *target, const TlyGpuOptions *options, const TlyOp *dot,
+                                       bool is_chained);
 };

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tiles import assert_same, whole_numbers
+from tiles import assert_same, check, whole_numbers
 
 import tilery
 import tilery.language as tl
@@ -19,15 +19,15 @@ def plan_of(backend, kernel):
 @tilery.jit
 def matmul(a, b, c, m, n, k, a_row, b_row, BM: tl.constexpr, BN: tl.constexpr, TURNED: tl.constexpr = False):
     rm, rn = tl.program_id(0) * BM + tl.arange(0, BM), tl.program_id(1) * BN + tl.arange(0, BN)
-    rk = tl.arange(0, 32)
+    rk = tl.arange(0, 64)
     a += rm[:, None] * a_row + rk[None, :]
     b += rk[:, None] + rn[None, :] * b_row if TURNED else rk[:, None] * b_row + rn[None, :]
     acc = tl.zeros((BM, BN), tl.float32)
-    for done in range(0, k, 32):
+    for done in range(0, k, 64):
         lhs = tl.load(a, (rm[:, None] < m) & (rk[None, :] < k - done), other=0)
         acc += tl.dot(lhs, tl.load(b, (rk[:, None] + done < k) & (n > rn[None, :]), other=0))
-        a += 32
-        b += 32 if TURNED else 32 * b_row
+        a += 64
+        b += 64 if TURNED else 64 * b_row
     tl.store(c + rm[:, None] * n + rn[None, :], acc, (rm[:, None] < m) & (rn[None, :] < n))
 
 
@@ -41,11 +41,11 @@ def product(a, b):
 
 @pytest.mark.parametrize(
     ("bm", "bn", "warps", "stages", "turned"),
-    [(64, 32, 4, 2, False), (64, 128, 8, 3, False), (128, 128, 4, 4, True), (128, 256, 8, 3, False)],
+    [(64, 64, 4, 2, False), (64, 128, 8, 3, False), (128, 128, 4, 4, True), (128, 256, 8, 3, False)],
 )
 def test_pointer_tiles_are_cut_off_at_every_edge(backend, bm, bn, warps, stages, turned):
     m, n = 150, 144
-    for k in (0, 16, 208):
+    for k in (0, 16, 336):
         a, b = operands(m, n, max(k, 16))
         c, stored = np.full((m, n), 7, np.float32), b.T.copy() if turned else b
         sizes = m, n, k, a.shape[1], stored.shape[1]
@@ -67,7 +67,7 @@ def test_strides_that_the_copy_engine_refuses(step):
 @pytest.mark.parametrize(("bm", "bn", "ctas"), [(128, 64, 2), (64, 128, 2), (128, 128, 4), (32, 32, 4)])
 def test_a_cluster_shares_one_program(backend, bm, bn, ctas):
     backend.require(90)
-    m, n, k = 200, 144, 176
+    m, n, k = 200, 144, 272
     (a, b), c = operands(m, n, k), np.zeros((m, n), np.float32)
     kernel = matmul[tilery.cdiv(m, bm), tilery.cdiv(n, bn)](a, b, c, m, n, k, k, n, bm, bn, num_ctas=ctas)
     assert_same(c, product(a, b))
@@ -97,52 +97,63 @@ def test_a_producer_runs_on_into_later_tiles(backend, shift, stages, ctas):
 
 
 @tilery.jit
-def chained(q, k, v, out, first, length, BM: tl.constexpr):
+def chained(q, k, v, out, first, length, BM: tl.constexpr, D: tl.constexpr):
     """Attention's loops, with arithmetic that is exact."""
-    rows, d = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, 32)
-    query = tl.load(q + rows[:, None] * 32 + d[None, :])
-    acc, peak = tl.zeros((BM, 32), tl.float32), tl.zeros((BM,), tl.float32)
+    rows, d = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, D)
+    query = tl.load(q + rows[:, None] * D + d[None, :])
+    acc, peak = tl.zeros((BM, D), tl.float32), tl.zeros((BM,), tl.float32)
     for part in tl.static_range(2):
         for start in range(first if part else 0, length if part else first, 32):
-            at = (start + d)[:, None] * 32 + d[None, :]
+            at = (start + tl.arange(0, 32))[:, None] * D + d[None, :]
             score = tl.dot(query, tl.load(k + at).T)
             sign = tl.where(tl.max(score, 1) > peak, -1.0, 1.0)
             acc *= sign[:, None]
             peak = tl.maximum(peak, tl.max(score, 1))
             acc = tl.dot((score - peak[:, None]).to(tl.float16), tl.load(v + at), acc)
-    tl.store(out + rows[:, None] * 32 + d[None, :], acc)
+    tl.store(out + rows[:, None] * D + d[None, :], acc)
 
 
 @pytest.mark.parametrize(
-    ("bm", "warps", "stages", "ctas"), [(128, 8, 2, 1), (128, 4, 3, 1), (64, 8, 3, 1), (128, 4, 2, 2)]
+    ("bm", "d", "warps", "stages", "ctas"),
+    [(128, 128, 8, 2, 1), (64, 128, 4, 3, 1), (128, 64, 4, 3, 1), (64, 128, 8, 3, 1), (128, 128, 4, 2, 2)],
 )
-def test_a_second_product_is_put_off(backend, bm, warps, stages, ctas):
+def test_a_second_product_is_put_off(backend, bm, d, warps, stages, ctas):
     backend.require(90 if ctas > 1 else 80)
-    q, k, v = (whole_numbers((256, 32), np.float16, 2, seed) for seed in range(3))
+    q, k, v = (whole_numbers((256, d), np.float16, 1, seed) for seed in range(3))
     for first, length in [(0, 0), (0, 32), (96, 96), (64, 256)]:
-        out = np.full((256, 32), 7, np.float32)
+        out = np.full((256, d), 7, np.float32)
         kernel = chained[(256 // bm,)](
-            q, k, v, out, first, length, bm, num_warps=warps, num_stages=stages, num_ctas=ctas
+            q, k, v, out, first, length, bm, d, num_warps=warps, num_stages=stages, num_ctas=ctas
         )
-        acc, peak = np.zeros((256, 32), np.float32), np.zeros((256, 1), np.float32)
+        acc, peak = np.zeros((256, d), np.float32), np.zeros((256, 1), np.float32)
         for start in range(0, length, 32):
             score = product(q, k[start : start + 32].T)
             acc *= np.where(score.max(1, keepdims=True) > peak, -1, 1)
             peak = np.maximum(peak, score.max(1, keepdims=True))
             acc += product(score - peak, v[start : start + 32])
         assert_same(out, acc, f"{first} {length}")
-    if bm == 128 and (plan := plan_of(backend, kernel)):
-        assert "put_off" in plan
+    if bm >= 16 * warps and (plan := plan_of(backend, kernel)):
+        assert "producer" in plan and ("put_off" in plan) == (d == 128)
+
+
+@pytest.mark.parametrize("scale", [0.3, -0.3, 0.0, 1e-44, np.inf, np.nan])
+def test_the_greatest_of_scaled_scores(scale):
+    a, b = operands(64, 32, 16)
+    with np.errstate(invalid="ignore"):
+        expected = np.fmax.reduce(product(a, b) * np.float32(scale), 1)
+    check(
+        {"a": a, "b": b, "scale": np.full(1, scale, np.float32)}, {"tl.max(tl.dot(a, b) * tl.sum(scale), 1)": expected}
+    )
 
 
 @tilery.jit
 def windows(a, b, c, top, left, m, k):
-    lhs = tl.make_block_ptr(a, (m, k), (k, 1), (top, left), (64, 32), (1, 0))
-    rhs = tl.make_block_ptr(b, (k, 64), (64, 1), (left, 0), (32, 64), (1, 0))
+    lhs = tl.make_block_ptr(a, (m, k), (k, 1), (top, left), (64, 64), (1, 0))
+    rhs = tl.make_block_ptr(b, (k, 64), (64, 1), (left, 0), (64, 64), (1, 0))
     acc = tl.zeros((64, 64), tl.float32)
-    for _ in range(left, k, 32):
+    for _ in range(left, k, 64):
         acc = tl.dot(tl.load(lhs, boundary_check=(0, 1)), tl.load(rhs, boundary_check=(0,)), acc)
-        lhs, rhs = tl.advance(lhs, (0, 32)), tl.advance(rhs, (32, 0))
+        lhs, rhs = tl.advance(lhs, (0, 64)), tl.advance(rhs, (64, 0))
     tl.store(tl.make_block_ptr(c, (m, 64), (64, 1), (top, 0), (64, 64), (1, 0)), acc, boundary_check=(0,))
 
 

@@ -8,6 +8,7 @@ enum {
     MAX_FEEDING_OPS = 64,
     LOG2_GROUP_ROWS = 6,
     LOG2_MATRIX_LANES = 10,
+    MIN_ITERATION_BYTES = 16384,
     GROUP_WARPS = 4,
     MAX_WARPS = 16,
     FEW_ITERATIONS = 4
@@ -21,6 +22,7 @@ typedef struct {
     uint32_t known_values;
     const TlyIndexFacts *facts;
     bool is_trial, leaves_a_matrix;
+    size_t bytes;   /* that the loops load in one iteration */
     unsigned count; /* of the accesses chosen */
 } Choice;
 
@@ -73,6 +75,7 @@ static bool box_sources(Choice *choice, const TlyValue *value, const TlyBlock *l
     if (op->code == TLY_OP_LOAD) {
         bool is_boxed = choice->earliness.is_early[value->id] && box(choice, op);
         choice->leaves_a_matrix |= !is_boxed && tile_bits(value) >= LOG2_MATRIX_LANES;
+        if (is_boxed) choice->bytes += tly_lanes(value->type) * tly_elem_size(value->type.elem);
         return is_boxed;
     }
     bool any = false;
@@ -109,10 +112,11 @@ static bool box_operands(Choice *choice, const TlyGpuOptions *options, bool in_l
 
 static void box_pointers(Choice *choice, const TlyGpuOptions *options) {
     choice->known_values = choice->module->funcs->value_count;
-    /* A loop that must copy some matrices itself gains nothing from a producer, and loses registers to it. */
+    /* A loop that loads little, or must copy some matrices itself, gains nothing from a producer, and loses registers
+     * to it. */
     choice->is_trial = true;
     if (!(choice->facts = tly_analyze_indices(choice->module, choice->error)) || !box_operands(choice, options, true) ||
-        choice->leaves_a_matrix)
+        choice->leaves_a_matrix || (choice->bytes < MIN_ITERATION_BYTES && !TUNE("SMALL")))
         return;
     choice->is_trial = false;
     box_operands(choice, options, true);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "compiler/gpu/lower/lowering.h"
+#include "compiler/ir/number.h"
 
 typedef struct {
     Lowering *lowering;
@@ -122,16 +123,47 @@ static uint32_t sum_products(const Lowering *lowering, const Step *step, const R
     return rows->bits & ~chain;
 }
 
+/* Gives the lane bits that are left. */
+static uint32_t reduce_in_thread(const Combiner *combiner, const Rows *rows, uint32_t left) {
+    FOR_BITS (bit, left & combiner->step->bits) {
+        left ^= bit;
+        FOR_SUBSETS (lane, left) combine(combiner, row_at(rows, lane), row_at(rows, lane | bit), row_at(rows, lane));
+    }
+    return left;
+}
+
+/* Rounding keeps the order, so under a positive, finite scale the greatest lane gives the greatest product. */
+static uint32_t find_greatest_product(const Combiner *combiner, const Rows *rows) {
+    TlyEmitter *emitter = combiner->lowering->emitter;
+    uint32_t left = rows->bits & ~combiner->step->bits, count = 1U << bit_count(left);
+    Rows scaled = rows_of(combiner, combiner->step->in);
+    TlyReg scale = combiner->step->in[1]->registers[0], *results = new_registers(combiner->lowering, count);
+    if (!results || !scaled.registers) return left;
+    TlyReg rank = tly_emit_binary_with(emitter, TLY_SUB, tly_emit_cast(emitter, TLY_BITCAST, scale, TLY_REG(I32)), 1);
+    tly_emit_begin_if(emitter, tly_emit_compare(emitter, TLY_CMP_ULT, rank,
+                                                tly_emit_i32(emitter, tly_float_formats[TLY_F32].largest)));
+    reduce_in_thread(combiner, rows, rows->bits);
+    FOR_SUBSETS (lane, left)
+        results[tly_extract_bits(lane, left)] = tly_emit_binary(emitter, TLY_FMUL, *row_at(rows, lane), scale);
+    tly_emit_begin_else(emitter, results, count);
+    FOR_SUBSETS (lane, rows->bits)
+        *row_at(&scaled, lane) = tly_emit_binary(emitter, TLY_FMUL, *row_at(&scaled, lane), scale);
+    reduce_in_thread(combiner, &scaled, rows->bits);
+    FOR_SUBSETS (lane, left) results[tly_extract_bits(lane, left)] = *row_at(&scaled, lane);
+    tly_emit_end_if(emitter, results, count, results);
+    FOR_SUBSETS (lane, left) *row_at(rows, lane) = results[tly_extract_bits(lane, left)];
+    return left;
+}
+
 void tly_lower_reduce(Lowering *lowering, const Step *step) {
     Combiner combiner = begin(lowering, step);
     Rows rows = rows_of(&combiner, step->in);
     if (has_failed(lowering)) return;
-    uint32_t left = step->in_count > step->out_count ? sum_products(lowering, step, &rows) : rows.bits;
-    FOR_BITS (bit, left & step->bits) {
-        left ^= bit;
-        FOR_SUBSETS (lane, left)
-            combine(&combiner, row_at(&rows, lane), row_at(&rows, lane | bit), row_at(&rows, lane));
-    }
+    uint32_t left = rows.bits;
+    if (step->in_count > step->out_count)
+        left = tly_sole_op(step->op)->code == TLY_OP_ADDF ? sum_products(lowering, step, &rows)
+                                                          : find_greatest_product(&combiner, &rows);
+    left = reduce_in_thread(&combiner, &rows, left);
     FOR_SUBSETS (lane, left)
         reduce_across_lanes(&combiner, row_at(&rows, lane), thread_bits_of(&step->in[0]->layout, step->bits));
     give_rows(&rows, step->bits, step->out);

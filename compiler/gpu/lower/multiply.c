@@ -73,6 +73,12 @@ static Held initial_sums(const Multiplier *multiplier, TlyElem elem) {
     return sums;
 }
 
+static void give_sums(const Multiplier *multiplier, Held sums) {
+    const Held *result = multiplier->step->out[0];
+    convert(multiplier->lowering, &sums, result->type.elem);
+    for (uint32_t i = 0; i < register_count(&sums.layout); i++) result->registers[i] = sums.registers[i];
+}
+
 static void add_products(const Multiplier *multiplier, const Held *sums, const Held slices[2], unsigned log2_length) {
     const Lowering *lowering = multiplier->lowering;
     TlyEmitter *emitter = lowering->emitter;
@@ -138,8 +144,7 @@ static void multiply_by_fma(const Multiplier *multiplier) {
         add_products(multiplier, &sums, slices, log2_length);
     }
     if (loops) tly_emit_end_for(emitter, sums.registers, 1U << log2_sums, sums.registers);
-    convert(lowering, &sums, result->type.elem);
-    for (uint32_t i = 0; i < 1U << log2_sums; i++) result->registers[i] = sums.registers[i];
+    give_sums(multiplier, sums);
 }
 
 /* A tile cut into the fragments that instructions take. */
@@ -197,6 +202,7 @@ static Fragments fragments_at_depth(const Multiplier *multiplier, unsigned role,
     uint32_t order[TLY_MAX_LOG2_LANES + 1] = {0}, count = 0;
     for (unsigned i = 0; i < lanes.inputs; i++)
         if (lanes.basis[i]) order[count++] = lanes.basis[i];
+    if (tly_elem_is_fp8(elem)) elem = multiplier->dot->operands[role]->type.elem;
     Held slice = slice_of(multiplier, role, first, multiplier->step->product->instruction->log2_depth, elem,
                           (SharedPart){.order = order});
     return cut(multiplier, &slice, role);
@@ -216,7 +222,8 @@ static void multiply_by_warps(const Multiplier *multiplier) {
                 lowering->thread, instruction, fragment_at(&a, tly_map_apply(&multiplier->from_sum[OPERAND_A], lane)),
                 fragment_at(&b, tly_map_apply(&multiplier->from_sum[OPERAND_B], lane)), fragment_at(&sums, lane));
     }
-    put_together(lowering, &sums, multiplier->step->out[0]);
+    put_together(lowering, &sums, &initial);
+    give_sums(multiplier, initial);
 }
 
 /* The part of an operand in shared memory that this thread's group multiplies. */

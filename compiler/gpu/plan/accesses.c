@@ -1,7 +1,7 @@
 /* What an access to global memory costs in each layout. The unit is an instruction, or a turn of the L1 cache. */
 #include "compiler/gpu/plan/planner.h"
 
-enum { CACHE_LINE = 128, BARRIER_COST = 32 };
+enum { CACHE_LINE = 128, BARRIER_COST = 32, ISSUE_COST = 2 /* with its address and predicate */ };
 
 bool tly_is_access(const TlyOp *op) {
     return op->code == TLY_OP_LOAD || op->code == TLY_OP_STORE || op->code == TLY_OP_ATOMIC_RMW ||
@@ -65,9 +65,11 @@ Layout tly_coalesced_layout(const Planner *planner, const TlyOp *op) {
     return layout;
 }
 
-static uint64_t conversion_cost(const Layout *from, const Layout *to, unsigned size) {
+static uint64_t conversion_cost(const Planner *planner, const Layout *from, const Layout *to, unsigned size) {
     if (tly_layout_stays_within(from, to, 0)) return 0;
-    return BARRIER_COST + (uint64_t)(register_count(from) + register_count(to)) * TLY_MAX(size, 2) * 3 / 8;
+    LinearMap offsets = tly_swizzle_between(planner->target, from, to, size, 0);
+    return BARRIER_COST + tly_shared_cost(planner->target, from, &offsets, size, true) +
+           tly_shared_cost(planner->target, to, &offsets, size, false);
 }
 
 static uint64_t cost_in(const Planner *planner, const TlyOp *op, const Layout *layout) {
@@ -79,12 +81,12 @@ static uint64_t cost_in(const Planner *planner, const TlyOp *op, const Layout *l
     /* A write is not gathered in the cache, so a scattered one costs more. */
     uint64_t cost = (1U << bit_count(layout->registers & ~tly_access_vector(planner, op, layout) &
                                      ~tly_repeated_accesses(planner, op))) *
-                    (1 + lines * (op->code == TLY_OP_LOAD ? 1 : 2));
+                    (ISSUE_COST + lines * (op->code == TLY_OP_LOAD ? 1 : 2));
     const TlyValue *addressing[] = {op->operands[0], tly_access_mask(op)};
     for (unsigned i = 0; i < TLY_COUNT(addressing); i++) {
         const ValueInfo *info = addressing[i] ? info_of(planner, addressing[i]) : NULL;
         if (info && info->has_home && !info->is_free)
-            cost += conversion_cost(&info->home, layout, tly_elem_size(addressing[i]->type.elem));
+            cost += conversion_cost(planner, &info->home, layout, tly_elem_size(addressing[i]->type.elem));
     }
     return cost;
 }
@@ -95,7 +97,7 @@ Layout tly_access_layout(const Planner *planner, const TlyOp *op, const Layout *
     uint64_t direct = cost_in(planner, op, wanted);
     uint64_t converted =
         cost_in(planner, op, &coalesced) +
-        conversion_cost(is_load ? &coalesced : wanted, is_load ? wanted : &coalesced, size_of_access(op));
+        conversion_cost(planner, is_load ? &coalesced : wanted, is_load ? wanted : &coalesced, size_of_access(op));
     if (cost) *cost = TLY_MIN(direct, converted);
     return direct <= converted ? *wanted : coalesced;
 }

@@ -55,13 +55,23 @@ static uint32_t held_by_warps(const Planner *planner, const Layout *layout) {
     return tly_layout_held_by(layout, planner->target->log2_warp_size, planner->kernel->log2_threads);
 }
 
-/* The product whose only use is that this op sums it, if the two may fuse. */
-static const TlyOp *summed_product(const Planner *planner, const TlyOp *op) {
-    const TlyOp *sum = tly_sole_op(op), *product = op->operands[0]->op;
-    bool fuses = planner->options->fuse_floats && sum && sum->code == TLY_OP_ADDF && product &&
-                 product->code == TLY_OP_MULF && product->parent == op->parent &&
-                 info_of(planner, op->operands[0])->use_count == 1;
-    return fuses ? product : NULL;
+static const TlyValue *splat_source(const TlyValue *value) {
+    return value->op && value->op->code == TLY_OP_SPLAT ? value->op->operands[0] : NULL;
+}
+
+/* Finds the factors of a product whose only use is that this op sums it, or takes the greatest of it when one factor
+ * is a scalar. Neither needs the products of all lanes by themselves. */
+static bool find_factors(const Planner *planner, const TlyOp *op, const TlyValue *factors[2]) {
+    const TlyOp *combine = tly_sole_op(op), *product = op->operands[0]->op;
+    if (!combine || !product || product->code != TLY_OP_MULF || product->parent != op->parent ||
+        info_of(planner, op->operands[0])->use_count != 1)
+        return false;
+    bool is_turned = splat_source(product->operands[0]);
+    factors[0] = product->operands[is_turned];
+    factors[1] = product->operands[!is_turned];
+    if (combine->code == TLY_OP_ADDF) return planner->options->fuse_floats;
+    return combine->code == TLY_OP_MAXNUMF && product->results[0]->type.elem == TLY_F32 &&
+           info_of(planner, factors[0])->after && !TUNE("NOMAX") && (factors[1] = splat_source(factors[1]));
 }
 
 void tly_plan_reduce(Planner *planner, const TlyOp *op) {
@@ -71,9 +81,9 @@ void tly_plan_reduce(Planner *planner, const TlyOp *op) {
     if (!tiles) return;
     uint32_t count = op->operand_count, axis = axis_mask(op->operands[0]->type, op->attrs.axis);
     uint32_t across = axis & held_by_warps(planner, &first->layout), within = axis & ~across;
-    const TlyOp *product = summed_product(planner, op);
-    Held *factor = product ? tly_hold(planner, product->operands[1], &first->layout) : NULL;
-    if (product) tiles[0] = tly_hold(planner, product->operands[0], &first->layout);
+    const TlyValue *factors[2];
+    Held *factor = find_factors(planner, op, factors) ? tly_hold(planner, factors[1], &first->layout) : NULL;
+    if (factor) tiles[0] = tly_hold(planner, factors[0], &first->layout);
     reduce_within_warps(planner, region, tiles, count, within, factor);
     if (across && !has_failed(planner)) {
         across = tly_extract_bits(across, ~within);

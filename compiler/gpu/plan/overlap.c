@@ -6,7 +6,7 @@
  * Two groups of warps also take turns to start their products, so that one works on lanes during the other's. */
 #include "compiler/gpu/plan/planner.h"
 
-enum { MAX_HELD_REGISTERS = 176 };
+enum { MAX_HELD_REGISTERS = 176, LOG2_HEAVY_COLUMNS = 7, HEAVY_REGISTERS = 64 };
 
 typedef struct {
     Step *first, *first_done; /* the first product, and the wait for it */
@@ -78,6 +78,10 @@ static void put_off_packing(const Block *body, const Shape *shape) {
         if (step != shape->second && has_operand(step, operand)) return;
     }
     if (maker && only_computes(maker)) maker->out[0]->is_late = true;
+}
+
+static unsigned log2_groups(const Planner *planner) {
+    return planner->kernel->log2_threads - planner->target->log2_warp_size - planner->target->matrix->group->log2_warps;
 }
 
 static Held *like(Planner *planner, const Held *tile) { return tly_new_held(planner, tile->type, &tile->layout); }
@@ -191,10 +195,7 @@ static void rotate(Planner *planner, Block *outer, Step *loop, const Shape *shap
     move_after(body, shape->first, shape->second);
     shape->first_done->pending = 1;
     move_late_work(body, shape->second_done, shape->release);
-    if (planner->kernel->log2_threads !=
-            planner->target->log2_warp_size + planner->target->matrix->group->log2_warps + 1 ||
-        TUNE("NOTURNS"))
-        return;
+    if (log2_groups(planner) != 1) return;
     /* A barrier for both groups, as the first product's operands may need, must not fall within a turn. */
     for (const Step *step = body->first; step; step = step->next)
         if (step->kind == STEP_SHARE) return;
@@ -212,8 +213,12 @@ void tly_overlap_products(Planner *planner, Block *block) {
         if (!is_step_of(step, TLY_OP_FOR) || step->pipeline || !find_products(step->regions[0], &shape) ||
             !find_late_work(step->regions[0], &shape))
             continue;
-        if (TUNE("TRAIL")) {
-            trail(planner, block, step, &shape);
+        /* Putting the product off takes registers, which light products would rather spend on more blocks. */
+        const Held *sums = shape.second->out[0];
+        unsigned groups = log2_groups(planner);
+        if (sums->type.log2_shape[1] < LOG2_HEAVY_COLUMNS &&
+            (!groups || register_count(&shape.first->out[0]->layout) < HEAVY_REGISTERS)) {
+            if (!groups) trail(planner, block, step, &shape);
             continue;
         }
         put_off_packing(step->regions[0], &shape);

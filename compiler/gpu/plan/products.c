@@ -118,11 +118,13 @@ static bool choose_group(const Planner *planner, const TlyOp *dot, const GroupUn
 
 static bool choose_warps(const Planner *planner, const TlyOp *dot, const TlyMatrixUnit *unit, Product *product) {
     TlyElem elem = dot->operands[OPERAND_A]->type.elem;
+    bool is_chained = info_of(planner, dot->results[0])->is_chained;
     const MatrixInstruction *instruction =
-        find_instruction(unit->instructions, dot, tly_elem_is_fp8(elem) ? TLY_F16 : elem);
+        unit->choose ? unit->choose(planner->target, planner->options, dot, is_chained)
+                     : find_instruction(unit->instructions, dot, tly_elem_is_fp8(elem) ? TLY_F16 : elem);
     if (!instruction) return false;
     Split split = begin_split(dot, planner->target->log2_warp_size, instruction->log2_rows, instruction->log2_columns);
-    split_among_warps(&split, planner->kernel->log2_threads, info_of(planner, dot->results[0])->is_chained);
+    split_among_warps(&split, planner->kernel->log2_threads, is_chained);
     *product = (Product){BY_WARPS, instruction};
     lay_out(planner, dot, &split, product);
     return true;

@@ -1,0 +1,1 @@
+test_sources += layout_sources + files('test_layouts.c')

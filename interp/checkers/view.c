@@ -70,8 +70,7 @@ Interval tly_elements_run(const Elements *elements, uint64_t address) {
 
 static int64_t floor_divide(int64_t value, int64_t by) { return value / by - (value % by < 0); }
 
-/* Fills in the view's indices, and gives the bytes left over. */
-static int64_t locate(const Elements *elements, uint64_t address, int64_t *indices) {
+int64_t tly_elements_locate(const Elements *elements, uint64_t address, int64_t *indices) {
     const TlyView *view = elements->view;
     uint64_t offset = address - elements->hull.low, along[TLY_MAX_VIEW_RANK];
     uint32_t tries = MAX_TRIES;
@@ -97,7 +96,8 @@ void tly_elements_name(const Elements *elements, uint64_t address, size_t access
     const TlyView *view = elements->view;
     char name[128 + 24 * TLY_MAX_VIEW_RANK];
     int64_t indices[TLY_MAX_VIEW_RANK] = {0}, unit = view->item_size ? view->item_size : (int64_t)access_size;
-    int64_t rest = view->item_size ? locate(elements, address, indices) : (int64_t)(address - elements->address);
+    int64_t rest =
+        view->item_size ? tly_elements_locate(elements, address, indices) : (int64_t)(address - elements->address);
     int used = snprintf(name, sizeof name, "%.100s", view->name);
     for (uint32_t axis = 0; axis < view->rank; axis++)
         used += snprintf(name + used, sizeof name - used, "%s%" PRId64 "%s", axis ? ", " : "[", indices[axis],

@@ -33,5 +33,8 @@ bool tly_elements_init(Elements *elements, const TlyView *view, const TlyArg *ar
 /* Elements with no gaps between them, around an address. Empty if the address is in no element. */
 Interval tly_elements_run(const Elements *elements, uint64_t address);
 
+/* Fills in the view's indices, which start as 0, and gives the bytes left over. The view's shape is known. */
+int64_t tly_elements_locate(const Elements *elements, uint64_t address, int64_t *indices);
+
 /* Writes "name[row, column]". For an address in no element, some index is out of range, or a remainder follows. */
 void tly_elements_name(const Elements *elements, uint64_t address, size_t access_size, char *text, size_t capacity);

@@ -1,7 +1,7 @@
 /* Joins the sanitizer to a tilery._sanitizer.Check, which describes the arguments and words the findings. */
 #include "python/ext/launch.h"
 
-#include "interp/checkers/sanitizer.h"
+#include "python/ext/sanitizer/view.h"
 
 typedef struct Wanted {
     const TlyFinding *finding;
@@ -73,7 +73,7 @@ static const int64_t *read_integers(TlyArena *arena, PyObject *tuple) {
     return PyErr_Occurred() ? NULL : integers;
 }
 
-static bool read_view(TlyArena *arena, PyObject *fields, TlyView *view) {
+bool tly_py_read_view(TlyArena *arena, PyObject *fields, TlyView *view) {
     PyObject *shape, *strides;
     if (!PyArg_ParseTuple(fields, "sIO!O!", &view->name, &view->item_size, &PyTuple_Type, &shape, &PyTuple_Type,
                           &strides))
@@ -91,7 +91,7 @@ static bool read_options(Check *check, uint32_t count, TlySanitizerOptions *opti
     bool ok = views && fields && PyArg_ParseTuple(fields, "O!pK", &PyList_Type, &described, &finds_non_finite, &seed);
     for (uint32_t i = 0; ok && i < count; i++) {
         PyObject *view = PyList_GetItem(described, i);
-        ok = view && read_view(&check->arena, view, &views[i]);
+        ok = view && tly_py_read_view(&check->arena, view, &views[i]);
     }
     Py_XDECREF(fields);
     *options = (TlySanitizerOptions){views, finds_non_finite, seed, check, report};

@@ -1,0 +1,1 @@
+ext_sources += files('init.c', 'rehearsal.c')

@@ -195,15 +195,18 @@ bool tly_py_kernel_run(PyObject *kernel, PyObject *grid, TlyPyLeaves *leaves, co
     return tly_py_kernel_get(kernel) && run((TlyPyKernel *)kernel, grid, leaves, settings, NULL, NULL);
 }
 
+static bool add_leaves(TlyPyLeaves *leaves, PyObject *values) {
+    for (Py_ssize_t i = 0; i < PyList_Size(values); i++)
+        if (!tly_py_leaves_add(leaves, PyList_GetItem(values, i))) return false;
+    return true;
+}
+
 static bool run_on_list(PyObject *self, PyObject *grid, PyObject *values, PyObject *stream, PyObject *counts) {
     TlyPySettings settings;
     if (!tly_py_settings(&settings)) return false;
     TlyPyLeaves leaves;
     tly_py_leaves_init(&leaves);
-    bool ok = true;
-    for (Py_ssize_t i = 0; ok && i < PyList_Size(values); i++)
-        ok = tly_py_leaves_add(&leaves, PyList_GetItem(values, i));
-    ok = ok && run((TlyPyKernel *)self, grid, &leaves, &settings, stream, counts);
+    bool ok = add_leaves(&leaves, values) && run((TlyPyKernel *)self, grid, &leaves, &settings, stream, counts);
     tly_py_leaves_clear(&leaves);
     Py_DECREF(settings.owner);
     return ok;
@@ -213,6 +216,26 @@ static PyObject *kernel_launch(PyObject *self, PyObject *args) {
     PyObject *grid, *values, *stream = Py_None;
     if (!PyArg_ParseTuple(args, "OO!|O", &grid, &PyList_Type, &values, &stream)) return NULL;
     return run_on_list(self, grid, values, stream == Py_None ? NULL : stream, NULL) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* A wrong value is declined too: the usual way may still take it, as by copying it to the host. */
+static PyObject *kernel_try_launch(PyObject *object, PyObject *const *args, Py_ssize_t count) {
+    if (count != 3 || !PyList_CheckExact(args[1]))
+        return PyErr_Format(PyExc_TypeError, "expected a grid, a list and a stream");
+    const TlyPyKernel *self = (TlyPyKernel *)object;
+    TlyPySettings settings;
+    if (!tly_py_settings(&settings)) return NULL;
+    TlyPyLeaves leaves;
+    tly_py_leaves_init(&leaves);
+    bool is_plain = !settings.hooked && !settings.keeps_to_host && add_leaves(&leaves, args[1]) &&
+                    pack(self, &leaves) && tly_py_leaves_device(&leaves) == self->device;
+    if (is_plain)
+        run(self, args[0], &leaves, &settings, args[2] == Py_None ? NULL : args[2], NULL);
+    else if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))
+        PyErr_Clear();
+    tly_py_leaves_clear(&leaves);
+    Py_DECREF(settings.owner);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(is_plain);
 }
 
 static PyObject *kernel_count(PyObject *self, PyObject *args) {
@@ -257,6 +280,9 @@ static PyMethodDef functions[] = {
 
 static PyMethodDef kernel_methods[] = {
     {"launch", kernel_launch, METH_VARARGS, "launch(grid, values, stream=None): runs it on a list of run-time values."},
+    {"try_launch", (PyCFunction)(void (*)(void))kernel_try_launch, METH_FASTCALL,
+     "try_launch(grid, values, stream): launches, and returns True, if the arrays are on its GPU and no setting or "
+     "hook intervenes."},
     {"count", kernel_count, METH_VARARGS, "count(grid, values): launches, and lists the simulator's counts by line."},
     {"ir", kernel_ir, METH_NOARGS, "A copy of its IR, inlined and optimized."},
     {NULL},

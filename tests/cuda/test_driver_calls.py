@@ -2,7 +2,6 @@
 
 import ctypes
 import re
-import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -19,7 +18,6 @@ from tilery.runtime import _placement
 from tilery.tools.tensor_descriptor import TensorDescriptor
 
 COOPERATIVE, CLUSTER, PDL = 2, 4, 6
-TENSOR_MAP, F32 = 2, 12  # as TlyParamKind and TlyElem number them
 ONES = np.ones(8, np.float32)
 
 
@@ -68,7 +66,12 @@ def test_a_kernel_runs_where_its_arrays_are(gpu, add):
     host = ONES.copy()
     assert add[(1,)](host, host, 4, 2.0).metadata.target.backend == "cpu"
     kernels[0][(1,)](host, host, 4, 2.0)
-    assert (host[0], len(gpu.launches)) == (9, 3)
+    with tilery.settings(interpret=True):
+        kernels[0][(1,)](first, first, 4, 2.0)
+    assert (host[0], first.host[0], len(gpu.launches)) == (9, 3, 3)
+    for x in (second, first, first):
+        kernels[1][(1,)](x, x, 4, 2.0)
+    assert [launch.device for launch in gpu.launches[3:]] == [1, 0, 0]
 
 
 def test_host_arrays_leave_cuda_uninitialised(gpu, add):
@@ -219,33 +222,31 @@ def test_descriptors_carry_their_padding(gpu):
     assert [launch.params for launch in gpu.launches] == [[address(x), flag, 3, 1, address(x)] for flag in (0, 1)]
 
 
-def test_arguments_that_no_tensor_map_describes_run_other_code(gpu, add, monkeypatch):
-    def recipe_term(constant, *arguments):
-        return struct.pack(
-            "qI8I4x",
-            constant,
-            len(arguments),
-            *[v for a in arguments for v in (a, 32)],
-            *[0] * (8 - 2 * len(arguments)),
-        )
+def test_arguments_that_no_tensor_map_describes_run_other_code(gpu):
+    @tilery.jit
+    def kernel(source, out, n):
+        total = tl.zeros((64, 64), tl.float32)
+        for k in range(0, n, 64):
+            total = tl.dot(source.load([0, k]), source.load([64, k]), total)
+        tl.store(out + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64), total)
 
-    def with_a_map(self):
-        """A last parameter that describes the `n` floats at `x`."""
-        described, unused = original(self), recipe_term(0) * 4
-        head = struct.pack("3I4x8IiI", TENSOR_MAP, 0, 128, F32, 1, 4, 0, 0, 0, 0, 0, 0, 0)
-        param = head + recipe_term(1, 2) + unused + recipe_term(4) + unused
-        assert len(described.params) == 6 * len(param)
-        return described._replace(params=described.params[: 4 * len(param)] + param) if self._tensor_maps else described
+    def launch(stride):
+        """The kernel, and how many maps the launch had the driver make."""
+        before = gpu.variable("maps_encoded").value
+        compiled = kernel[(1,)](TensorDescriptor(x, [128, 256], [stride, 1], [64, 64]), gpu.array(ONES), 256)
+        return compiled, gpu.variable("maps_encoded").value - before
 
-    original = _code.Code.description.fget
-    monkeypatch.setattr(_code.Code, "description", property(with_a_map))
-    x, gpu.layout = gpu.array(ONES), [*"PPif", "P"]
-    for n in (3, 3, -3, 5):
-        add[(1,)](x, x, n, 2.0)
+    x = gpu.array(np.ones(8, np.float16))
+    x.dtype = x.host.dtype
+    compiled, count = launch(256)
+    assert count > 0 and "cp.async.bulk.tensor" in compiled.asm["ptx"]
+    assert [launch(stride)[1] for stride in (256, -256, 256, 512)] == [0, 0, 0, count]
     with tilery.settings(tensor_maps=False):
-        add[(1,)](x, x, 3, 2.0)
-    assert [launch.params[4] for launch in gpu.launches] == [address(x), address(x), 0, address(x), 0]
-    assert gpu.variable("maps_encoded").value == 2
+        plain, count = launch(256)
+    assert count == 0 and "cp.async.bulk.tensor" not in plain.asm["ptx"]
+    with_maps, without = compiled.metadata.shared, plain.metadata.shared
+    assert [launch.shared for launch in gpu.launches] == [with_maps, with_maps, without, with_maps, with_maps, without]
+    assert with_maps != without
 
 
 def test_too_many_registers(gpu, add):
@@ -323,7 +324,9 @@ def test_hooks_see_the_stream_and_the_function(gpu, add):
         knobs.runtime.launch_enter_hook = lambda described: seen.append((described.get(), len(gpu.launches)))
         knobs.runtime.launch_exit_hook = lambda described: seen.append(len(gpu.launches))
         compiled = add[(1,)](x, x, 4, 2.0)
-    assert seen == [({"name": "add_fn", "function": compiled.function, "stream": 0}, 0), 1]
+        compiled[(1,)](x, x, 4, 2.0, stream=5)
+    described = {"name": "add_fn", "function": compiled.function}
+    assert seen == [(described | {"stream": 0}, 0), 1, (described | {"stream": 5}, 1), 2]
 
 
 def test_interpreting_device_arrays_keeps_aliasing(gpu):

@@ -66,8 +66,8 @@ def _is_set(hook: Any) -> bool:
 
 
 def _call(hook: Callable[..., Any] | None, *args: Any) -> None:
-    if _is_set(hook):
-        hook(*args)  # type: ignore[misc]
+    if hook is not None and getattr(hook, "calls", True):
+        hook(*args)
 
 
 def _extents(grid: Any) -> tuple[int, ...] | None:
@@ -103,6 +103,7 @@ class CompiledKernel:
         self._backend, self._device = backend, device  # what it was compiled for
         self._loaded: _core.Kernel | None = None  # there; the launcher reads this
         self._loads: dict[tuple[str, int | None], _core.Kernel] = {}
+        self._on_gpu: _core.Kernel | None = None  # the latest of those on a GPU, which a launch tries first
 
     @property
     def kernel(self) -> bytes:
@@ -120,7 +121,7 @@ class CompiledKernel:
         loaded = self._program.on(backend, device)
         if device is not None:
             self.module, self.function, self.n_regs, local_bytes, self.n_max_threads = self._program.handles[device]
-            self.n_spills = local_bytes // 4
+            self.n_spills, self._on_gpu = local_bytes // 4, loaded
         elif self.function is None:
             self.module, self.function = self._program.module, loaded
         self._loads[backend, device] = loaded
@@ -159,9 +160,6 @@ class CompiledKernel:
     def _launch(self, grid: Any, stream: int | None, args: tuple[Any, ...]) -> None:
         settings, values = _settings.current(), self.src._values(args)
         found = _core.find_device(self._program.module, values)
-        if not (settings.keeps_to_host or settings.verifies) and (loaded := self._loads.get(("cuda", found))):
-            loaded.launch(grid, values, stream)
-            return
         backend, device = self._route(found, settings.simulates)
         loaded = self._load(backend, device)
         if backend == "sim" and settings.counts is not None:
@@ -213,9 +211,11 @@ class CompiledKernel:
         launch_exit_hook: Any,
         *args: Any,
     ) -> None:
+        grid = (grid_x, grid_y, grid_z)
         _call(launch_enter_hook, launch_metadata)
         try:
-            self._run((grid_x, grid_y, grid_z), stream, args)
+            if not (self._on_gpu and self._on_gpu.try_launch(grid, self.src._values(args), stream)):
+                self._run(grid, stream, args)
         finally:
             _call(launch_exit_hook, launch_metadata)
 
@@ -227,7 +227,8 @@ class CompiledKernel:
     def __getitem__(self, grid: Any) -> Callable[..., None]:
         def launch(*args: Any, stream: int | None = None) -> None:
             try:
-                self._launch_with_hooks(grid, args, stream)
+                if not (self._on_gpu and self._on_gpu.try_launch(grid, self.src._values(args), stream)):
+                    self._launch_with_hooks(grid, args, stream)
             except USER_ERRORS as error:
                 hide_frames(error)
                 raise

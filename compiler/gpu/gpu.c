@@ -74,7 +74,7 @@ static TlyGpuKernel *plan(const Job *job) {
                       module->funcs,  facts,      .thrift = thrift, .channels = &channels, .arguments = arguments};
         if (!(kernel->body = tly_plan_function(&planner))) return NULL;
         tly_time_channels(&planner, kernel->body);
-        if (channels.count && !TUNE("NOOVERLAP")) tly_overlap_products(&planner, kernel->body);
+        if (channels.count) tly_overlap_products(&planner, kernel->body);
         program->shared_bytes = tly_allocate_shared(kernel, SPARE_SHARED, job->error);
         if (program->shared_bytes > shared_limit(job))
             program->shared_bytes = tly_allocate_shared(kernel, 0, job->error);

@@ -5,8 +5,6 @@
 #include "compiler/gpu/queries.h"
 #include "compiler/gpu/swizzle.h"
 #include "runtime/tensor_map.h"
-#include <stdlib.h>
-#define TUNE(name) (getenv("TUNE_" name) ? atoi(getenv("TUNE_" name)) : 0)
 
 typedef struct Step Step;
 

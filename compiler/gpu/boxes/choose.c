@@ -116,7 +116,7 @@ static void box_pointers(Choice *choice, const TlyGpuOptions *options) {
      * to it. */
     choice->is_trial = true;
     if (!(choice->facts = tly_analyze_indices(choice->module, choice->error)) || !box_operands(choice, options, true) ||
-        choice->leaves_a_matrix || (choice->bytes < MIN_ITERATION_BYTES && !TUNE("SMALL")))
+        choice->leaves_a_matrix || choice->bytes < MIN_ITERATION_BYTES)
         return;
     choice->is_trial = false;
     box_operands(choice, options, true);
@@ -146,7 +146,7 @@ bool tly_prepare_with_boxes(TlyModule *module, const TlyGpuOptions *options, Tly
     if (!tly_prepare_for_gpu(module, &(TlyPreparation){options->fuse_floats, keeps_descriptor, &choice}, error) ||
         !tly_find_earliness(module, &choice.earliness, error) || !check_descriptors(&choice))
         return false;
-    if (options->num_warps >= GROUP_WARPS && !TUNE("NOAFFINE")) box_pointers(&choice, options);
+    if (options->num_warps >= GROUP_WARPS) box_pointers(&choice, options);
     return !error->kind && tly_optimize(module, error) && tly_verify(module, error) &&
            tly_find_earliness(module, &choice.earliness, error) && check_descriptors(&choice);
 }

@@ -130,7 +130,7 @@ static void await_slot(const Lowering *lowering, const Pipeline *pipeline) {
     bool is_read_asynchronously = false;
     for (uint32_t i = 0; i < pipeline->ring_count; i++)
         is_read_asynchronously |= pipeline->rings[i]->is_read_asynchronously;
-    if (is_read_asynchronously && !TUNE("NOFENCE")) unit->group->publish(lowering->thread);
+    if (is_read_asynchronously) unit->group->publish(lowering->thread);
     tly_emit_barrier(lowering);
 }
 

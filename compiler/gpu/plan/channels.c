@@ -140,7 +140,7 @@ void tly_plan_descriptor_load(Planner *planner, const TlyOp *op) {
     if (!step) return;
     slot->buffer->sharers = sharers_of(box);
     bool is_repeated = is_innermost_loop(op->parent);
-    uint32_t slots = is_repeated ? tly_slots_of(planner, op->parent->parent) + TUNE("SLOTS") : 1;
+    uint32_t slots = is_repeated ? tly_slots_of(planner, op->parent->parent) : 1;
     Buffer *idle = is_repeated ? idle_channel(channels, op->parent, slot->buffer, slots) : NULL;
     if (idle)
         slot->buffer = idle;

@@ -71,7 +71,7 @@ static bool find_factors(const Planner *planner, const TlyOp *op, const TlyValue
     factors[1] = product->operands[!is_turned];
     if (combine->code == TLY_OP_ADDF) return planner->options->fuse_floats;
     return combine->code == TLY_OP_MAXNUMF && product->results[0]->type.elem == TLY_F32 &&
-           info_of(planner, factors[0])->after && !TUNE("NOMAX") && (factors[1] = splat_source(factors[1]));
+           info_of(planner, factors[0])->after && (factors[1] = splat_source(factors[1]));
 }
 
 void tly_plan_reduce(Planner *planner, const TlyOp *op) {

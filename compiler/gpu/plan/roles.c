@@ -29,7 +29,7 @@ static bool share_registers(const Planner *planner, TlyGpuProgram *program) {
     uint32_t consumers = 1U << kernel->log2_threads, warp = 1U << planner->target->log2_warp_size;
     uint32_t group = warp << planner->target->matrix->group->log2_warps,
              needed = sum_registers(kernel->body) + OTHER_REGISTERS;
-    if (needed <= TLY_MIN(MODEST_REGISTERS, REGISTER_FILE / (consumers + group)) && !TUNE("GROUP")) {
+    if (needed <= TLY_MIN(MODEST_REGISTERS, REGISTER_FILE / (consumers + group))) {
         program->threads = consumers + warp;
         return true;
     }
@@ -37,7 +37,7 @@ static bool share_registers(const Planner *planner, TlyGpuProgram *program) {
     program->threads = consumers + group;
     program->registers =
         TLY_MIN(REGISTER_FILE / blocks / program->threads / REGISTER_STEP * REGISTER_STEP, MAX_REGISTERS);
-    kernel->producer_registers = TUNE("PREGS") ? TUNE("PREGS") : PRODUCER_REGISTERS;
+    kernel->producer_registers = PRODUCER_REGISTERS;
     uint32_t left = (program->registers * program->threads - kernel->producer_registers * group) / consumers;
     kernel->consumer_registers = TLY_MIN(left / REGISTER_STEP * REGISTER_STEP, MAX_REGISTERS);
     return consumers >= group && !planner->options->max_registers &&

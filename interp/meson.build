@@ -1,6 +1,7 @@
 subdir('checkers')
 subdir('libdevice')
 subdir('ptx')
+subdir('trace')
 
 core_sources += files(
   'access.c', 'atomic.c', 'buffers.c', 'dense.c', 'descriptor.c', 'dot.c', 'dot_scaled.c', 'execute.c', 'foreign.c',

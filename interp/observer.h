@@ -28,6 +28,9 @@ struct TlyObserver {
     bool skips_regions;
     uint32_t shadow_size;  /* bytes for each lane: see shadow.h. One observer of a launch may have shadows */
     uint64_t shuffle_seed; /* programs start in an order drawn from it; 0 for ascending */
+    /* Lets the first observer run a sample of the grid: the program to start now, which is `next` or a later one, or
+     * one past the grid to start no more. If `may_wait`, programs may wait for those that are left out. May be NULL. */
+    uint64_t (*choose)(void *context, uint64_t next, bool may_wait);
 };
 
 /* Programs that can wait on one thread. No more start until one of them ends. */
@@ -37,7 +40,7 @@ const uint32_t *tly_program_id(const TlyProgram *program);
 /* Its place in ascending order, which goes along the grid's axis 0 first. */
 uint64_t tly_program_index(const TlyProgram *program);
 
-/* A word that belongs to the observer with shadows. It is NULL when the program begins. */
+/* A word that belongs to the observer with shadows, or to an only one. It is NULL when the program begins. */
 void **tly_program_data(TlyProgram *program);
 
 /* Every lane of a value, packed; of a descriptor, its base address. They last until `notify` returns. */

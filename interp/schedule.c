@@ -105,6 +105,12 @@ static Program *create_program(Worker *worker) {
 
 static bool claim(Thread *thread, uint64_t *index) {
     Schedule *schedule = thread->schedule;
+    const TlyObserver *observer = schedule->run.launch->observer;
+    if (observer && observer->choose) {
+        *index = observer->choose(observer->context, thread->next, schedule->run.plan->may_wait);
+        thread->next = *index + 1;
+        return *index < schedule->shares[0].end;
+    }
     while (thread->next >= thread->end) {
         if (thread->shares_done == schedule->share_count) return false;
         Share *share = &schedule->shares[(thread->worker.index + thread->shares_done) % schedule->share_count];

@@ -7,7 +7,7 @@
 
 #include "compiler/gpu/steps.h"
 
-enum { MAX_PENDING = 48 };
+enum { MAX_PENDING = 48, MAX_TOUCHES = 4 };
 
 typedef struct {
     uint32_t begin, end; /* in shared memory, */
@@ -77,7 +77,7 @@ static unsigned list_touches(const Walk *walk, const Step *step, Touch *touches)
     if (step->roots & walk->written)
         touches[count++] = (Touch){0, 0, step->roots, &step->in[0]->layout, writes_global(step), is_atomic(step)};
     /* A ring is ordered by its loop or its signals, until its place is used for something else. */
-    for (uint32_t i = 0; i < step->in_count + step->out_count && step->kind != STEP_OP && count < 4; i++) {
+    for (uint32_t i = 0; i < step->in_count + step->out_count && step->kind != STEP_OP && count < MAX_TOUCHES; i++) {
         const Buffer *buffer = step->in[i] ? step->in[i]->buffer : NULL;
         if (buffer && (!buffer->slots || step->kind == STEP_AWAIT || step->kind == STEP_RELEASE))
             touches[count++] = touch_of(buffer, i >= step->in_count);
@@ -98,6 +98,16 @@ static Roots roots_in(const Block *block, bool only_written) {
             roots |= roots_in(step->regions[0], only_written) | roots_in(step->regions[1], only_written);
     }
     return roots;
+}
+
+/* A barrier that only a loop's first iteration would need goes before the loop. */
+static void order_loop_after(const Walk *walk, Pending *pending, Step *loop, const Block *block) {
+    for (const Step *step = block ? block->first : NULL; step && !loop->follows_barrier; step = step->next) {
+        Touch touches[MAX_TOUCHES];
+        for (unsigned i = list_touches(walk, step, touches); i-- > 0;) order_after(pending, loop, &touches[i]);
+        for (unsigned i = 0; i < 2 && step->kind == STEP_OP; i++)
+            order_loop_after(walk, pending, loop, step->regions[i]);
+    }
 }
 
 static void walk_block(Walk *walk, const Block *block, Pending *pending);
@@ -141,7 +151,7 @@ static void walk_regions(Walk *walk, const Step *step, Pending *pending) {
 
 static void walk_block(Walk *walk, const Block *block, Pending *pending) {
     for (Step *step = block->first; step; step = step->next) {
-        Touch touches[4];
+        Touch touches[MAX_TOUCHES];
         unsigned count = list_touches(walk, step, touches), rings = step->pipeline ? step->pipeline->ring_count : 0;
         /* These only mark where asynchronous reads end. */
         bool ends_reads = step->kind == STEP_AWAIT || step->kind == STEP_RELEASE || step->kind == STEP_DRAIN;
@@ -154,6 +164,8 @@ static void walk_block(Walk *walk, const Block *block, Pending *pending) {
         for (unsigned i = 0; rings && i < pending->count; i++)
             step->follows_barrier |=
                 pending->touches[i].is_write && pending->touches[i].roots & roots_in(step->regions[1], false);
+        for (unsigned i = 0; i < 2 && is_loop(step) && !rings && pending->count; i++)
+            order_loop_after(walk, pending, step, step->regions[i]);
         /* One thread's release must cover the accesses of the whole program. */
         if (is_atomic(step) && !tly_log2_lanes(step->in[0]->type) && pending->touches_global)
             step->follows_barrier |=

@@ -62,8 +62,8 @@ static TlyGpuKernel *plan(const Job *job) {
     const uint32_t *arguments = list_params(job);
     const TlyIndexFacts *facts = arguments ? tly_analyze_indices(module, job->error) : NULL;
     if (!kernel || !facts) return NULL;
-    Planner planner;
-    Channels channels;
+    Planner planner = {0};
+    Channels channels = {0};
     program->shared_bytes = UINT32_MAX;
     for (Thrift thrift = SPEND_FREELY; thrift < THRIFT_COUNT && program->shared_bytes > shared_limit(job); thrift++) {
         *kernel = (TlyGpuKernel){job->target, module->funcs, program,

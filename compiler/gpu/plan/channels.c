@@ -67,6 +67,7 @@ static const Box *choose_box(Planner *planner, const TlyValue *descriptor, const
     if (loaded)
         box->part = share_rows(type, (uint32_t)loaded->op->attrs.bits & (kernel->program->cluster - 1), extents);
     uint32_t index = 0;
+    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): a recipe is zeroed before it is written
     while (index < kernel->map_count && memcmp(&kernel->maps[index], &recipe, sizeof recipe) != 0) index++;
     kernel->maps[index] = recipe;
     kernel->map_count += index == kernel->map_count;
@@ -213,7 +214,7 @@ static void time_slot(Planner *planner, Block *block, Step *take, Block *outer, 
     }
     add_release(planner, block, is_carried ? block->last->previous : last, take->out[0],
                 is_carried ? RELEASE_PREVIOUS : RELEASE_NOW);
-    if (is_carried) add_release(planner, outer, loop->next, take->out[0], RELEASE_LAST);
+    if (is_carried && loop) add_release(planner, outer, loop->next, take->out[0], RELEASE_LAST);
 }
 
 static void time_block(Planner *planner, Block *block, Block *outer, Step *loop) {

@@ -83,7 +83,7 @@ static Held *converted(Planner *planner, const ValueInfo *info, const Layout *la
         source = copy;
         break;
     }
-    if (source->buffer) return tly_read(planner, source, layout);
+    if (!source || source->buffer) return tly_read(planner, source, layout);
     tly_convert(planner, &source, 1, layout);
     return source;
 }

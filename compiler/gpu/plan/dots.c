@@ -106,7 +106,7 @@ static void add_await(Planner *planner, const Step *product, const TlyValue *sum
 void tly_await_products(Planner *planner, const Step *product) {
     for (bool is_done = false; !is_done && planner->in_flight_count && !has_failed(planner);) {
         const Step *oldest = planner->in_flight[0];
-        is_done = oldest == product;
+        is_done = product && oldest == product;
         memmove((void *)planner->in_flight, (void *)(planner->in_flight + 1),
                 --planner->in_flight_count * sizeof(Step *));
         add_await(planner, oldest, oldest->op->results[0], planner->in_flight_count);

@@ -26,7 +26,7 @@ static bool only_computes(const Step *step) {
 }
 
 static bool find_products(const Block *body, Shape *shape) {
-    for (Step *step = body->first; step; step = step->next) {
+    for (Step *step = body ? body->first : NULL; step; step = step->next) {
         if (step->kind == STEP_OP && step->regions[0] && step->op->code != TLY_OP_MAP_ELEMENTWISE) return false;
         if (step->kind == STEP_MULTIPLY) {
             if (shape->second || !stays_in_flight(step) || step->is_carried || (shape->first && !shape->first_done))
@@ -196,7 +196,7 @@ static void rotate(Planner *planner, Block *outer, Step *loop, const Shape *shap
     shape->first_done->pending = 1;
     move_late_work(body, shape->second_done, shape->release);
     if (log2_groups(planner) != 1) return;
-    /* A barrier for both groups, as the first product's operands may need, must not fall within a turn. */
+    /* An operand that the loop itself shares needs a barrier for both groups, which must not fall within a turn. */
     for (const Step *step = body->first; step; step = step->next)
         if (step->kind == STEP_SHARE) return;
     turn_after(planner, outer, loop->previous, TURNS_BEGIN);

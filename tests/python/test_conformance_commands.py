@@ -71,6 +71,11 @@ def test_a_finding_is_printed_as_a_short_script_that_fails_in_the_same_way(fault
         runpy.run_path(str(tmp_path / "finding.py"))
 
 
+def test_the_time_limit_ends_a_case_that_hangs(faulty_triton, capsys):
+    assert conform("--subject", "triton", "--only", "math.erf", "--timeout", 9999, "--time-limit", 2) == 1
+    assert "no cases, 6 not run" in capsys.readouterr().out
+
+
 def test_shards_share_out_the_cases(capsys):
     def names(*arguments):
         assert conform("--subject", "interp", "--list", "--warps", "2", *arguments) == 0

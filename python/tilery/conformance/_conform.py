@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import math
 import random
 import re
 from collections import Counter
@@ -97,7 +96,7 @@ def main(argv: list[str]) -> int:
             hold_to(recording, case, result)
         return result
 
-    session.run(examination, cases if args.time_limit == math.inf else _fair_order(cases), perform)
+    session.run(examination, _fair_order(cases) if args.time_limit else cases, perform)
     by_name = {result.name: result for result in session.report.results}
     done = [(case, by_name[case.name]) for case in cases if case.name in by_name]
     session.report.results = [result for _, result in done]

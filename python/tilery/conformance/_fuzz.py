@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import textwrap
 import threading
 from collections import Counter
-from collections.abc import Callable
 
 from .. import _core
 from ._results import Generated, Result
 from ._session import Session, make_parser, whole_number
 from ._trial import Examination
-from ._workers import Worker
+from ._workers import Abandoned, Worker
 
 _LARGEST = 2**63 - 1
 _MOST_HANGS = 12  # in one reduction: each takes the whole timeout
@@ -24,17 +24,16 @@ def _kind(result: Result) -> tuple[str, str]:
     return result.status, re.sub(r"\d+", "", result.headline)
 
 
-def reduce(
-    reducer: _core.Reducer, failure: Result, run: Callable[[Generated], Result], stop: Callable[[], bool]
-) -> Result:
+def _reduce(reducer: _core.Reducer, failure: Result, worker: Worker) -> Result:
     """The result of the simplest kernel found that fails in the same way."""
     hangs = 0
-    while hangs < _MOST_HANGS and not stop() and (proposal := reducer.propose()):
-        result = run(Generated(failure.name, *proposal[1:]))
-        hangs += result.status == "hang"
-        if _kind(result) == _kind(failure):
-            reducer.accept()
-            failure = result
+    with contextlib.suppress(Abandoned):
+        while hangs < _MOST_HANGS and (proposal := reducer.propose()):
+            result = worker.run(Generated(failure.name, *proposal[1:]))
+            hangs += result.status == "hang"
+            if _kind(result) == _kind(failure):
+                reducer.accept()
+                failure = result
     return failure
 
 
@@ -70,7 +69,7 @@ def main(argv: list[str]) -> int:
 
     def perform(worker: Worker, number: int) -> Result:
         result = worker.run(generate(number))
-        if not result.failed or session.is_interrupted:
+        if not result.failed:
             return result
         with lock:
             seen[_kind(result)] += 1
@@ -78,7 +77,7 @@ def main(argv: list[str]) -> int:
         finding = f"# {result.name}: {result.status}: {result.headline}"
         if is_news:
             seconds = result.seconds
-            result = reduce(_core.Reducer(session.target, args.seed, number), result, worker.run, session.is_over)
+            result = _reduce(_core.Reducer(session.target, args.seed, number), result, worker)
             result.seconds = seconds
             finding += f"\n{textwrap.indent(result.details.strip(), '# ', lambda line: True)}\n{result.script}"
         elif result.status == "wrong":

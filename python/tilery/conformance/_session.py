@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import math
+import contextlib
 import os
 import re
+import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,7 +21,7 @@ from ..backends.cpu.driver import cpu_count
 from . import _reports
 from ._results import Result
 from ._trial import SUBJECTS, Examination, describe_subject
-from ._workers import Worker
+from ._workers import Abandoned, Worker
 
 Task = TypeVar("Task")
 
@@ -67,16 +68,26 @@ def make_parser(command: str, description: str) -> argparse.ArgumentParser:
     add("--jobs", "-j", type=whole_number(1, _MAX_JOBS), default=cpu_count(), help="processes (default: one per core)")
     add("--shard", type=_shard, default=slice(None), metavar="I/N", help="run part I of N, counted from 1")
     add("--timeout", type=seconds, default=DEFAULT_TIMEOUT, metavar="SECONDS", help="what a case may take")
-    add("--time-limit", type=seconds, default=math.inf, metavar="SECONDS", help="start no case after this long")
+    add("--time-limit", type=seconds, metavar="SECONDS", help="stop after this long, and report what has finished")
     for name in _WRITERS:
         add(f"--{name}", type=output_file, metavar="FILE", help="write a report in this format")
     return parser
+
+
+@contextlib.contextmanager
+def _terminated_as_interrupted() -> Iterator[None]:
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 class Session:
     """One run of a command."""
 
     def __init__(self, command: str, parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+        self._start = time.monotonic()
         try:
             self.target, title = describe_subject(args.subject)
             for other in args.same_bits_as:
@@ -84,57 +95,49 @@ class Session:
         except ValueError as error:
             parser.error(str(error))
         self._args = args
-        self._deadline = time.monotonic() + args.time_limit
         self.is_interrupted = False
         self.report = _reports.Report(command, title, self.target, 0)
-
-    def is_over(self) -> bool:
-        return self.is_interrupted or time.monotonic() > self._deadline
 
     def say(self, text: str) -> None:
         tqdm.write(text)
         sys.stdout.flush()
 
     def run(self, examination: Examination, tasks: Sequence[Task], perform: Callable[[Worker, Task], Result]) -> None:
-        """Fills in the report, in the order of the tasks. Ctrl-C keeps what has finished."""
-        start, lock, queue = time.monotonic(), threading.Lock(), enumerate(tasks)
+        """Fills in the report, in the order of the tasks. The time limit, Ctrl-C and SIGTERM keep what has finished."""
+        lock, queue = threading.Lock(), enumerate(tasks)
         finished: dict[int, Result] = {}
         workers = [Worker(examination, self._args.timeout) for _ in range(min(self._args.jobs, len(tasks)))]
+        progress = tqdm(total=len(tasks), unit="case", disable=None, leave=False, smoothing=0.05)
         failed = 0
+
+        def take() -> tuple[int, Task] | None:
+            with lock:
+                return next(queue, None)
 
         def drain(worker: Worker) -> None:
             nonlocal failed
-            while not self.is_over():
-                with lock:
-                    numbered = next(queue, None)
-                if numbered is None:
-                    return
-                result = perform(worker, numbered[1])
-                with lock:
-                    if not self.is_interrupted:
-                        finished[numbered[0]] = result
+            with contextlib.suppress(Abandoned), contextlib.closing(worker):
+                for index, task in iter(take, None):
+                    finished[index] = result = perform(worker, task)
+                    with lock:
                         failed += result.failed
                         progress.set_postfix(failed=failed, refresh=False)
                         progress.update()
 
-        progress = tqdm(total=len(tasks), unit="case", disable=None, leave=False, smoothing=0.05)
-        with progress, ThreadPoolExecutor(max(1, len(workers))) as pool:
+        with progress, _terminated_as_interrupted(), ThreadPoolExecutor(max(1, len(workers))) as pool:
             try:
-                for future in [pool.submit(drain, worker) for worker in workers]:
-                    future.result()
-            except BaseException as error:
+                limit = self._args.time_limit
+                drains = [pool.submit(drain, worker) for worker in workers]
+                for ended in wait(drains, limit and self._start + limit - time.monotonic(), FIRST_EXCEPTION).done:
+                    ended.result()
+            except KeyboardInterrupt:
                 self.is_interrupted = True
-                for worker in workers:
-                    worker.kill()
-                if not isinstance(error, KeyboardInterrupt):
-                    raise
             finally:
-                pool.shutdown()
                 for worker in workers:
-                    worker.close()
+                    worker.abandon()
         self.report.planned = len(tasks)
         self.report.results = [finished[index] for index in sorted(finished)]
-        self.report.seconds = time.monotonic() - start
+        self.report.seconds = time.monotonic() - self._start
 
     def finish(self) -> int:
         """Writes the reports, and gives the exit status."""
@@ -142,4 +145,5 @@ class Session:
         for name, write in _WRITERS.items():
             if path := getattr(self._args, name):
                 write(self.report, path)
-        return 130 if self.is_interrupted else 1 if self.report.failures else 0
+        has_run_nothing = self.report.planned and not self.report.results
+        return 130 if self.is_interrupted else 1 if self.report.failures or has_run_nothing else 0

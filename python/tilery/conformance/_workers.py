@@ -31,6 +31,10 @@ class Lost(Exception):
         self.result = Result(status, headline, log)
 
 
+class Abandoned(Exception):
+    """The run has been stopped, so a case has no result."""
+
+
 class Server:
     """A Python process that answers each message on the socket whose number is its last argument.
 
@@ -101,6 +105,7 @@ class Worker:
         self._server: Server | None = None
         self._cache: tempfile.TemporaryDirectory[str] | None = None
         self._cases_left = 0
+        self._is_abandoned = False
 
     def _start(self) -> Server:
         # Thousands of kernels that run once have no place in the user's cache.
@@ -112,10 +117,14 @@ class Worker:
 
     def run(self, case: Generated) -> Result:
         self._server = server = self._server or self._start()
+        if self._is_abandoned:
+            raise Abandoned
         start = time.monotonic()
         try:
             result = server.ask((self._examination, case, self._timeout), self._timeout)
         except Lost as loss:
+            if self._is_abandoned:
+                raise Abandoned from None
             result = loss.result
         result.name, result.seconds = case.name, time.monotonic() - start
         if result.failed:
@@ -126,8 +135,9 @@ class Worker:
             self.close()
         return result
 
-    def kill(self) -> None:
-        """Ends the case that another thread is waiting for."""
+    def abandon(self) -> None:
+        """Ends the case that another thread is waiting for, and any later one."""
+        self._is_abandoned = True
         if server := self._server:
             server.kill()
 

@@ -116,9 +116,19 @@ def _inputs_at(launch: Launch, outputs: Outputs, label: str, index: Any) -> str:
     return f"at {list(index)}, {' and '.join(operands)}" if operands else ""
 
 
+def _repeatable(launch: Launch, outputs: Outputs) -> dict[str, np.ndarray]:
+    """The arrays afterwards. The sign and payload of a float64 NaN follow the assembler's order of operands."""
+    return {
+        label: np.where(np.isnan(array), np.nan, array) if array.dtype == np.float64 else array
+        for label, array in launch.arrays(outputs).items()
+    }
+
+
 def _different_bits(launch: Launch, ours: Outputs, theirs: Outputs, other: str) -> tuple[int, str]:
     count, lines = 0, []
-    for (label, left), right in zip(launch.arrays(ours).items(), launch.arrays(theirs).values(), strict=True):
+    for (label, left), right in zip(
+        _repeatable(launch, ours).items(), _repeatable(launch, theirs).values(), strict=True
+    ):
         places = np.argwhere(left.view(f"u{left.itemsize}") != right.view(f"u{left.itemsize}"))
         count += len(places)
         for index in map(tuple, places[:_EXAMPLES].tolist()):
@@ -196,7 +206,7 @@ class Examination(NamedTuple):
             return result
         is_approximate = (self.records or self.same_bits_as) and _APPROXIMATE.search(run.outputs.listing)
         if not is_approximate:
-            result.digest = digest(array.tobytes() for array in launch.arrays(run.outputs).values())
+            result.digest = digest(array.tobytes() for array in _repeatable(launch, run.outputs).values())
         for other in () if is_approximate else self.same_bits_as:
             count, lines = _different_bits(launch, run.outputs, _run(other, case, launch).outputs, other)
             if count:

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "backends/cuda/codegen/codegen.h"
+#include "backends/hip/codegen/codegen.h"
 #include "compiler/gpu/gpu.h"
 #include "compiler/gpu/mlir/emitter.h"
 #include "compiler/gpu/mlir/guard.h"
@@ -12,7 +13,7 @@
 #include "compiler/ir/text/text.h"
 #include "compiler/passes/passes.h"
 
-static const TlyCodegen *const vendors[] = {&tly_cuda_codegen};
+static const TlyCodegen *const vendors[] = {&tly_cuda_codegen, &tly_hip_codegen};
 
 typedef struct {
     const TlyModule *source;
@@ -36,7 +37,7 @@ static bool find_target(Job *job) {
             if (job->options->shared_limit) job->target.shared_limit = job->options->shared_limit;
             return true;
         }
-    return tly_fail(job->error, TLY_ERROR_ARGUMENT, NULL, "cannot compile for '%.100s': name a GPU, such as sm_90",
+    return tly_fail(job->error, TLY_ERROR_ARGUMENT, NULL, "cannot compile for '%.100s': name a GPU, such as sm_90 or gfx942",
                     job->options->target);
 }
 
@@ -102,8 +103,7 @@ static void generate_code(Job *job, TlyEmitter *emitter) {
         tly_unit_optimize(&unit)) {
         tly_unit_name_kernel(&unit, program->name);
         if (keeps(job, TLY_STAGE_LLIR)) program->stages[TLY_STAGE_LLIR] = tly_unit_text(&unit, &program->arena);
-        if (reaches(job, TLY_STAGE_ASSEMBLY))
-            program->stages[TLY_STAGE_ASSEMBLY] = tly_unit_assembly(&unit, &program->arena);
+        if (reaches(job, TLY_STAGE_ASSEMBLY)) tly_unit_generate(&unit, program);
     }
     tly_unit_close(&unit);
 }
@@ -178,7 +178,7 @@ static void assemble(void *context) {
     TlyUnit unit;
     if (tly_unit_open(&unit, &job->target, job->options, job->error) && tly_unit_parse(&unit, job->llir) &&
         tly_unit_link(&unit) && (!unit.has_libraries || tly_unit_optimize(&unit)))
-        job->program->stages[TLY_STAGE_ASSEMBLY] = tly_unit_assembly(&unit, &job->program->arena);
+        tly_unit_generate(&unit, job->program);
     tly_unit_close(&unit);
 }
 

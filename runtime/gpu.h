@@ -10,6 +10,7 @@ typedef enum {
     TLY_STAGE_MLIR,     /* the program of one thread */
     TLY_STAGE_LLIR,     /* optimized, with the math library linked in; the simulator runs this */
     TLY_STAGE_ASSEMBLY, /* PTX or AMDGCN */
+    TLY_STAGE_OBJECT,   /* for AMD's GPUs, an ELF object of `object_bytes` that is yet to be linked */
     TLY_STAGE_COUNT
 } TlyStage;
 
@@ -19,6 +20,8 @@ typedef struct {
     uint32_t max_registers; /* 0: no limit of the user's */
     uint32_t ptx_version;   /* 87 is PTX 8.7; 0: the least that the target needs */
     uint32_t shared_limit;  /* bytes; 0: the target's */
+    uint32_t waves_per_unit; /* that each of AMD's SIMDs is to hold; 0: LLVM's choice */
+    uint32_t matrix_rows;    /* of AMD's matrix instructions; 0: the compiler's choice */
     bool fuse_floats, flush_in_library, line_info;
     bool tensor_maps;             /* whether the kernel may have parameters that are tensor maps */
     const char *const *libraries; /* paths of bitcode files; NULL ends the list */
@@ -54,6 +57,7 @@ typedef struct {
     uint32_t param_count;
     TlyGpuParam *params;
     const char *stages[TLY_STAGE_COUNT];
+    size_t object_bytes;
 } TlyGpuProgram;
 
 /* The plug-in's entry points. Several threads may call them at once. */
@@ -61,5 +65,5 @@ typedef struct {
 /* `module` is verified, and is the frontend's or the reader's. error->loc lives as long as `program` does. */
 bool tly_gpu_compile(const TlyModule *module, const TlyGpuOptions *options, TlyGpuProgram *program, TlyError *error);
 
-/* Makes the assembly from LLVM IR that a user has edited, and fills in only that stage. */
+/* Makes the assembly or the object from LLVM IR that a user has edited, and fills in only that. */
 bool tly_gpu_assemble(const char *llir, const TlyGpuOptions *options, TlyGpuProgram *program, TlyError *error);

@@ -116,6 +116,19 @@ TlyReg tly_emit_offset(TlyEmitter *emitter, TlyReg pointer, TlyReg index, uint32
 /* Plain accesses, aligned to their whole size. */
 TlyReg tly_emit_load(TlyEmitter *emitter, TlyRegType type, TlyReg pointer);
 void tly_emit_store(TlyEmitter *emitter, TlyReg pointer, TlyReg value);
+typedef enum { TLY_CACHED, TLY_STREAMED, TLY_VOLATILE } TlyCaching;
+TlyReg tly_emit_load_as(TlyEmitter *emitter, TlyRegType type, TlyReg pointer, TlyCaching caching);
+void tly_emit_store_as(TlyEmitter *emitter, TlyReg pointer, TlyReg value, TlyCaching caching);
+
+typedef struct {
+    TlyOrdering ordering;
+    const char *scope; /* LLVM's name for it; "" is the whole system */
+} TlySync;
+
+void tly_emit_fence(TlyEmitter *emitter, TlySync sync);
+/* These give what was there. The second takes integers. */
+TlyReg tly_emit_atomic(TlyEmitter *emitter, TlyRmwKind kind, TlyReg pointer, TlyReg value, TlySync sync);
+TlyReg tly_emit_swap(TlyEmitter *emitter, TlyReg pointer, TlyReg expected, TlyReg value, TlySync sync);
 /* A relaxed add of an i32 in shared memory. */
 void tly_emit_shared_add(TlyEmitter *emitter, TlyReg pointer, TlyReg value);
 

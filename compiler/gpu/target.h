@@ -34,6 +34,7 @@ typedef enum { TLY_THREAD_ID, TLY_PROGRAM_ID, TLY_PROGRAM_COUNT } TlyIndexKind;
 struct TlyGpuTarget {
     char name[24];
     uint32_t capability; /* 90 for sm_90; 0 on other vendors' cards */
+    uint32_t family;     /* of AMD's: a TlyHipFamily */
     uint32_t log2_warp_size, max_threads;
     uint32_t shared_limit, log2_shared_banks; /* banks are 4 bytes wide */
     uint32_t max_access_bytes;
@@ -62,6 +63,9 @@ struct TlyGpuTarget {
     TlyReg (*convert_pair)(const TlyThread *thread, TlyElem from, TlyElem to, TlyRounding rounding, TlyReg pair);
     /* An f32 or f64 to an integer, toward zero. It saturates, and NaN gives 0. Below 32 bits it may return NULL. */
     TlyReg (*float_to_int)(const TlyThread *thread, TlyReg value, unsigned bits, bool is_signed);
+    /* One lane of an extern op that the target computes its own way, or NULL. The hook may be NULL. */
+    TlyReg (*call_extern)(const TlyThread *thread, const TlyOp *op, const TlyReg *args);
+    bool takes_ptx;
     /* The width of the register that an assembly constraint gives to a value of `bits`, or 0 if it names none. */
     unsigned (*asm_register_bits)(char constraint, unsigned bits);
 

@@ -83,7 +83,7 @@ static TlyReg updated(const TlyThread *thread, const TlyAccess *access, const Tl
                                old->values[0]);
     }
     TlyReg lanes[MAX_SWAPPED_LANES];
-    tly_cuda_unpack(emitter, old, elem, lanes);
+    tly_unpack_words(emitter, old, elem, lanes);
     TlyLaneOp op = {tly_elem_is_float(elem) ? updates[kind].on_floats : updates[kind].on_integers, elem, elem};
     tly_lower_lane_op(thread, &op, lanes, (const TlyReg *const[]){lanes, access->values}, access->count);
     return tly_cuda_pack(emitter, elem, lanes, access->count).values[0];
@@ -176,5 +176,5 @@ void tly_cuda_emit_atomic(const TlyThread *thread, const TlyAccess *access) {
         update_words(emitter, access, kind, access->predicate, &values, &old);
     else
         swap_where(thread, access, access->predicate, &old);
-    if (access->results) tly_cuda_unpack(emitter, &old, elem, access->results);
+    if (access->results) tly_unpack_words(emitter, &old, elem, access->results);
 }

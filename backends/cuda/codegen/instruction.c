@@ -72,46 +72,10 @@ void tly_cuda_emit_instruction(TlyEmitter *emitter, const TlyInstruction *instru
     tly_emit_asm(emitter, spec, results ? results->values : NULL);
 }
 
-/* The lanes of one word. Memory holds an i1 as a byte. */
-static TlyRegType lanes_of_word(TlyElem elem, unsigned bits) {
-    return (TlyRegType){tly_reg_type_for(elem == TLY_I1 ? TLY_I8 : elem).kind,
-                        (uint8_t)(bits / 8 / tly_elem_size(elem))};
-}
-
 TlyWords tly_cuda_pack(TlyEmitter *emitter, TlyElem elem, const TlyReg *lanes, unsigned count) {
-    unsigned total = 8 * tly_elem_size(elem) * count;
-    TlyWords words = {TLY_MIN(total, TLY_MAX(tly_elem_bits(elem), 32))};
-    if (!count || total > 32 * TLY_MAX_WORDS) {
-        tly_fail(tly_emit_error(emitter), TLY_ERROR_PROGRAM, tly_emit_loc(emitter),
-                 "internal error in the lowering: an access of %u bits", total);
-        return (TlyWords){8};
-    }
-    words.count = total / words.bits;
-    unsigned sharing = count / words.count;
-    for (unsigned w = 0; w < words.count; w++) {
-        TlyReg word = tly_emit_constant(emitter, tly_reg_int(words.bits), 0), stored[4];
-        for (unsigned i = 0; lanes && i < sharing; i++) {
-            stored[i] = lanes[w * sharing + i];
-            if (elem == TLY_I1) stored[i] = tly_emit_cast(emitter, TLY_ZEXT, stored[i], TLY_REG(I8));
-        }
-        if (lanes)
-            word = tly_emit_cast(emitter, TLY_BITCAST, tly_emit_vector(emitter, stored, sharing), tly_reg_type(word));
-        words.values[w] = tly_emit_cast(emitter, TLY_ZEXT, word, tly_reg_int(TLY_MAX(words.bits, 16)));
-    }
+    TlyWords words = tly_pack_words(emitter, elem, lanes, count);
+    if (words.bits == 8) words.values[0] = tly_emit_cast(emitter, TLY_ZEXT, words.values[0], TLY_REG(I16));
     return words;
-}
-
-void tly_cuda_unpack(TlyEmitter *emitter, const TlyWords *words, TlyElem elem, TlyReg *lanes) {
-    TlyRegType type = lanes_of_word(elem, words->bits);
-    for (unsigned w = 0; w < words->count; w++) {
-        TlyReg word = tly_emit_cast(emitter, TLY_TRUNC, words->values[w], tly_reg_int(words->bits));
-        TlyReg vector = tly_emit_cast(emitter, TLY_BITCAST, word, type);
-        for (unsigned i = 0; i < type.count; i++, lanes++) {
-            *lanes = tly_emit_lane(emitter, vector, i);
-            if (elem == TLY_I1)
-                *lanes = tly_emit_compare(emitter, TLY_CMP_NE, *lanes, tly_emit_constant(emitter, TLY_REG(I8), 0));
-        }
-    }
 }
 
 const char *tly_cuda_vector_suffix(const TlyWords *words) {

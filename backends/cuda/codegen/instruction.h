@@ -2,14 +2,10 @@
  * LLVM has neither predicated accesses nor cache hints. */
 #pragma once
 
+#include "compiler/gpu/lanes/words.h"
 #include "compiler/gpu/target.h"
 
-enum { TLY_MAX_WORDS = 4, TLY_OPCODE_SIZE = 96 };
-
-typedef struct {
-    unsigned bits, count; /* of each word in memory, and of words. A byte takes a register of 16 bits */
-    TlyReg values[TLY_MAX_WORDS];
-} TlyWords;
+enum { TLY_OPCODE_SIZE = 96 };
 
 typedef struct {
     char opcode[TLY_OPCODE_SIZE];
@@ -22,9 +18,8 @@ typedef struct {
 
 void tly_cuda_emit_instruction(TlyEmitter *emitter, const TlyInstruction *instruction);
 
-/* Packs lanes as memory holds them, into words of at least 32 bits where they fill them. NULL lanes are zeros. */
+/* As tly_pack_words, but a byte takes a register of 16 bits. */
 TlyWords tly_cuda_pack(TlyEmitter *emitter, TlyElem elem, const TlyReg *lanes, unsigned count);
-void tly_cuda_unpack(TlyEmitter *emitter, const TlyWords *words, TlyElem elem, TlyReg *lanes);
 
 /* ".v2", ".v4" or nothing. */
 const char *tly_cuda_vector_suffix(const TlyWords *words);

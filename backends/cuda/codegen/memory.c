@@ -43,7 +43,7 @@ void tly_cuda_emit_load(const TlyThread *thread, const TlyAccess *access) {
     TlyInstruction load = access_for(thread->emitter, access, false, &words);
     load.results = &words;
     tly_cuda_emit_instruction(thread->emitter, &load);
-    tly_cuda_unpack(thread->emitter, &words, access->elem, access->results);
+    tly_unpack_words(thread->emitter, &words, access->elem, access->results);
 }
 
 void tly_cuda_emit_store(const TlyThread *thread, const TlyAccess *access) {

@@ -76,6 +76,7 @@ static bool find_target(const char *name, TlyGpuTarget *target, TlyError *error)
         .approximate = tly_cuda_approximate,
         .convert_pair = tly_cuda_convert_pair,
         .float_to_int = tly_cuda_float_to_int,
+        .takes_ptx = true,
         .asm_register_bits = asm_register_bits,
         .print = tly_cuda_print,
         .fail = tly_cuda_fail_assert,
@@ -99,17 +100,6 @@ static bool choose_processor(const TlyGpuTarget *target, const TlyGpuOptions *op
     return true;
 }
 
-static void annotate(LLVMValueRef kernel, LLVMAttributeIndex index, const char *key, const char *value) {
-    LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(kernel));
-    LLVMAddAttributeAtIndex(kernel, index, LLVMCreateStringAttribute(context, key, strlen(key), value, strlen(value)));
-}
-
-static void annotate_number(LLVMValueRef kernel, const char *key, uint32_t number) {
-    char value[16];
-    (void)snprintf(value, sizeof value, "%u", number);
-    annotate(kernel, LLVMAttributeFunctionIndex, key, value);
-}
-
 static unsigned attribute_kind(const char *name) { return LLVMGetEnumAttributeKindForName(name, strlen(name)); }
 
 static void mark_tensor_map(LLVMValueRef kernel, uint32_t param) {
@@ -118,23 +108,18 @@ static void mark_tensor_map(LLVMValueRef kernel, uint32_t param) {
     LLVMAddAttributeAtIndex(kernel, param + 1, LLVMCreateTypeAttribute(context, attribute_kind("byval"), bytes));
     LLVMAddAttributeAtIndex(kernel, param + 1,
                             LLVMCreateEnumAttribute(context, attribute_kind("align"), TENSOR_MAP_ALIGNMENT));
-    annotate(kernel, param + 1, "nvvm.grid_constant", "");
+    tly_annotate(kernel, param + 1, "nvvm.grid_constant", "%s", "");
 }
 
 static void mark_kernel(LLVMValueRef kernel, const TlyGpuProgram *program, const TlyGpuOptions *options) {
     LLVMSetFunctionCallConv(kernel, LLVMPTXKernelCallConv);
-    annotate_number(kernel, "nvvm.reqntid", program->threads);
+    tly_annotate(kernel, LLVMAttributeFunctionIndex, "nvvm.reqntid", "%u", program->threads);
     uint32_t registers = program->registers ? program->registers : options->max_registers;
-    if (registers) annotate_number(kernel, "nvvm.maxnreg", registers);
-    if (program->cluster > 1) annotate_number(kernel, "nvvm.cluster_dim", program->cluster);
+    if (registers) tly_annotate(kernel, LLVMAttributeFunctionIndex, "nvvm.maxnreg", "%u", registers);
+    if (program->cluster > 1) tly_annotate(kernel, LLVMAttributeFunctionIndex, "nvvm.cluster_dim", "%u", program->cluster);
     for (uint32_t i = 0; i < program->param_count; i++)
         if (program->params[i].kind == TLY_PARAM_TENSOR_MAP) mark_tensor_map(kernel, i);
-
-    static const char flag[] = "nvvm-reflect-ftz";
-    LLVMModuleRef module = LLVMGetGlobalParent(kernel);
-    LLVMValueRef flushes =
-        LLVMConstInt(LLVMInt32TypeInContext(LLVMGetModuleContext(module)), options->flush_in_library, false);
-    LLVMAddModuleFlag(module, LLVMModuleFlagBehaviorOverride, flag, strlen(flag), LLVMValueAsMetadata(flushes));
+    tly_flag_module(kernel, "nvvm-reflect-ftz", options->flush_in_library);
 }
 
 const TlyCodegen tly_cuda_codegen = {
@@ -145,9 +130,11 @@ const TlyCodegen tly_cuda_codegen = {
     .provided_functions = (const char *const[]){"vprintf", "__assertfail", "malloc", "free", "__nvvm_reflect", NULL},
     .reserved_words = (const char *const[]){"_", "WARP_SZ", "function_name", "inlined_at", NULL},
     .vendor_libraries = (const char *const[]){"libdevice.10.bc", NULL},
+    .outlined_functions = (const char *const[]){NULL},
     .library_advice = "The __nv_ functions are in CUDA's libdevice.10.bc, which TRITON_LIBDEVICE_PATH can name; "
                       "pass any other library in extern_libs.",
-    .early_passes = "nvvm-reflect,function(nvvm-intr-range)",
+    .early_passes = "nvvm-reflect,function(nvvm-intr-range),",
+    .late_passes = "",
     .initialize = initialize,
     .find_target = find_target,
     .choose_processor = choose_processor,

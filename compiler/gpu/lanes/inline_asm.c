@@ -143,6 +143,22 @@ static bool check_text(const Assembly *assembly) {
     return true;
 }
 
+/* Of the languages that a GPU takes, only PTX has dots within its opcodes, predicates, or declarations of registers. */
+static bool check_language(const Assembly *assembly) {
+    const TlyGpuTarget *target = assembly->thread->target;
+    for (const char *at = assembly->op->attrs.text; !target->takes_ptx && *(at += strspn(at, "{}" SPACES));
+         at += strcspn(at, "\n")) {
+        size_t length = strcspn(at, ";/:" SPACES);
+        bool is_dotted = *at != '.' && at[length] != ':' && memchr(at, '.', length);
+        if (is_dotted || *at == '@' || strncmp(at, ".reg", strlen(".reg")) == 0)
+            return refuse(assembly,
+                          "'%.*s' is PTX, which only NVIDIA's GPUs run, and the target is %s\n"
+                          "Choose between the two with tl.target_info.is_hip().",
+                          (int)TLY_MIN(strcspn(at, ";\n"), 60), at, target->name);
+    }
+    return true;
+}
+
 /* Registers */
 
 /* Whole bytes go through a vector, so that lanes which were loaded together stay together. */
@@ -212,7 +228,7 @@ static void emit_packs(const Assembly *assembly, TlyReg *const *results, const T
 void tly_lower_inline_asm(const TlyThread *thread, const TlyOp *op, TlyReg *const *results,
                           const TlyReg *const *operands, unsigned count) {
     Assembly assembly = {thread, op};
-    if (!bind_all(&assembly) || !check_counts(&assembly) || !check_text(&assembly)) return;
+    if (!check_language(&assembly) || !bind_all(&assembly) || !check_counts(&assembly) || !check_text(&assembly)) return;
     assembly.bindings = tly_emit_alloc(thread->emitter, assembly.count, sizeof *assembly.bindings);
     assembly.constraints = tly_emit_alloc(thread->emitter, assembly.count + 1, CONSTRAINT_SIZE);
     if (assembly.bindings && assembly.constraints && bind_all(&assembly) && read_constraints(&assembly))

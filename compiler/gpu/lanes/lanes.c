@@ -71,6 +71,8 @@ static void lower_extern(const TlyThread *thread, const TlyOp *op, TlyReg *resul
     TlyRegType type = tly_reg_type_for(op->results[0]->type.elem);
     for (unsigned i = 0; i < count; i++) {
         for (uint32_t o = 0; args && o < op->operand_count; o++) args[o] = operands[o][i];
+        results[i] = args && thread->target->call_extern ? thread->target->call_extern(thread, op, args) : NULL;
+        if (results[i]) continue;
         results[i] = (op->attrs.pure ? tly_emit_pure_call : tly_emit_call)(emitter, op->attrs.text, type, args,
                                                                            op->operand_count);
     }

@@ -18,8 +18,10 @@ struct TlyCodegen {
     /* Functions that LLVM or the driver supplies, and words that cannot name a kernel. NULL ends each list. */
     const char *const *provided_functions, *const *reserved_words;
     const char *const *vendor_libraries; /* file names, without their folders */
+    const char *const *outlined_functions; /* those of the libraries that are too large to inline */
     const char *library_advice;          /* for a call that no library defines */
-    const char *early_passes;            /* module passes that come before any other */
+    /* Module passes that come before and after all others, with the commas that join them. */
+    const char *early_passes, *late_passes;
 
     /* Registers the back end with LLVM. It is called once. */
     void (*initialize)(void);
@@ -29,6 +31,12 @@ struct TlyCodegen {
                              TlyError *error);
     /* Makes a function an entry point: its calling convention, block size and parameters' attributes. */
     void (*mark_kernel)(LLVMValueRef kernel, const TlyGpuProgram *program, const TlyGpuOptions *options);
+    /* LLVM IR that defines what the vendor's libraries and our own calls leave to the compiler. May be NULL. */
+    void (*write_library)(const TlyGpuTarget *target, char *text, size_t size);
     /* The unit's assembly, or NULL with its error set. */
     const char *(*write_assembly)(TlyUnit *unit, TlyArena *arena);
 };
+
+/* For mark_kernel: a string attribute, and a flag of the kernel's module. */
+TLY_PRINTF(4) void tly_annotate(LLVMValueRef kernel, LLVMAttributeIndex index, const char *key, const char *format, ...);
+void tly_flag_module(LLVMValueRef kernel, const char *flag, uint32_t value);

@@ -1,10 +1,10 @@
-/* Ops that reach beyond registers: memory, calls and assembly. */
+/* Ops that reach beyond registers: variables, calls and assembly. */
 #include <stdio.h>
 #include <string.h>
 
 #include "compiler/gpu/mlir/emitter.h"
 
-enum { SHARED_ALIGNMENT = 1024, STACK_ALIGNMENT = 8, ATOMIC_ADD = 1, ORDERING_MONOTONIC = 2 };
+enum { SHARED_ALIGNMENT = 1024, STACK_ALIGNMENT = 8 };
 
 static TlyReg generic(TlyEmitter *emitter, MlirOperation op, unsigned space) {
     if (failed(emitter)) return NULL;
@@ -75,36 +75,6 @@ TlyReg tly_emit_stack(TlyEmitter *emitter, uint32_t bytes) {
     address = generic(emitter, tly_mlir_op(emitter, spec), space);
     tly_emit_end_prologue(emitter);
     return tly_mlir_remember(emitter, key, address);
-}
-
-static bool is_access(TlyEmitter *emitter, TlyReg pointer, TlyRegType type) {
-    unsigned bits = tly_reg_bits(type);
-    return tly_mlir_require(emitter, is_pointer(tly_reg_type(pointer)) && bits && !(bits & (bits - 1)),
-                            "an access needs a pointer, and a size that is a power of two");
-}
-
-static Attribute alignment_of(TlyEmitter *emitter, TlyRegType type) {
-    return (Attribute){"alignment", tly_mlir_integer(emitter, 64, (tly_reg_bits(type) + 7) / 8)};
-}
-
-TlyReg tly_emit_load(TlyEmitter *emitter, TlyRegType type, TlyReg pointer) {
-    if (!is_access(emitter, pointer, type)) return NULL;
-    return tly_mlir_compute(emitter, (OpSpec){"llvm.load", &pointer, 1, ATTRIBUTES(alignment_of(emitter, type))}, type);
-}
-
-void tly_emit_store(TlyEmitter *emitter, TlyReg pointer, TlyReg value) {
-    if (is_access(emitter, pointer, tly_reg_type(value)))
-        tly_mlir_op(emitter,
-                    (OpSpec){"llvm.store", TLY_REGS(value, pointer), ATTRIBUTES(alignment_of(emitter, value->type))});
-}
-
-void tly_emit_shared_add(TlyEmitter *emitter, TlyReg pointer, TlyReg value) {
-    if (!is_access(emitter, pointer, tly_reg_type(value))) return;
-    OpSpec spec = {"llvm.atomicrmw", TLY_REGS(pointer, value),
-                   ATTRIBUTES({"bin_op", tly_mlir_integer(emitter, 64, ATOMIC_ADD)},
-                              {"ordering", tly_mlir_integer(emitter, 64, ORDERING_MONOTONIC)},
-                              {"syncscope", tly_mlir_string(emitter, emitter->codegen->block_scope)})};
-    tly_mlir_compute(emitter, spec, value->type);
 }
 
 /* Calls */
@@ -196,11 +166,7 @@ static void add_asm(TlyEmitter *emitter, const TlyAsm *spec, MlirAttribute text,
     if (failed(emitter) || !count) return;
     MlirValue all = mlirOperationGetResult(op, 0);
     if (count == 1) results[0] = tly_mlir_reg(emitter, all, spec->result_types[0]);
-    for (int64_t i = 0; count > 1 && i < count; i++) {
-        OpSpec extract = {"llvm.extractvalue", NULL, 0,
-                          ATTRIBUTES({"position", mlirDenseI64ArrayGet(emitter->context, 1, &i)}), .raw_operand = all};
-        results[i] = tly_mlir_compute(emitter, extract, spec->result_types[i]);
-    }
+    for (unsigned i = 0; count > 1 && i < count; i++) results[i] = tly_mlir_field(emitter, all, i, spec->result_types[i]);
 }
 
 void tly_emit_asm(TlyEmitter *emitter, TlyAsm spec, TlyReg *results) {

@@ -108,6 +108,12 @@ TlyReg tly_mlir_compute(TlyEmitter *emitter, OpSpec spec, TlyRegType type) {
     return mlirOperationIsNull(op) ? NULL : tly_mlir_reg(emitter, mlirOperationGetResult(op, 0), type);
 }
 
+TlyReg tly_mlir_field(TlyEmitter *emitter, MlirValue whole, int64_t index, TlyRegType type) {
+    OpSpec spec = {"llvm.extractvalue", NULL, 0,
+                   ATTRIBUTES({"position", mlirDenseI64ArrayGet(emitter->context, 1, &index)}), .raw_operand = whole};
+    return tly_mlir_compute(emitter, spec, type);
+}
+
 /* Memos */
 
 static size_t hash_key(MemoKey key) {

@@ -135,6 +135,8 @@ MlirOperation tly_mlir_op(TlyEmitter *emitter, OpSpec spec);
 MlirOperation tly_mlir_symbol(TlyEmitter *emitter, OpSpec spec);
 /* Adds an op with one result. */
 TlyReg tly_mlir_compute(TlyEmitter *emitter, OpSpec spec, TlyRegType type);
+/* A field of a struct. */
+TlyReg tly_mlir_field(TlyEmitter *emitter, MlirValue whole, int64_t index, TlyRegType type);
 
 /* The slot for a key, which holds NULL if the key is new. It moves at the next call. NULL after a failure. */
 void **tly_mlir_memo(TlyEmitter *emitter, MemoKey key);

@@ -62,13 +62,25 @@ static void offer_definitions(LLVMModuleRef library) {
             LLVMSetLinkage(global, LLVMLinkOnceODRLinkage);
 }
 
-static void read_and_link(void *context) {
-    TlyUnit *unit = context;
-    LLVMModuleRef library = read_library(unit, unit->reading);
+static void link_module(TlyUnit *unit, LLVMModuleRef library) {
     if (!library) return;
     tly_unit_retarget(unit, library);
     offer_definitions(library);
     if (LLVMLinkModules2(unit->module, library)) tly_unit_fail(unit, "it cannot be linked");
+    unit->has_libraries = true;
+}
+
+static bool link_own_library(TlyUnit *unit) {
+    if (!unit->codegen->write_library || !first_missing(unit)) return true;
+    char text[2048];
+    unit->codegen->write_library(unit->target, text, sizeof text);
+    link_module(unit, tly_unit_read_text(unit, LLVMCreateMemoryBufferWithMemoryRangeCopy(text, strlen(text), "own")));
+    return !unit->error->kind;
+}
+
+static void read_and_link(void *context) {
+    TlyUnit *unit = context;
+    link_module(unit, read_library(unit, unit->reading));
     if (!unit->error->kind) tly_unit_verify(unit);
 }
 
@@ -82,8 +94,7 @@ static bool link_library(TlyUnit *unit, const char *path) {
         return tly_unit_fail(unit, "its bitcode is damaged");
     read_and_link(unit);
     unit->reading = NULL;
-    unit->has_libraries = true;
-    return !unit->error->kind;
+    return !unit->error->kind && link_own_library(unit);
 }
 
 static bool check_calls(TlyUnit *unit, LLVMValueRef function) {
@@ -108,8 +119,10 @@ static void adopt_function(TlyUnit *unit, LLVMValueRef function) {
     LLVMRemoveStringAttributeAtIndex(function, LLVMAttributeFunctionIndex, "target-cpu", strlen("target-cpu"));
     LLVMRemoveStringAttributeAtIndex(function, LLVMAttributeFunctionIndex, "target-features",
                                      strlen("target-features"));
-    unsigned no_inline = LLVMGetEnumAttributeKind(tly_unit_attribute(unit, "noinline", 0));
-    if (!LLVMGetEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex, no_inline))
+    LLVMAttributeRef no_inline = tly_unit_attribute(unit, "noinline", 0);
+    if (tly_is_listed(unit->codegen->outlined_functions, name_of(function)))
+        LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, no_inline);
+    if (!LLVMGetEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex, LLVMGetEnumAttributeKind(no_inline)))
         LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, tly_unit_attribute(unit, "alwaysinline", 0));
 }
 
@@ -127,6 +140,7 @@ static bool adopt_definitions(TlyUnit *unit) {
 }
 
 bool tly_unit_link(TlyUnit *unit) {
+    if (!link_own_library(unit)) return false;
     /* Libraries may call each other in any order, so they are read again for as long as that helps. */
     for (size_t before = SIZE_MAX; first_missing(unit) && before != count_definitions(unit);) {
         before = count_definitions(unit);

@@ -1,4 +1,5 @@
 plugin_sources += files(
+  'accesses.c',
   'arithmetic.c',
   'control.c',
   'effects.c',

@@ -38,7 +38,7 @@ static void keep_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *unit) {
 
 bool tly_unit_open(TlyUnit *unit, const TlyGpuTarget *target, const TlyGpuOptions *options, TlyError *error) {
     const TlyCodegen *codegen = target->codegen;
-    *unit = (TlyUnit){codegen, options, error, .context = LLVMContextCreate()};
+    *unit = (TlyUnit){target, codegen, options, error, .context = LLVMContextCreate()};
     LLVMContextSetDiagnosticHandler(unit->context, keep_diagnostic, unit);
     LLVMContextSetDiscardValueNames(unit->context, true);
     TlyProcessor processor;
@@ -73,6 +73,22 @@ bool tly_unit_verify(TlyUnit *unit) {
 
 LLVMAttributeRef tly_unit_attribute(TlyUnit *unit, const char *name, uint64_t value) {
     return LLVMCreateEnumAttribute(unit->context, LLVMGetEnumAttributeKindForName(name, strlen(name)), value);
+}
+
+void tly_annotate(LLVMValueRef kernel, LLVMAttributeIndex index, const char *key, const char *format, ...) {
+    char value[32];
+    va_list args;
+    va_start(args, format);
+    (void)vsnprintf(value, sizeof value, format, args);
+    va_end(args);
+    LLVMContextRef context = LLVMGetTypeContext(LLVMTypeOf(kernel));
+    LLVMAddAttributeAtIndex(kernel, index, LLVMCreateStringAttribute(context, key, strlen(key), value, strlen(value)));
+}
+
+void tly_flag_module(LLVMValueRef kernel, const char *flag, uint32_t value) {
+    LLVMModuleRef module = LLVMGetGlobalParent(kernel);
+    LLVMValueRef number = LLVMConstInt(LLVMInt32TypeInContext(LLVMGetModuleContext(module)), value, false);
+    LLVMAddModuleFlag(module, LLVMModuleFlagBehaviorOverride, flag, strlen(flag), LLVMValueAsMetadata(number));
 }
 
 /* LLVM takes any assembly to read and write all memory, and MLIR has no way to say otherwise. */
@@ -128,8 +144,8 @@ bool tly_unit_parse(TlyUnit *unit, const char *text) {
 
 bool tly_unit_optimize(TlyUnit *unit) {
     char passes[512];
-    (void)snprintf(passes, sizeof passes, "%s,%s" KERNEL_PASSES, unit->codegen->early_passes,
-                   unit->has_libraries ? LIBRARY_PASSES : "");
+    (void)snprintf(passes, sizeof passes, "%s%s" KERNEL_PASSES "%s", unit->codegen->early_passes,
+                   unit->has_libraries ? LIBRARY_PASSES : "", unit->codegen->late_passes);
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     LLVMErrorRef failure = LLVMRunPasses(unit->module, passes, unit->machine, options);
     LLVMDisposePassBuilderOptions(options);
@@ -156,20 +172,36 @@ const char *tly_unit_text(TlyUnit *unit, TlyArena *arena) {
     return copy;
 }
 
-const char *tly_unit_run_back_end(TlyUnit *unit, TlyArena *arena) {
+static const char *run_back_end(TlyUnit *unit, LLVMCodeGenFileType type, TlyArena *arena, size_t *size) {
     LLVMMemoryBufferRef buffer;
     char *message;
-    if (LLVMTargetMachineEmitToMemoryBuffer(unit->machine, unit->module, LLVMAssemblyFile, &message, &buffer)) {
+    if (LLVMTargetMachineEmitToMemoryBuffer(unit->machine, unit->module, type, &message, &buffer)) {
         fail_with_message(unit, message);
         return NULL;
     }
-    const char *copy = tly_arena_strndup(arena, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+    *size = LLVMGetBufferSize(buffer);
+    char *copy = TLY_NEW(arena, char, *size + 1);
+    if (copy) memcpy(copy, LLVMGetBufferStart(buffer), *size);
     LLVMDisposeMemoryBuffer(buffer);
     if (!copy) tly_fail_memory(unit->error);
     return unit->error->kind ? NULL : copy;
 }
 
-const char *tly_unit_assembly(TlyUnit *unit, TlyArena *arena) {
+const char *tly_unit_run_back_end(TlyUnit *unit, TlyArena *arena) {
+    return run_back_end(unit, LLVMAssemblyFile, arena, &(size_t){0});
+}
+
+void tly_unit_generate(TlyUnit *unit, TlyGpuProgram *program) {
+    unsigned stages = unit->options->stages;
     if (!unit->options->line_info) LLVMStripModuleDebugInfo(unit->module);
-    return unit->codegen->write_assembly(unit, arena);
+    /* The back end spoils the module. */
+    bool makes_object = stages >> TLY_STAGE_OBJECT & 1, makes_assembly = stages >> TLY_STAGE_ASSEMBLY & 1;
+    LLVMModuleRef spare = makes_object && makes_assembly ? LLVMCloneModule(unit->module) : NULL;
+    if (makes_assembly) program->stages[TLY_STAGE_ASSEMBLY] = unit->codegen->write_assembly(unit, &program->arena);
+    if (spare) {
+        LLVMDisposeModule(unit->module);
+        unit->module = spare;
+    }
+    if (makes_object)
+        program->stages[TLY_STAGE_OBJECT] = run_back_end(unit, LLVMObjectFile, &program->arena, &program->object_bytes);
 }

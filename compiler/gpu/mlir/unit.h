@@ -6,6 +6,7 @@
 #include "compiler/gpu/mlir/codegen.h"
 
 struct TlyUnit {
+    const TlyGpuTarget *target;
     const TlyCodegen *codegen;
     const TlyGpuOptions *options;
     TlyError *error;
@@ -31,7 +32,8 @@ bool tly_unit_optimize(TlyUnit *unit);
 void tly_unit_name_kernel(TlyUnit *unit, const char *name);
 
 const char *tly_unit_text(TlyUnit *unit, TlyArena *arena);
-const char *tly_unit_assembly(TlyUnit *unit, TlyArena *arena);
+/* Fills in the program's assembly and object, as far as the options keep them. */
+void tly_unit_generate(TlyUnit *unit, TlyGpuProgram *program);
 /* The assembly as LLVM writes it, for a vendor's write_assembly. */
 const char *tly_unit_run_back_end(TlyUnit *unit, TlyArena *arena);
 

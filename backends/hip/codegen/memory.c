@@ -1,0 +1,85 @@
+/* Accesses to global memory, as LLVM's own ops. A predicate becomes a branch, which the hardware runs as a mask of
+ * lanes. LLVM makes a loop around compare-and-swap of any atomic that has no instruction fit for all kinds of memory. */
+#include "backends/hip/codegen/codegen.h"
+#include "compiler/gpu/lanes/words.h"
+
+static TlyCaching caching_of(const TlyOp *op) {
+    static const TlyCaching cachings[] = {[TLY_CACHE_CG] = TLY_STREAMED,
+                                          [TLY_CACHE_CS] = TLY_STREAMED,
+                                          [TLY_CACHE_WT] = TLY_VOLATILE,
+                                          [TLY_CACHE_CV] = TLY_VOLATILE};
+    TlyCacheModifier cache = op->attrs.memory.cache;
+    if (op->attrs.memory.is_volatile) return TLY_VOLATILE;
+    return op->code == TLY_OP_STORE && cache == TLY_CACHE_CG ? TLY_CACHED : cachings[cache];
+}
+
+/* The lanes as one integer, or a vector of words. NULL lanes are zeros. */
+static TlyReg pack(TlyEmitter *emitter, const TlyAccess *access, const TlyReg *lanes) {
+    TlyWords words = tly_pack_words(emitter, access->elem, lanes, access->count);
+    return tly_emit_vector(emitter, words.values, words.count);
+}
+
+static void unpack(TlyEmitter *emitter, const TlyAccess *access, TlyReg packed) {
+    if (!packed || !access->results) return;
+    TlyRegType type = tly_reg_type(packed);
+    TlyWords words = {tly_reg_bits(type) / type.count, type.count};
+    for (unsigned i = 0; i < words.count; i++) words.values[i] = tly_emit_lane(emitter, packed, i);
+    tly_unpack_words(emitter, &words, access->elem, access->results);
+}
+
+/* Does `access_with`, and gives its value, where the predicate holds. Elsewhere it gives `otherwise`, if any. */
+static TlyReg where_on(TlyEmitter *emitter, const TlyAccess *access, TlyReg otherwise,
+                       TlyReg (*access_with)(TlyEmitter *emitter, const TlyAccess *access)) {
+    uint64_t is_on = true;
+    if (!access->predicate || tly_reg_constant(access->predicate, &is_on))
+        return is_on ? access_with(emitter, access) : otherwise;
+    unsigned count = otherwise != NULL;
+    tly_emit_begin_if(emitter, access->predicate);
+    TlyReg value = access_with(emitter, access);
+    if (count) tly_emit_begin_else(emitter, &value, count);
+    tly_emit_end_if(emitter, &otherwise, count, &value);
+    return count ? value : NULL;
+}
+
+static TlyReg load(TlyEmitter *emitter, const TlyAccess *access) {
+    return tly_emit_load_as(emitter, tly_reg_type(pack(emitter, access, NULL)), access->pointer, caching_of(access->op));
+}
+
+static TlyReg store(TlyEmitter *emitter, const TlyAccess *access) {
+    tly_emit_store_as(emitter, access->pointer, pack(emitter, access, access->values), caching_of(access->op));
+    return NULL;
+}
+
+static TlyReg update(TlyEmitter *emitter, const TlyAccess *access) {
+    static const char *const scopes[] = {[TLY_SCOPE_GPU] = "agent", [TLY_SCOPE_CTA] = "workgroup", [TLY_SCOPE_SYS] = ""};
+    const TlyOp *op = access->op;
+    TlySync sync = {op->attrs.atomic.ordering, scopes[op->attrs.atomic.scope]};
+    TlyRmwKind kind = op->attrs.atomic.kind;
+    TlyReg bits = pack(emitter, access, access->values);
+    if (op->code == TLY_OP_ATOMIC_CAS)
+        return tly_emit_swap(emitter, access->pointer, pack(emitter, access, &access->expected), bits, sync);
+    bool on_floats = tly_elem_is_float(access->elem) && kind != TLY_RMW_XCHG;
+    TlyReg value = on_floats ? tly_emit_vector(emitter, access->values, access->count) : bits;
+    return tly_emit_cast(emitter, TLY_BITCAST, tly_emit_atomic(emitter, kind, access->pointer, value, sync),
+                         tly_reg_type(bits));
+}
+
+void tly_hip_emit_load(const TlyThread *thread, const TlyAccess *access) {
+    TlyEmitter *emitter = thread->emitter;
+    unpack(emitter, access, where_on(emitter, access, pack(emitter, access, access->values), load));
+}
+
+void tly_hip_emit_store(const TlyThread *thread, const TlyAccess *access) {
+    where_on(thread->emitter, access, NULL, store);
+}
+
+void tly_hip_emit_atomic(const TlyThread *thread, const TlyAccess *access) {
+    TlyEmitter *emitter = thread->emitter;
+    unpack(emitter, access, where_on(emitter, access, access->results ? pack(emitter, access, NULL) : NULL, update));
+}
+
+unsigned tly_hip_max_atomic_lanes(const TlyGpuTarget *target, const TlyOp *op, TlyElem elem) {
+    (void)target;
+    bool adds = op->code != TLY_OP_ATOMIC_CAS && op->attrs.atomic.kind == TLY_RMW_ADD;
+    return adds && (elem == TLY_F16 || elem == TLY_BF16) ? 2 : 1;
+}

@@ -37,8 +37,8 @@ static bool find_target(Job *job) {
             if (job->options->shared_limit) job->target.shared_limit = job->options->shared_limit;
             return true;
         }
-    return tly_fail(job->error, TLY_ERROR_ARGUMENT, NULL, "cannot compile for '%.100s': name a GPU, such as sm_90 or gfx942",
-                    job->options->target);
+    return tly_fail(job->error, TLY_ERROR_ARGUMENT, NULL,
+                    "cannot compile for '%.100s': name a GPU, such as sm_90 or gfx942", job->options->target);
 }
 
 static bool keeps(const Job *job, TlyStage stage) { return job->options->stages >> stage & 1; }

@@ -1,8 +1,8 @@
 ext_sources = files(
   'ext/arguments.c',
   'ext/arrays.c',
-  'ext/cuda.c',
-  'ext/cuda_launch.c',
+  'ext/driver.c',
+  'ext/driver_launch.c',
   'ext/errors.c',
   'ext/host.c',
   'ext/init.c',

@@ -17,9 +17,9 @@ typedef enum {
 typedef struct {
     const char *target; /* "sm_90", "gfx942" or the like */
     uint32_t num_warps, num_stages, num_ctas;
-    uint32_t max_registers; /* 0: no limit of the user's */
-    uint32_t ptx_version;   /* 87 is PTX 8.7; 0: the least that the target needs */
-    uint32_t shared_limit;  /* bytes; 0: the target's */
+    uint32_t max_registers;  /* 0: no limit of the user's */
+    uint32_t ptx_version;    /* 87 is PTX 8.7; 0: the least that the target needs */
+    uint32_t shared_limit;   /* bytes; 0: the target's */
     uint32_t waves_per_unit; /* that each of AMD's SIMDs is to hold; 0: LLVM's choice */
     uint32_t matrix_rows;    /* of AMD's matrix instructions; 0: the compiler's choice */
     bool fuse_floats, flush_in_library, line_info;

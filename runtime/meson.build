@@ -1,2 +1,2 @@
-core_sources += files('interpreted.c', 'kernel.c', 'plugin.c', 'tensor_map.c')
+core_sources += files('copies.c', 'driver.c', 'interpreted.c', 'kernel.c', 'plugin.c', 'tensor_map.c')
 core_deps += dependency('dl')

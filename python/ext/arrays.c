@@ -63,11 +63,12 @@ static PyObject *view_tensor(PyObject *tensor, TlyArg *arg) {
         PyErr_Clear();
         return NULL;
     }
-    bool is_usual = (view.device_type == DL_CPU || view.device_type == DL_CUDA) && view.type_code < DTYPE_CODES &&
-                    view.type_lanes == 1 && view.type_bits % 8 == 0 && view.type_bits / 8 < DTYPE_SIZES;
+    bool is_usual = (view.device_type == DL_CPU || view.device_type == DL_CUDA || view.device_type == DL_ROCM) &&
+                    view.type_code < DTYPE_CODES && view.type_lanes == 1 && view.type_bits % 8 == 0 &&
+                    view.type_bits / 8 < DTYPE_SIZES;
     if (!is_usual) return NULL;
     arg->bits = (uintptr_t)view.data + view.byte_offset;
-    arg->place = view.device_type == DL_CUDA ? TLY_ON_DEVICE : TLY_ON_HOST;
+    arg->place = view.device_type == DL_CPU ? TLY_ON_HOST : TLY_ON_DEVICE;
     arg->device = (int16_t)view.device_id;
     return Py_XNewRef(tensors.dtypes[view.type_code][view.type_bits / 8]);
 }

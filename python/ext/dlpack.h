@@ -20,7 +20,7 @@ typedef struct {
 } DlVersionedTensor;
 
 enum { DL_READ_ONLY = 1 };
-enum { DL_CPU = 1, DL_CUDA = 2 };
+enum { DL_CPU = 1, DL_CUDA = 2, DL_ROCM = 10 };
 
 /* What an array class offers as __dlpack_c_exchange_api__. */
 typedef struct {

@@ -41,7 +41,7 @@ int tly_py_arrays_init(PyObject *extension);
 int tly_py_kernel_init(PyObject *extension);
 int tly_py_launcher_init(PyObject *extension);
 int tly_py_plugin_init(PyObject *extension);
-int tly_py_cuda_init(PyObject *extension);
+int tly_py_driver_init(PyObject *extension);
 int tly_py_cases_init(PyObject *extension);
 int tly_py_debugger_init(PyObject *extension);
 int tly_py_sanitizer_init(PyObject *extension);

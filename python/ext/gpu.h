@@ -3,7 +3,7 @@
 
 #include "python/ext/launch.h"
 
-#include "backends/cuda/driver/driver.h"
+#include "runtime/driver.h"
 #include "runtime/plugin.h"
 
 typedef struct {
@@ -18,8 +18,8 @@ typedef struct {
     uint32_t recipe_count;
     PyObject *without_maps; /* returns the Kernel for arguments that they cannot describe; or NULL */
     /* The rest is zero unless the kernel is on a GPU. */
-    PyObject *driver; /* owns `cuda` */
-    TlyCuda *cuda;
+    PyObject *driver_owner;
+    TlyDriver *driver;
     int device;
     uint64_t scratch_bytes; /* for each point of the grid */
 } TlyPyKernel;
@@ -37,8 +37,8 @@ bool tly_py_read_program(PyObject *description, TlyPyKernel *kernel, TlyGpuProgr
 
 /* Launches the packed leaves on `stream`, or if that is NULL, on the stream that their arrays call for.
  * If the driver refuses a tensor map, it sets *lacks_map and no exception. */
-bool tly_py_cuda_launch(const TlyPyKernel *self, TlyLaunch *launch, TlyPyLeaves *leaves, PyObject *stream,
-                        bool *lacks_map);
+bool tly_py_driver_launch(const TlyPyKernel *self, TlyLaunch *launch, TlyPyLeaves *leaves, PyObject *stream,
+                          bool *lacks_map);
 
 /* Raises an error of the driver, and returns NULL. `kernel_name` may be NULL. */
 PyObject *tly_py_raise_from_driver(PyObject *kernel_name, const TlyError *error);

@@ -20,7 +20,7 @@ static void kernel_dealloc(PyObject *object) {
     tly_kernel_destroy(self->kernel);
     PyMem_Free(self->recipes);
     Py_XDECREF(self->without_maps);
-    Py_XDECREF(self->driver);
+    Py_XDECREF(self->driver_owner);
     Py_XDECREF(self->module);
     Py_XDECREF(self->name);
     Py_XDECREF(self->labels);
@@ -121,7 +121,7 @@ static bool pack(const TlyPyKernel *self, TlyPyLeaves *leaves) {
     for (uint32_t i = 0; i < leaves->count; i++) {
         TlyArg *arg = &leaves->args[i];
         bool packed = tly_py_pack(&leaves->leaves[i], arg, body->args[i]->type, is_signed[i]);
-        if (packed && arg->place == TLY_ON_DEVICE && !self->cuda) {
+        if (packed && arg->place == TLY_ON_DEVICE && !self->driver) {
             Py_XDECREF(PyObject_CallFunction(tly_py.refuse_device, "i", arg->device));
             packed = false;
         }
@@ -167,12 +167,12 @@ static bool run(const TlyPyKernel *self, PyObject *grid, TlyPyLeaves *leaves, co
         .unoptimized = settings->unoptimized,
         .dense = settings->dense,
     };
-    uint32_t outer_limit = self->cuda ? UINT16_MAX : settings->outer_grid_limit;
+    uint32_t outer_limit = self->driver ? self->driver->calls->max_outer_extent : settings->outer_grid_limit;
     if (!read_grid(self, grid, outer_limit, launch.grid) || !pack(self, leaves)) return false;
     if (!launch.grid[0] || !launch.grid[1] || !launch.grid[2]) return true;
     bool lacks_map = !maps_fit(self, leaves->args);
-    if (self->cuda && !lacks_map) {
-        bool queued = tly_py_cuda_launch(self, &launch, leaves, stream, &lacks_map);
+    if (self->driver && !lacks_map) {
+        bool queued = tly_py_driver_launch(self, &launch, leaves, stream, &lacks_map);
         if (!lacks_map) return queued;
     }
     if (lacks_map) {
@@ -302,7 +302,7 @@ static PyType_Slot kernel_slots[] = {
     {Py_tp_new, kernel_new},
     {Py_tp_dealloc, kernel_dealloc},
     {Py_tp_methods, kernel_methods},
-    {Py_tp_doc, "Kernel(module, name, labels, is_signed): for the interpreter. Plugin and Cuda make the others."},
+    {Py_tp_doc, "Kernel(module, name, labels, is_signed): for the interpreter. Plugin and Driver make the others."},
     {0, NULL},
 };
 

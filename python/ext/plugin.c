@@ -25,9 +25,10 @@ static PyObject *plugin_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
 static bool read_options(PyObject *tuple, TlyArena *arena, TlyGpuOptions *options) {
     PyObject *paths;
     int fuse_floats, flush_in_library, line_info, tensor_maps;
-    if (!PyArg_ParseTuple(tuple, "sIIIIIIppppO!", &options->target, &options->num_warps, &options->num_stages,
+    if (!PyArg_ParseTuple(tuple, "sIIIIIIIIppppO!", &options->target, &options->num_warps, &options->num_stages,
                           &options->num_ctas, &options->max_registers, &options->ptx_version, &options->shared_limit,
-                          &fuse_floats, &flush_in_library, &line_info, &tensor_maps, &PyTuple_Type, &paths))
+                          &options->waves_per_unit, &options->matrix_rows, &fuse_floats, &flush_in_library, &line_info,
+                          &tensor_maps, &PyTuple_Type, &paths))
         return false;
     options->fuse_floats = fuse_floats;
     options->flush_in_library = flush_in_library;
@@ -44,12 +45,18 @@ static bool read_options(PyObject *tuple, TlyArena *arena, TlyGpuOptions *option
     return true;
 }
 
-static PyObject *describe(const TlyGpuProgram *program, const char *text) {
+static PyObject *stage_of(const TlyGpuProgram *program, unsigned stage) {
+    const char *made = program->stages[stage];
+    return made && stage == TLY_STAGE_OBJECT ? PyBytes_FromStringAndSize(made, (Py_ssize_t)program->object_bytes)
+                                             : tly_py_text(made);
+}
+
+static PyObject *describe(const TlyGpuProgram *program, unsigned stage) {
     return Py_BuildValue("(NIIIIIy#)N", tly_py_text(program->name ? program->name : ""), program->threads,
                          program->cluster, program->registers, program->shared_bytes, program->scratch_bytes,
                          program->params ? (const char *)program->params : "",
                          (Py_ssize_t)(program->params ? program->param_count * sizeof(TlyGpuParam) : 0),
-                         tly_py_text(text));
+                         stage_of(program, stage));
 }
 
 static PyObject *plugin_compile(PyObject *self, PyObject *args) {
@@ -75,7 +82,7 @@ static PyObject *plugin_compile(PyObject *self, PyObject *args) {
         tly_leave_float_mode(mode);
         PyEval_RestoreThread(thread);
         bool too_large = program.shared_bytes > options.shared_limit;
-        result = compiled || too_large ? describe(&program, program.stages[stage]) : tly_py_raise(&error);
+        result = compiled || too_large ? describe(&program, stage) : tly_py_raise(&error);
     }
     tly_arena_free(&program.arena);
     tly_arena_free(&arena);
@@ -85,16 +92,18 @@ static PyObject *plugin_compile(PyObject *self, PyObject *args) {
 static PyObject *plugin_assemble(PyObject *self, PyObject *args) {
     const char *llir;
     PyObject *tuple, *result = NULL;
-    if (!PyArg_ParseTuple(args, "sO!", &llir, &PyTuple_Type, &tuple)) return NULL;
+    int as_object;
+    if (!PyArg_ParseTuple(args, "sO!p", &llir, &PyTuple_Type, &tuple, &as_object)) return NULL;
+    unsigned stage = as_object ? TLY_STAGE_OBJECT : TLY_STAGE_ASSEMBLY;
     TlyGpuProgram program = {0};
-    TlyGpuOptions options = {.stages = 1U << TLY_STAGE_ASSEMBLY};
+    TlyGpuOptions options = {.stages = 1U << stage};
     TlyArena arena = {0};
     if (read_options(tuple, &arena, &options)) {
         TlyError error = {0};
         PyThreadState *thread = PyEval_SaveThread();
         bool assembled = ((PluginObject *)self)->plugin.gpu_assemble(llir, &options, &program, &error);
         PyEval_RestoreThread(thread);
-        result = assembled ? tly_py_text(program.stages[TLY_STAGE_ASSEMBLY]) : tly_py_raise(&error);
+        result = assembled ? stage_of(&program, stage) : tly_py_raise(&error);
     }
     tly_arena_free(&program.arena);
     tly_arena_free(&arena);
@@ -162,7 +171,7 @@ static PyMethodDef plugin_methods[] = {
     {"compile", plugin_compile, METH_VARARGS,
      "compile(module, name, options, stage): a description of the program, and the text of that stage. There may be "
      "no text if it needs too much shared memory."},
-    {"assemble", plugin_assemble, METH_VARARGS, "assemble(llir, options): the assembly."},
+    {"assemble", plugin_assemble, METH_VARARGS, "assemble(llir, options, as_object): the assembly, or the object."},
     {"simulate", plugin_simulate, METH_VARARGS, "simulate(signature, description, llir, target): a Kernel."},
     {NULL},
 };

@@ -9,9 +9,13 @@ from typing import Any
 
 from . import _core, _settings, jit, knobs
 from . import language as tl
-from .backends import _plugin
+from .backends import _platform, _plugin
+from .backends.amd import _rocm
+from .backends.amd._hip import hip
+from .backends.compiler import _name_of
 from .backends.cpu.driver import cpu_count
-from .backends.nvidia import _cuda, _toolkit
+from .backends.nvidia import _toolkit
+from .backends.nvidia._cuda import cuda
 
 ROWS, COLUMNS = 8, 64
 
@@ -51,26 +55,30 @@ def _installed(distribution: str) -> str:
 
 
 def _gpu_rows() -> dict[str, str]:
-    devices = range(_cuda.library().device_count() if _cuda.is_available() else 0)
-    ptxas = _toolkit.find_ptxas(_cuda.target().arch if devices else 90)
+    gpus = _platform.current()
+    devices = range(gpus.library().device_count() if gpus.is_available() else 0)
+    ptxas = _toolkit.find_ptxas(cuda.target().arch if cuda.is_available() else 90)
     return {
         "GPU plug-in": _plugin.PATH if _plugin.is_installed() else "not built: it needs LLVM and MLIR 22",
-        "NVIDIA driver": _cuda.problem() or "for CUDA {}.{}".format(*_cuda.library().version()),
+        "NVIDIA driver": cuda.problem() or "for CUDA {}.{}".format(*cuda.library().version()),
+        "HIP runtime": hip.problem() or "{}.{}".format(*hip.library().version()),
         **{
-            f"GPU {device}": f"{_cuda.properties(device)['name']}, sm_{_cuda.target(device).arch}" for device in devices
+            f"GPU {device}": f"{gpus.properties(device)['name']}, {_name_of(gpus.target(device))}" for device in devices
         },
         "ptxas": ptxas if isinstance(ptxas, str) else "{}.{}, {}".format(*ptxas.release, ptxas.path),
         "libdevice": _toolkit.find_libdevice() or _toolkit.NO_LIBDEVICE,
+        "ld.lld": _rocm.find_linker() or _rocm.no_linker(),
+        "OCML": _rocm.find_library("ocml") or _rocm.no_library("ocml"),
     }
 
 
 def report() -> int:
     """Prints it, and returns the exit status."""
     variables = [f"{name}={text}" for name, text in sorted(os.environ.items()) if name[:7] in ("TILERY_", "TRITON_")]
-    compiles, has_gpu = _plugin.is_installed(), _plugin.is_installed() and _cuda.is_available()
+    compiles, has_gpu = _plugin.is_installed(), _plugin.is_installed() and _platform.current().is_available()
     trials = {}
     if compiles:
-        trials["simulated kernel"] = _outcome({"simulate": "sm_90"})
+        trials["simulated kernel"] = _outcome({"simulate": "sm_90"}, {"simulate": "gfx942"})
     if has_gpu:
         trials["GPU kernel"] = _outcome({"offload": True})
     trials["test kernel"] = _outcome(*({"isa": isa} for isa in _core.supported_isas()))
@@ -80,7 +88,9 @@ def report() -> int:
         **{name: _installed(name) for name in ("numpy", "ml_dtypes", "torch")},
         "processors": cpu_count(),
         "instruction sets": ", ".join(_core.supported_isas()),
-        "back ends": ", ".join(["the CPU interpreter", *["the simulator"] * compiles, *["CUDA"] * has_gpu]),
+        "back ends": ", ".join(
+            ["the CPU interpreter", *["the simulator"] * compiles, *[_platform.current().name.upper()] * has_gpu]
+        ),
         **_gpu_rows(),
         "cache folder": knobs.cache.dir,
         "variables": " ".join(variables) or "none",

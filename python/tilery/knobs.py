@@ -301,8 +301,10 @@ class nvidia_knobs(base_knobs):
 
 class amd_knobs(base_knobs):
     buffer_ops_analyze_small_tensor_range = env_bool("AMDGCN_ANALYZE_SMALL_TENSOR_RANGE")
+    device_lib_path = env_opt_str("HIP_DEVICE_LIB_PATH")
     dump_amdgcn = env_bool("AMDGCN_ENABLE_DUMP")
     libhip_path = env_opt_str("TRITON_LIBHIP_PATH")
+    lld_path = env_opt_str("TRITON_HIP_LLD_PATH")
     scalarize_packed_fops = env_bool("AMDGCN_SCALARIZE_PACKED_FOPS")
     use_async_copy = env_bool("TRITON_HIP_USE_ASYNC_COPY")
     use_block_pingpong = env_opt_bool("TRITON_HIP_USE_BLOCK_PINGPONG")

@@ -12,7 +12,8 @@ import pytest
 
 import tilery
 from tilery.backends import _plugin
-from tilery.backends.nvidia import _cuda, _toolkit
+from tilery.backends.nvidia import _toolkit
+from tilery.backends.nvidia._cuda import LIBRARY, cuda
 from tilery.backends.nvidia.driver import CudaDriver
 
 HERE = Path(__file__).parent
@@ -35,7 +36,7 @@ def stand_in_folder(tmp_path_factory):
     headers = [path.parent for root in _toolkit._roots() if (path := Path(root, "include", "cuda.h")).exists()]
     assert headers, "cuda.h is missing: install nvidia-cuda-runtime"
     flags = ["-std=c11", "-O1", "-Wall", "-Werror", "-shared", "-fPIC", "-Wl,-Bsymbolic"]
-    places = [f"-I{HERE.parents[1]}", f"-I{headers[0]}", "-o", folder / _cuda.LIBRARY]
+    places = [f"-I{HERE.parents[1]}", f"-I{headers[0]}", "-o", folder / LIBRARY]
     subprocess.run(["cc", *flags, *places, HERE / "stand_in.c"], check=True)
     return folder
 
@@ -110,8 +111,7 @@ class StandIn:
 
 
 def forget_driver():
-    for remembered in (_cuda._open, _cuda.problem, _cuda.properties):
-        remembered.cache_clear()
+    cuda.forget()
     tilery.runtime.driver._machine = None
     tilery.runtime.driver.reset_active()
 
@@ -120,8 +120,8 @@ def forget_driver():
 def driver_folder(tmp_path, monkeypatch):
     """Where Tilery looks for the driver, in place of the machine's own."""
     monkeypatch.setenv("TRITON_LIBCUDA_PATH", str(tmp_path))
-    monkeypatch.setattr(CudaDriver, "is_active", staticmethod(_cuda.is_available))
-    monkeypatch.setattr(_cuda, "_running_torch", lambda: None)
+    monkeypatch.setattr(CudaDriver, "is_active", staticmethod(cuda.is_available))
+    monkeypatch.setattr(cuda, "_running_torch", lambda: None)
     forget_driver()
     yield tmp_path
     forget_driver()
@@ -130,6 +130,6 @@ def driver_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def gpu(stand_in_folder, driver_folder):
     """A copy of the library has variables of its own."""
-    path = driver_folder / _cuda.LIBRARY
-    path.write_bytes((stand_in_folder / _cuda.LIBRARY).read_bytes())
+    path = driver_folder / LIBRARY
+    path.write_bytes((stand_in_folder / LIBRARY).read_bytes())
     return StandIn(path)

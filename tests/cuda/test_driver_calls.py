@@ -10,8 +10,9 @@ import pytest
 import tilery
 import tilery.language as tl
 from tilery import _settings, knobs
+from tilery.backends import _code, _timing
 from tilery.backends.compiler import GPUTarget
-from tilery.backends.nvidia import _code, _cuda, _timing
+from tilery.backends.nvidia._cuda import cuda
 from tilery.backends.nvidia.driver import CudaDriver
 from tilery.compiler import ASTSource
 from tilery.runtime import _placement
@@ -112,7 +113,7 @@ def test_threads_get_a_context_and_keep_their_own(gpu, add):
 
     def launch(_):
         add[(1,)](x, x, 4, 2.0)
-        return _cuda.current_device()
+        return cuda.current_device()
 
     add.warmup(x, x, 4, 2.0, grid=(1,))
     with ThreadPoolExecutor(4) as pool:
@@ -298,8 +299,7 @@ def test_a_missing_driver_or_gpu_is_named(gpu, driver_folder, add):
     assert tilery.runtime.driver.active.get_current_target().backend == "cpu"
     knobs.nvidia.libcuda_path = str(driver_folder / "elsewhere")
     try:
-        for remembered in (_cuda._open, _cuda.problem):
-            remembered.cache_clear()
+        cuda.forget()
         with pytest.raises(ValueError, match="driver cannot be loaded: .*elsewhere/libcuda.so.1.*TRITON_LIBCUDA_PATH"):
             add[(1,)](gpu.tensor(ONES), None, 4, 2.0)
     finally:

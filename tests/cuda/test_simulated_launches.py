@@ -51,7 +51,10 @@ def test_faults_and_refusals_name_the_line(gather):
             gather[(1,)](*arrays(), 16)
         with pytest.raises(tilery.CompilationError, match=r"(?s)interpreter.*breakpoint\(\)"):
             stops[(1,)]()
-    with tilery.settings(simulate="gfx942"), pytest.raises(RuntimeError, match="compiles for NVIDIA's GPUs"):
+    with (
+        tilery.settings(simulate="gfx803"),
+        pytest.raises(RuntimeError, match="compiles for gfx90a, .* not for gfx803"),
+    ):
         gather[(1,)](*arrays(), 1)
 
 

@@ -7,12 +7,12 @@ import textwrap
 
 import pytest
 
-from tilery.backends.nvidia import _cuda
+from tilery.backends.nvidia._cuda import cuda
 
 
 @pytest.fixture(autouse=True)
 def real_gpu(monkeypatch, tmp_path):
-    if reason := _cuda.problem():
+    if reason := cuda.problem():
         pytest.skip(reason)
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
     for name in ("CACHE_DIR", "INTERPRET", "OFFLOAD", "SIMULATE", "TARGET"):

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 import pytest
 
 from tilery import _settings
+from tilery.backends import _platform
+from tilery.backends.compiler import _GPUS
 from tilery.compiler._program import Program
 
-BACKENDS = ["interp", "sim:sm_80", "sim:sm_90", "cuda"]
+BACKENDS = ["interp", "sim:sm_80", "sim:sm_90", "sim:gfx90a", "sim:gfx942", "sim:gfx950", "sim:gfx1100", *_GPUS]
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,16 @@ class Backend:
         return self.name == "interp"
 
     @property
-    def capability(self):
-        """90 for sm_90. The interpreter has every feature."""
-        if self.name == "cuda":
-            from tilery.backends.nvidia import _cuda
+    def is_amd(self):
+        return self.name == "hip" or self.name.startswith("sim:gfx")
 
-            return _cuda.target().arch
+    @property
+    def capability(self):
+        """90 for sm_90. The interpreter has every feature, and AMD's GPUs have sm_89's types."""
+        if self.is_amd:
+            return 89
+        if self.name == "cuda":
+            return _platform.named("cuda").target().arch
         return 1000 if self.is_reference else int(self.name.removeprefix("sim:sm_"))
 
     def require(self, capability):
@@ -36,14 +42,14 @@ class Backend:
             pytest.skip(f"needs sm_{capability}")
 
     def settings(self):
-        if self.name == "cuda":
+        if self.name in _GPUS:
             return {"offload": True}
         return {} if self.is_reference else {"simulate": self.name.removeprefix("sim:")}
 
 
 def pytest_addoption(parser):
     parser.addoption("--backend", choices=BACKENDS, default="interp", help="what runs the kernels of tests/language")
-    parser.addoption("--assemble", action="store_true", help="have ptxas accept each kernel that is simulated")
+    parser.addoption("--assemble", action="store_true", help="make the machine code of each kernel that is simulated")
     parser.addoption("--unsampled", action="store_true", help="compile every case of the tests marked `sampled`")
 
 
@@ -76,11 +82,11 @@ def backend(request, cache_dir):
 
 @pytest.fixture(autouse=True)
 def assemble(request, monkeypatch):
-    """The simulator runs LLVM IR, so it cannot see that the PTX is invalid."""
+    """The simulator runs LLVM IR, so it cannot see that no machine code can be made of it."""
     load = Program._load
 
     def load_and_assemble(program, backend, device):
-        assert backend != "sim" or program.listing("cubin").startswith(b"\x7fELF")
+        assert backend != "sim" or program.listing(program.code(False).binary).startswith(b"\x7fELF")
         return load(program, backend, device)
 
     if request.config.getoption("assemble"):

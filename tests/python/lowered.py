@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 
 from tilery.backends import _plugin
-from tilery.backends.nvidia import _cuda
+from tilery.backends.nvidia._cuda import cuda
 from tilery.compiler._program import Program
 
 needs_plugin = pytest.mark.skipif(not _plugin.is_installed(), reason="the GPU plug-in is not built")
 
 # sm_80 has software for what sm_90 has instructions. On a GPU, its own target is run too.
-MACHINES = ["sm_80", "sm_90", *(["cuda"] if _cuda.is_available() else [])]
+MACHINES = ["sm_80", "sm_90", *(["cuda"] if cuda.is_available() else [])]
 IS_THOROUGH = bool(os.environ.get("TILERY_TEST_THOROUGH"))
 
 
 def target_of(machine):
     """A machine is "interp", "cuda" or a simulated target."""
-    return _cuda.target() if machine == "cuda" else "cpu" if machine == "interp" else machine
+    return cuda.target() if machine == "cuda" else "cpu" if machine == "interp" else machine
 
 
 def load(program, machine):

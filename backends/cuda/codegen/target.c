@@ -116,7 +116,8 @@ static void mark_kernel(LLVMValueRef kernel, const TlyGpuProgram *program, const
     tly_annotate(kernel, LLVMAttributeFunctionIndex, "nvvm.reqntid", "%u", program->threads);
     uint32_t registers = program->registers ? program->registers : options->max_registers;
     if (registers) tly_annotate(kernel, LLVMAttributeFunctionIndex, "nvvm.maxnreg", "%u", registers);
-    if (program->cluster > 1) tly_annotate(kernel, LLVMAttributeFunctionIndex, "nvvm.cluster_dim", "%u", program->cluster);
+    if (program->cluster > 1)
+        tly_annotate(kernel, LLVMAttributeFunctionIndex, "nvvm.cluster_dim", "%u", program->cluster);
     for (uint32_t i = 0; i < program->param_count; i++)
         if (program->params[i].kind == TLY_PARAM_TENSOR_MAP) mark_tensor_map(kernel, i);
     tly_flag_module(kernel, "nvvm-reflect-ftz", options->flush_in_library);

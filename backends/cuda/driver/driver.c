@@ -1,31 +1,42 @@
-/* Opens libcuda, and handles its errors, contexts and addresses. */
+/* Opens libcuda, and handles its errors, devices, contexts and addresses. */
 #include "backends/cuda/driver/driver.h"
 
-#include <dlfcn.h>
-
-bool tly_cuda_open(const char *library, TlyCuda *cuda, TlyError *error) {
-    static const struct {
-        const char *name;
-        size_t offset;
-    } functions[] = {
-#define FUNCTION(name, ...) {#name, offsetof(TlyCuda, name)},
-#include "backends/cuda/driver/functions.def"
-    };
-    void *handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
-    if (!handle) return tly_fail(error, TLY_ERROR_PROGRAM, NULL, "%s", dlerror());
-    for (size_t i = 0; i < TLY_COUNT(functions); i++)
-        if (!(*(void **)((char *)cuda + functions[i].offset) = dlsym(handle, functions[i].name)))
-            return tly_fail(error, TLY_ERROR_PROGRAM, NULL, "%s lacks %s, so it is older than CUDA 12.0", library,
-                            functions[i].name);
-    return true;
-}
-
-bool tly_cuda_fail(const TlyCuda *cuda, CUresult result, const char *what, TlyError *error) {
+static bool fail(const TlyDriver *driver, CUresult result, const char *what, TlyError *error) {
     const char *name, *meaning;
-    if (cuda->cuGetErrorName(result, &name) || cuda->cuGetErrorString(result, &meaning))
+    if (tly_cuda(driver)->cuGetErrorName(result, &name) || tly_cuda(driver)->cuGetErrorString(result, &meaning))
         return tly_fail(error, TLY_ERROR_PROGRAM, NULL, "%s: CUDA error %u", what, result);
     TlyErrorKind kind = result == TLY_CUDA_ERROR_OUT_OF_MEMORY ? TLY_ERROR_MEMORY : TLY_ERROR_PROGRAM;
     return tly_fail(error, kind, NULL, "%s: %s (%s)", what, meaning, name);
+}
+
+static CUresult version(const TlyDriver *driver, int *major, int *minor) {
+    int number = 0;
+    CUresult result = tly_cuda(driver)->cuDriverGetVersion(&number);
+    *major = number / 1000;
+    *minor = number % 1000 / 10;
+    return result;
+}
+
+static bool count_devices(const TlyDriver *driver, int *count, TlyError *error) {
+    return TLY_CU(tly_cuda(driver), error, cuInit, 0) && TLY_CU(tly_cuda(driver), error, cuDeviceGetCount, count);
+}
+
+static bool name_device(const TlyDriver *driver, int device, TlyDeviceNames *names, TlyError *error) {
+    const TlyCuda *cuda = tly_cuda(driver);
+    CUdevice handle;
+    return TLY_CU(cuda, error, cuInit, 0) && TLY_CU(cuda, error, cuDeviceGet, &handle, device) &&
+           TLY_CU(cuda, error, cuDeviceGetName, names->name, sizeof names->name, handle);
+}
+
+static CUresult read_attribute(const TlyDriver *driver, int device, unsigned attribute, int *value) {
+    CUdevice handle;
+    CUresult result = tly_cuda(driver)->cuDeviceGet(&handle, device);
+    return result ? result : tly_cuda(driver)->cuDeviceGetAttribute(value, attribute, handle);
+}
+
+static int current_device(const TlyDriver *driver) {
+    CUdevice device;
+    return tly_cuda(driver)->cuCtxGetDevice(&device) ? 0 : device;
 }
 
 static bool primary_context(TlyCuda *cuda, int device, CUcontext *context, TlyError *error) {
@@ -40,32 +51,98 @@ static bool primary_context(TlyCuda *cuda, int device, CUcontext *context, TlyEr
     return true;
 }
 
-/* The thread's own context is put back afterwards, because it decides which device other libraries call current. */
-bool tly_cuda_enter(TlyCuda *cuda, int device, bool *pushed, TlyError *error) {
+/* Makes the device's primary context, which PyTorch and CuPy use too, current. */
+static bool enter(TlyDriver *driver, int device, int *pushed, TlyError *error) {
+    TlyCuda *cuda = (TlyCuda *)driver;
     CUcontext wanted = NULL, current;
     *pushed = false;
     if (!primary_context(cuda, device, &wanted, error) || !TLY_CU(cuda, error, cuCtxGetCurrent, &current)) return false;
     return current == wanted || (*pushed = TLY_CU(cuda, error, cuCtxPushCurrent_v2, wanted));
 }
 
-void tly_cuda_leave(const TlyCuda *cuda, bool pushed) {
-    if (pushed) cuda->cuCtxPopCurrent_v2(&(CUcontext){NULL});
+static void leave(const TlyDriver *driver, int pushed) {
+    if (pushed) tly_cuda(driver)->cuCtxPopCurrent_v2(&(CUcontext){NULL});
 }
 
-int tly_cuda_device_of(const TlyCuda *cuda, uint64_t address) {
+static int device_of(const TlyDriver *driver, uint64_t address) {
     unsigned type = 0;
     int device = -1;
     CUpointer_attribute asked[] = {TLY_CU_POINTER_ATTRIBUTE_MEMORY_TYPE, TLY_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
-    CUresult result = cuda->cuPointerGetAttributes(TLY_COUNT(asked), asked, (void *[]){&type, &device}, address);
+    CUresult result =
+        tly_cuda(driver)->cuPointerGetAttributes(TLY_COUNT(asked), asked, (void *[]){&type, &device}, address);
     return !result && type == TLY_CU_MEMORYTYPE_DEVICE ? device : -1;
 }
 
-bool tly_cuda_map_host(TlyCuda *cuda, int device, uint64_t *address) {
-    bool pushed;
+static bool map_host(const TlyDriver *driver, uint64_t *address) {
     CUdeviceptr mapped;
-    if (!tly_cuda_enter(cuda, device, &pushed, &(TlyError){0})) return false;
-    CUresult result = cuda->cuPointerGetAttribute(&mapped, TLY_CU_POINTER_ATTRIBUTE_DEVICE_POINTER, *address);
-    tly_cuda_leave(cuda, pushed);
+    CUresult result =
+        tly_cuda(driver)->cuPointerGetAttribute(&mapped, TLY_CU_POINTER_ATTRIBUTE_DEVICE_POINTER, *address);
     if (!result) *address = mapped;
     return !result;
+}
+
+#define FORWARD(name, call, ...) \
+    static CUresult name(const TlyDriver *driver, __VA_ARGS__) { return tly_cuda(driver)->call; }
+
+FORWARD(allocate, cuMemAlloc_v2((CUdeviceptr *)address, size), uint64_t *address, size_t size)
+FORWARD(release, cuMemFree_v2(address), uint64_t address)
+FORWARD(copy, cuMemcpy(to, from, size), uint64_t to, uint64_t from, size_t size)
+FORWARD(zero, cuMemsetD8Async(address, 0, size, stream), uint64_t address, size_t size, void *stream)
+FORWARD(create_event, cuEventCreate(event, is_timed ? 0 : TLY_CU_EVENT_DISABLE_TIMING), void **event, bool is_timed)
+FORWARD(destroy_event, cuEventDestroy_v2(event), void *event)
+FORWARD(record, cuEventRecord(event, stream), void *event, void *stream)
+FORWARD(await, cuStreamWaitEvent(stream, event, 0), void *stream, void *event)
+FORWARD(elapsed, cuEventElapsedTime(milliseconds, first, second), float *milliseconds, void *first, void *second)
+FORWARD(set_print_buffer, cuCtxSetLimit(TLY_CU_LIMIT_PRINTF_FIFO_SIZE, size), size_t size)
+
+static CUresult synchronize(const TlyDriver *driver) { return tly_cuda(driver)->cuCtxSynchronize(); }
+
+static const TlyProperty properties[] = {
+    {"major", TLY_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR},
+    {"minor", TLY_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR},
+    {"max_shared_mem", TLY_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
+    {"max_num_regs", TLY_CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK},
+    {"multiprocessor_count", TLY_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT},
+    {"warpSize", TLY_CU_DEVICE_ATTRIBUTE_WARP_SIZE},
+    {"sm_clock_rate", TLY_CU_DEVICE_ATTRIBUTE_CLOCK_RATE},
+    {"mem_clock_rate", TLY_CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE},
+    {"mem_bus_width", TLY_CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH},
+    {NULL},
+};
+
+static const TlyDriverCalls calls = {
+    .max_outer_extent = TLY_CUDA_MAX_OUTER_EXTENT,
+    .properties = properties,
+    .fail = fail,
+    .version = version,
+    .count_devices = count_devices,
+    .name_device = name_device,
+    .attribute = read_attribute,
+    .current_device = current_device,
+    .device_of = device_of,
+    .enter = enter,
+    .leave = leave,
+    .map_host = map_host,
+    .allocate = allocate,
+    .free = release,
+    .copy = copy,
+    .zero = zero,
+    .synchronize = synchronize,
+    .create_event = create_event,
+    .destroy_event = destroy_event,
+    .record = record,
+    .wait = await,
+    .elapsed = elapsed,
+    .set_print_buffer = set_print_buffer,
+    .load = tly_cuda_load,
+    .queue = tly_cuda_queue,
+};
+
+bool tly_cuda_open(const char *library, TlyCuda *cuda, TlyError *error) {
+    static const TlySymbol symbols[] = {
+#define FUNCTION(name, ...) {#name, offsetof(TlyCuda, name)},
+#include "backends/cuda/driver/functions.def"
+    };
+    cuda->base.calls = &calls;
+    return tly_driver_open(&cuda->base, library, symbols, TLY_COUNT(symbols), "CUDA 12.0", error);
 }

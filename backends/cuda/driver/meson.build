@@ -1,1 +1,1 @@
-core_sources += files('copies.c', 'driver.c', 'kernel.c', 'tensor_map.c')
+core_sources += files('driver.c', 'kernel.c', 'tensor_map.c')

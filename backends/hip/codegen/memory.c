@@ -1,5 +1,6 @@
 /* Accesses to global memory, as LLVM's own ops. A predicate becomes a branch, which the hardware runs as a mask of
- * lanes. LLVM makes a loop around compare-and-swap of any atomic that has no instruction fit for all kinds of memory. */
+ * lanes. LLVM makes a loop around compare-and-swap of any atomic that has no instruction fit for all kinds of memory.
+ */
 #include "backends/hip/codegen/codegen.h"
 #include "compiler/gpu/lanes/words.h"
 
@@ -42,7 +43,8 @@ static TlyReg where_on(TlyEmitter *emitter, const TlyAccess *access, TlyReg othe
 }
 
 static TlyReg load(TlyEmitter *emitter, const TlyAccess *access) {
-    return tly_emit_load_as(emitter, tly_reg_type(pack(emitter, access, NULL)), access->pointer, caching_of(access->op));
+    return tly_emit_load_as(emitter, tly_reg_type(pack(emitter, access, NULL)), access->pointer,
+                            caching_of(access->op));
 }
 
 static TlyReg store(TlyEmitter *emitter, const TlyAccess *access) {
@@ -51,7 +53,8 @@ static TlyReg store(TlyEmitter *emitter, const TlyAccess *access) {
 }
 
 static TlyReg update(TlyEmitter *emitter, const TlyAccess *access) {
-    static const char *const scopes[] = {[TLY_SCOPE_GPU] = "agent", [TLY_SCOPE_CTA] = "workgroup", [TLY_SCOPE_SYS] = ""};
+    static const char *const scopes[] = {
+        [TLY_SCOPE_GPU] = "agent", [TLY_SCOPE_CTA] = "workgroup", [TLY_SCOPE_SYS] = ""};
     const TlyOp *op = access->op;
     TlySync sync = {op->attrs.atomic.ordering, scopes[op->attrs.atomic.scope]};
     TlyRmwKind kind = op->attrs.atomic.kind;

@@ -66,7 +66,8 @@ static TlyReg encode_pair(TlyEmitter *emitter, TlyElem elem, const char *format,
     for (unsigned i = 0; i < 2; i++) {
         TlyReg lane = tly_emit_lane(emitter, pair, i), limit = float_constant(emitter, TLY_F32, largest);
         TlyReg overflows = tly_emit_compare(emitter, TLY_CMP_OGT, tly_emit_intrinsic(emitter, "fabs", &lane, 1), limit);
-        args[i] = tly_emit_select(emitter, overflows, tly_emit_intrinsic(emitter, "copysign", TLY_REGS(limit, lane)), lane);
+        args[i] =
+            tly_emit_select(emitter, overflows, tly_emit_intrinsic(emitter, "copysign", TLY_REGS(limit, lane)), lane);
     }
     char name[32];
     (void)snprintf(name, sizeof name, "llvm.amdgcn.cvt.pk.%s.f32", format);
@@ -112,11 +113,25 @@ static TlyReg call_triton_builtin(const TlyThread *thread, const TlyOp *op, cons
 /* The functions of libdevice that OCML has too, though Triton's table for it does not. */
 static TlyReg call_in_ocml(TlyEmitter *emitter, const TlyOp *op, const char *name, const TlyReg *args) {
     static const char *const twins[][2] = {
-        {"cbrt"},           {"cospi"},          {"erfcinv"},         {"exp10"},
-        {"fdim"},           {"logb"},           {"norm3d", "len3"},  {"norm4d", "len4"},
-        {"normcdf", "ncdf"}, {"normcdfinv", "ncdfinv"}, {"rcbrt"},   {"remainder"},
-        {"rhypot"},         {"rint"},           {"rnorm3d", "rlen3"}, {"rnorm4d", "rlen4"},
-        {"scalbn"},         {"sinpi"},          {"tgamma"},
+        {"cbrt"},
+        {"cospi"},
+        {"erfcinv"},
+        {"exp10"},
+        {"fdim"},
+        {"logb"},
+        {"norm3d", "len3"},
+        {"norm4d", "len4"},
+        {"normcdf", "ncdf"},
+        {"normcdfinv", "ncdfinv"},
+        {"rcbrt"},
+        {"remainder"},
+        {"rhypot"},
+        {"rint"},
+        {"rnorm3d", "rlen3"},
+        {"rnorm4d", "rlen4"},
+        {"scalbn"},
+        {"sinpi"},
+        {"tgamma"},
     };
     TlyElem elem = op->results[0]->type.elem;
     for (size_t i = 0; i < TLY_COUNT(twins); i++) {

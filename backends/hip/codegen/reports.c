@@ -20,23 +20,25 @@ static void send(TlyEmitter *emitter, const TlyLine *line, bool is_error) {
     const char *const *functions = tly_hip_printf_functions + (is_error ? STREAM_FUNCTIONS : 0);
     TlyReg zero = tly_emit_constant(emitter, TLY_REG(I64), 0);
     TlyReg message = tly_emit_call(emitter, functions[BEGIN], TLY_REG(I64), &zero, !is_error);
-    message = tly_emit_call(emitter, functions[APPEND_STRING], TLY_REG(I64),
-                            TLY_REGS(message, tly_emit_string(emitter, line->format),
-                                     tly_emit_constant(emitter, TLY_REG(I64), line->length + 1), tly_emit_i32(emitter, 0)));
+    message =
+        tly_emit_call(emitter, functions[APPEND_STRING], TLY_REG(I64),
+                      TLY_REGS(message, tly_emit_string(emitter, line->format),
+                               tly_emit_constant(emitter, TLY_REG(I64), line->length + 1), tly_emit_i32(emitter, 0)));
     for (unsigned first = 0; first < line->count; first += ARGUMENTS_IN_A_PIECE) {
         unsigned count = TLY_MIN(line->count - first, ARGUMENTS_IN_A_PIECE);
         TlyReg args[ARGUMENTS_IN_A_PIECE + 3] = {message, tly_emit_i32(emitter, count)};
         for (unsigned i = 0; i < ARGUMENTS_IN_A_PIECE; i++) {
             TlyReg arg = i < count ? line->args[first + i] : zero;
-            args[2 + i] =
-                tly_emit_cast(emitter, tly_reg_type(arg).kind == TLY_REG_F64 ? TLY_BITCAST : TLY_ZEXT, arg, TLY_REG(I64));
+            args[2 + i] = tly_emit_cast(emitter, tly_reg_type(arg).kind == TLY_REG_F64 ? TLY_BITCAST : TLY_ZEXT, arg,
+                                        TLY_REG(I64));
         }
         args[2 + ARGUMENTS_IN_A_PIECE] = tly_emit_i32(emitter, first + count == line->count);
         message = tly_emit_call(emitter, functions[APPEND_ARGUMENTS], TLY_REG(I64), args, TLY_COUNT(args));
     }
 }
 
-void tly_hip_print(const TlyThread *thread, const TlyOp *op, unsigned operand, const TlyReg *coordinates, TlyReg value) {
+void tly_hip_print(const TlyThread *thread, const TlyOp *op, unsigned operand, const TlyReg *coordinates,
+                   TlyReg value) {
     TlyLine line = tly_printed_line(thread, op, operand, coordinates, value);
     send(thread->emitter, &line, false);
 }

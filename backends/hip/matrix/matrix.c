@@ -14,18 +14,25 @@
 enum { CDNA = TLY_CDNA2 | TLY_CDNA3 | TLY_CDNA4, SINCE_CDNA3 = TLY_CDNA3 | TLY_CDNA4 };
 
 #define ROWS_16 ROW, ROW + 1, ROW + 2, ROW + 3
-#define RUN_1 {0}
-#define RUN_2 {DEPTH}
-#define RUN_4 {DEPTH, DEPTH + 1}
-#define RUN_8 {DEPTH, DEPTH + 1, DEPTH + 2}
-#define RUN_16 {DEPTH, DEPTH + 1, DEPTH + 2, DEPTH + 3}
+#define RUN_1 \
+    { 0 }
+#define RUN_2 \
+    { DEPTH }
+#define RUN_4 \
+    { DEPTH, DEPTH + 1 }
+#define RUN_8 \
+    { DEPTH, DEPTH + 1, DEPTH + 2 }
+#define RUN_16 \
+    { DEPTH, DEPTH + 1, DEPTH + 2, DEPTH + 3 }
 
 /* For a run of `run` lanes along K, which is 2^k. */
-#define OPERANDS(run, k)                                                                                      \
-    static const Fragment a_32_##run = {{ROWS_16, ROW + 4, DEPTH + (k)}, RUN_##run},                          \
-                          b_32_##run = {{COLUMN, COLUMN + 1, COLUMN + 3, COLUMN + 4, COLUMN + 2, DEPTH + (k)}, RUN_##run}, \
-                          a_16_##run = {{ROWS_16, DEPTH + (k), DEPTH + (k) + 1}, RUN_##run},                  \
-                          b_16_##run = {{COLUMN, COLUMN + 1, COLUMN + 2, COLUMN + 3, DEPTH + (k), DEPTH + (k) + 1}, RUN_##run};
+#define OPERANDS(run, k)                                                                                            \
+    static const Fragment a_32_##run = {{ROWS_16, ROW + 4, DEPTH + (k)}, RUN_##run},                                \
+                          b_32_##run = {{COLUMN, COLUMN + 1, COLUMN + 3, COLUMN + 4, COLUMN + 2, DEPTH + (k)},      \
+                                        RUN_##run},                                                                 \
+                          a_16_##run = {{ROWS_16, DEPTH + (k), DEPTH + (k) + 1}, RUN_##run},                        \
+                          b_16_##run = {{COLUMN, COLUMN + 1, COLUMN + 2, COLUMN + 3, DEPTH + (k), DEPTH + (k) + 1}, \
+                                        RUN_##run};
 OPERANDS(1, 0)
 OPERANDS(2, 1)
 OPERANDS(4, 2)
@@ -42,7 +49,7 @@ static const Fragment sums_wmma = {{ROWS_16, COLUMN + 3}, {COLUMN, COLUMN + 1, C
 typedef struct {
     MatrixInstruction shape; /* its name is the intrinsic's */
     unsigned families;
-    TlyRegType operand; /* as one call takes it */
+    TlyRegType operand;     /* as one call takes it */
     const char *formats[2]; /* of A and B, if they are fp8 */
     bool truncates;         /* f32 to tf32 */
 } Instruction;
@@ -53,12 +60,12 @@ typedef struct {
 #define LOG2_8 3
 #define LOG2_16 4
 #define SHAPE_32(from, sum, run, name) \
-    {TLY_##from, TLY_##sum, 5, 5, LOG2_##run + 1, {&a_32_##run, &b_32_##run, &sums_32}, "llvm.amdgcn.mfma." name}
+    { TLY_##from, TLY_##sum, 5, 5, LOG2_##run + 1, {&a_32_##run, &b_32_##run, &sums_32}, "llvm.amdgcn.mfma." name }
 #define SHAPE_16(from, sum, run, name) \
-    {TLY_##from, TLY_##sum, 4, 4, LOG2_##run + 2, {&a_16_##run, &b_16_##run, &sums_16}, "llvm.amdgcn.mfma." name}
+    { TLY_##from, TLY_##sum, 4, 4, LOG2_##run + 2, {&a_16_##run, &b_16_##run, &sums_16}, "llvm.amdgcn.mfma." name }
 /* Both sizes, whose names are `large` and `small` with `suffix`. */
 #define MFMA(from, sum, run, large, small, suffix, ...) \
-    {SHAPE_32(from, sum, run, large suffix), __VA_ARGS__}, {SHAPE_16(from, sum, run, small suffix), __VA_ARGS__}
+    {SHAPE_32(from, sum, run, large suffix), __VA_ARGS__}, { SHAPE_16(from, sum, run, small suffix), __VA_ARGS__ }
 /* The same, and before them, each twice over. */
 #define PAIRED(from, sum, run, twice, ...) MFMA(from, sum, twice, __VA_ARGS__), MFMA(from, sum, run, __VA_ARGS__)
 #define FP8(a, b) \
@@ -83,7 +90,9 @@ static const Instruction instructions[] = {
     PAIRED(F32, F32, 2, 4, "f32.32x32x4.", "f32.16x16x8.", "xf32", TLY_CDNA3, {TLY_REG_F32, 2}, .truncates = true),
     /* These go through K in order, as the reference does. */
     MFMA(F32, F32, 1, "f32.32x32x2", "f32.16x16x4", "f32", CDNA, {TLY_REG_F32, 1}),
-    {{TLY_F64, TLY_F64, 4, 4, 2, {&a_16_1, &b_doubles, &sums_16}, "llvm.amdgcn.mfma.f64.16x16x4f64"}, CDNA, {TLY_REG_F64, 1}},
+    {{TLY_F64, TLY_F64, 4, 4, 2, {&a_16_1, &b_doubles, &sums_16}, "llvm.amdgcn.mfma.f64.16x16x4f64"},
+     CDNA,
+     {TLY_REG_F64, 1}},
     {WMMA(F16, F32, "f32.16x16x16.f16.v8f32.v16f16"), {TLY_REG_F16, 16}},
     {WMMA(BF16, F32, "f32.16x16x16.bf16.v8f32.v16i16"), {TLY_REG_I16, 16}},
     {WMMA(I8, I32, "i32.16x16x16.iu8.v8i32.v4i32"), {TLY_REG_I32, 4}},
@@ -129,17 +138,21 @@ static const MatrixInstruction *choose(const TlyGpuTarget *target, const TlyGpuO
     return best;
 }
 
-static void multiply(const TlyThread *thread, const MatrixInstruction *shape, Registers a, Registers b, Registers sums) {
+static void multiply(const TlyThread *thread, const MatrixInstruction *shape, Registers a, Registers b,
+                     Registers sums) {
     const Instruction *instruction = (const Instruction *)shape;
     TlyEmitter *emitter = thread->emitter;
     if (tly_emit_error(emitter)->kind) return;
     TlyReg sum = tly_emit_vector(emitter, sums.at, sums.count), none = tly_emit_i32(emitter, 0);
-    TlyReg is_signed = tly_emit_constant(emitter, TLY_REG(I1), true), clamps = tly_emit_constant(emitter, TLY_REG(I1), false);
+    TlyReg is_signed = tly_emit_constant(emitter, TLY_REG(I1), true),
+           clamps = tly_emit_constant(emitter, TLY_REG(I1), false);
     TlyRegType type = tly_reg_type(sum);
     unsigned count = tly_reg_bits(instruction->operand) / tly_reg_bits(tly_reg_type(a.at[0]));
     for (unsigned first = 0; first < a.count; first += count) {
-        TlyReg x = tly_emit_cast(emitter, TLY_BITCAST, tly_emit_vector(emitter, b.at + first, count), instruction->operand);
-        TlyReg y = tly_emit_cast(emitter, TLY_BITCAST, tly_emit_vector(emitter, a.at + first, count), instruction->operand);
+        TlyReg x =
+            tly_emit_cast(emitter, TLY_BITCAST, tly_emit_vector(emitter, b.at + first, count), instruction->operand);
+        TlyReg y =
+            tly_emit_cast(emitter, TLY_BITCAST, tly_emit_vector(emitter, a.at + first, count), instruction->operand);
         if (instruction->families != TLY_RDNA3)
             sum = tly_emit_call(emitter, shape->name, type, TLY_REGS(x, y, sum, none, none, none));
         else if (shape->operand == TLY_I8)

@@ -228,7 +228,8 @@ static void emit_packs(const Assembly *assembly, TlyReg *const *results, const T
 void tly_lower_inline_asm(const TlyThread *thread, const TlyOp *op, TlyReg *const *results,
                           const TlyReg *const *operands, unsigned count) {
     Assembly assembly = {thread, op};
-    if (!check_language(&assembly) || !bind_all(&assembly) || !check_counts(&assembly) || !check_text(&assembly)) return;
+    if (!check_language(&assembly) || !bind_all(&assembly) || !check_counts(&assembly) || !check_text(&assembly))
+        return;
     assembly.bindings = tly_emit_alloc(thread->emitter, assembly.count, sizeof *assembly.bindings);
     assembly.constraints = tly_emit_alloc(thread->emitter, assembly.count + 1, CONSTRAINT_SIZE);
     if (assembly.bindings && assembly.constraints && bind_all(&assembly) && read_constraints(&assembly))

@@ -47,15 +47,17 @@ static Attribute scope_of(TlyEmitter *emitter, TlySync sync) {
 }
 
 void tly_emit_fence(TlyEmitter *emitter, TlySync sync) {
-    tly_mlir_op(emitter, (OpSpec){"llvm.fence", NULL, 0,
-                                  ATTRIBUTES(ordering_of(emitter, "ordering", sync.ordering), scope_of(emitter, sync))});
+    tly_mlir_op(emitter,
+                (OpSpec){"llvm.fence", NULL, 0,
+                         ATTRIBUTES(ordering_of(emitter, "ordering", sync.ordering), scope_of(emitter, sync))});
 }
 
 TlyReg tly_emit_atomic(TlyEmitter *emitter, TlyRmwKind kind, TlyReg pointer, TlyReg value, TlySync sync) {
     /* The values of the LLVM dialect's AtomicBinOp, for integers and for floats. */
     static const uint8_t codes[][2] = {
-        [TLY_RMW_XCHG] = {0, 0}, [TLY_RMW_ADD] = {1, 11}, [TLY_RMW_AND] = {3},  [TLY_RMW_OR] = {5},    [TLY_RMW_XOR] = {6},
-        [TLY_RMW_MAX] = {7, 13}, [TLY_RMW_MIN] = {8, 14}, [TLY_RMW_UMAX] = {9}, [TLY_RMW_UMIN] = {10},
+        [TLY_RMW_XCHG] = {0, 0}, [TLY_RMW_ADD] = {1, 11}, [TLY_RMW_AND] = {3},
+        [TLY_RMW_OR] = {5},      [TLY_RMW_XOR] = {6},     [TLY_RMW_MAX] = {7, 13},
+        [TLY_RMW_MIN] = {8, 14}, [TLY_RMW_UMAX] = {9},    [TLY_RMW_UMIN] = {10},
     };
     if (!is_access(emitter, pointer, tly_reg_type(value))) return NULL;
     OpSpec spec = {"llvm.atomicrmw", TLY_REGS(pointer, value),

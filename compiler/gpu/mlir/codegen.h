@@ -17,9 +17,9 @@ struct TlyCodegen {
     const char *block_scope; /* the synchronization scope of one block */
     /* Functions that LLVM or the driver supplies, and words that cannot name a kernel. NULL ends each list. */
     const char *const *provided_functions, *const *reserved_words;
-    const char *const *vendor_libraries; /* file names, without their folders */
+    const char *const *vendor_libraries;   /* file names, without their folders */
     const char *const *outlined_functions; /* those of the libraries that are too large to inline */
-    const char *library_advice;          /* for a call that no library defines */
+    const char *library_advice;            /* for a call that no library defines */
     /* Module passes that come before and after all others, with the commas that join them. */
     const char *early_passes, *late_passes;
 
@@ -38,5 +38,6 @@ struct TlyCodegen {
 };
 
 /* For mark_kernel: a string attribute, and a flag of the kernel's module. */
-TLY_PRINTF(4) void tly_annotate(LLVMValueRef kernel, LLVMAttributeIndex index, const char *key, const char *format, ...);
+TLY_PRINTF(4)
+void tly_annotate(LLVMValueRef kernel, LLVMAttributeIndex index, const char *key, const char *format, ...);
 void tly_flag_module(LLVMValueRef kernel, const char *flag, uint32_t value);

@@ -166,7 +166,8 @@ static void add_asm(TlyEmitter *emitter, const TlyAsm *spec, MlirAttribute text,
     if (failed(emitter) || !count) return;
     MlirValue all = mlirOperationGetResult(op, 0);
     if (count == 1) results[0] = tly_mlir_reg(emitter, all, spec->result_types[0]);
-    for (unsigned i = 0; count > 1 && i < count; i++) results[i] = tly_mlir_field(emitter, all, i, spec->result_types[i]);
+    for (unsigned i = 0; count > 1 && i < count; i++)
+        results[i] = tly_mlir_field(emitter, all, i, spec->result_types[i]);
 }
 
 void tly_emit_asm(TlyEmitter *emitter, TlyAsm spec, TlyReg *results) {

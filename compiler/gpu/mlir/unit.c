@@ -128,6 +128,8 @@ LLVMModuleRef tly_unit_read_text(TlyUnit *unit, LLVMMemoryBufferRef buffer) {
     char *message;
     LLVMContextSetDiscardValueNames(unit->context, false);
     if (LLVMParseIRInContext2(unit->context, buffer, &module, &message)) fail_with_message(unit, message);
+    /* The kernel was made with no table of names, so it could not keep new ones apart. */
+    LLVMContextSetDiscardValueNames(unit->context, true);
     LLVMDisposeMemoryBuffer(buffer);
     return module;
 }

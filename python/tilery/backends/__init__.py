@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from .amd.compiler import HIPBackend
+from .amd.driver import HIPDriver
 from .compiler import BaseBackend
 from .cpu.compiler import CPUBackend
 from .cpu.driver import CPUDriver
@@ -15,4 +17,8 @@ class Backend(NamedTuple):
     driver: type[DriverBase]
 
 
-backends = {"cpu": Backend(CPUBackend, CPUDriver), "nvidia": Backend(CUDABackend, CudaDriver)}
+backends = {
+    "cpu": Backend(CPUBackend, CPUDriver),
+    "nvidia": Backend(CUDABackend, CudaDriver),
+    "amd": Backend(HIPBackend, HIPDriver),
+}

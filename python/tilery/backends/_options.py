@@ -28,10 +28,17 @@ _AMD = {"allow_flush_denorm": False, "kpack": 1, "matrix_instr_nonkdim": 0, "sch
 DEFAULTS: dict[str, dict[str, Any]] = {
     "cpu": _COMMON | _NVIDIA | _AMD,
     "cuda": _COMMON | _NVIDIA,
-    "hip": _COMMON | _AMD,
+    "hip": _COMMON | _AMD | {"num_stages": 2},
 }
 
-_LEAST_COUNTS = {"num_warps": 1, "num_ctas": 1, "num_stages": 0, "maxnreg": 1}
+_LEAST_COUNTS = {
+    "num_warps": 1,
+    "num_ctas": 1,
+    "num_stages": 0,
+    "maxnreg": 1,
+    "waves_per_eu": 0,
+    "matrix_instr_nonkdim": 0,
+}
 
 
 def _count(name: str, value: Any) -> int:

@@ -12,6 +12,7 @@ from types import MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from .. import _core
+from ..backends.compiler import _name_of
 from ..language import _builtin, core
 from ..language._constants import base_value, constexpr, known_constant
 from ..language._types import str_to_ty, tensor_descriptor_type
@@ -107,7 +108,7 @@ class _Compiler(_core.Walker):
 
     def _build(self, marks_lines: bool = False) -> Any:
         target, options = self.target, self.options
-        name = {"cpu": "cpu", "cuda": f"sm_{target.arch}"}.get(target.backend, str(target.arch))
+        name = _name_of(target)
         token = _builtin.current_compiler.set(self)
         try:
             return self._compile(self._kernel, name, options.debug, options.sanitize_overflow, marks_lines)

@@ -10,11 +10,13 @@ from typing import Any
 
 from .. import _core, _settings, knobs
 from .._diagnostics import USER_ERRORS, hide_frames
-from ..backends.compiler import MAX_THREADS, shared_limit
-from ..backends.nvidia import _cuda
+from ..backends import _platform
+from ..backends.compiler import _GPUS, MAX_THREADS, _name_of, shared_limit
 from ..runtime.errors import OutOfResources
 from ._program import Program
 from ._sources import ASTSource, IRSource
+
+_MADE_FROM = {"ptx": ("cubin", "sass"), "amdgcn": ("hsaco",)}
 
 
 class LazyDict:
@@ -41,8 +43,9 @@ class Listings(Mapping[str, Any]):
         self._program, self._stages, self._simulated = program, stages, simulated
 
     def __getitem__(self, stage: str) -> Any:
-        if stage not in self._stages and not ("ptx" in self._stages and stage in ("cubin", "sass")):
-            kind = "this kernel" if "ptx" in self._stages else "a kernel for the interpreter"
+        later = [name for assembly, names in _MADE_FROM.items() if assembly in self._stages for name in names]
+        if stage not in self._stages and stage not in later:
+            kind = "this kernel" if later else "a kernel for the interpreter"
             raise KeyError(f"{kind} has no {stage}, only {', '.join(self._stages[:-1])} and {self._stages[-1]}")
         return self._program.listing(stage, self._simulated)
 
@@ -107,9 +110,10 @@ class CompiledKernel:
 
     @property
     def kernel(self) -> bytes:
-        if "cubin" not in self.asm:
-            raise AttributeError(f"{self.name} has no cubin")
-        return self.asm["cubin"]
+        binary = "hsaco" if self.metadata.target.backend == "hip" else "cubin"
+        if binary not in self.asm:
+            raise AttributeError(f"{self.name} has no {binary}")
+        return self.asm[binary]
 
     def _load(self, backend: str, device: int | None) -> _core.Kernel:
         if (loaded := self._loads.get((backend, device))) is not None:
@@ -128,13 +132,19 @@ class CompiledKernel:
         _call(knobs.runtime.kernel_load_end_hook, self.module, self.function, self.name, self.metadata_group, self.hash)
         return loaded
 
+    def _own_device(self) -> int | None:
+        """None if the machine has no GPU of the vendor that it was compiled for."""
+        if self._backend not in _GPUS or not (platform := _platform.named(self._backend)).is_available():
+            return None
+        return platform.current_device() if self._device is None else self._device
+
     def _init_handles(self) -> None:
         if self._loaded is not None:
             return
-        if self._backend != "cuda":
+        if self._backend not in _GPUS:
             self._loaded = self._load(self._backend, None)
-        elif _cuda.is_available():
-            self._loaded = self._load("cuda", _cuda.current_device() if self._device is None else self._device)
+        elif (device := self._own_device()) is not None:
+            self._loaded = self._load(self._backend, device)
         elif self.metadata.shared > (limit := shared_limit(self.metadata.target)):
             raise OutOfResources(self.metadata.shared, limit, "shared memory")
         else:
@@ -151,11 +161,16 @@ class CompiledKernel:
         from ..runtime import _placement
 
         device = _placement.choose_device(found)
-        if self._program.target.backend != "cuda":
+        target = self._program.target
+        if target.backend not in _GPUS:
             return "interp", None
         if device == _placement.HOST:
             return "sim" if simulates else "interp", None
-        return "cuda", device
+        if (platform := _platform.current()).name != target.backend:
+            raise ValueError(
+                f"{self.name} was compiled for {_name_of(target)}, and its arrays belong to {platform.title}"
+            )
+        return target.backend, device
 
     def _launch(self, grid: Any, stream: int | None, args: tuple[Any, ...]) -> None:
         settings, values = _settings.current(), self.src._values(args)
@@ -178,9 +193,8 @@ class CompiledKernel:
         if not (_is_set(enter) or _is_set(leave)):
             self._run(grid, stream, args)
             return
-        current = 0
-        if self._backend == "cuda" and _cuda.is_available():
-            current = _cuda.current_stream(_cuda.current_device() if self._device is None else self._device)
+        device = self._own_device()
+        current = 0 if device is None else _platform.named(self._backend).current_stream(device)
         described = self.launch_metadata(grid, current if stream is None else stream, *args)
         _call(enter, described)
         try:

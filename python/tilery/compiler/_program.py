@@ -8,13 +8,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .. import _core, _settings, knobs
+from ..backends import _platform
 from ..backends._options import Options, retarget
-from ..backends.compiler import GPUTarget, parse_target
-from ..backends.nvidia import _cuda
+from ..backends.compiler import _GPUS, GPUTarget, parse_target
 from ._sources import ASTSource, IRSource, Parameter, declared_parameters
 
 if TYPE_CHECKING:
-    from ..backends.nvidia._code import Code, Description, Handles
+    from ..backends._code import Code, Description, Handles
 
 IR_STAGES = ("source", "ttir")  # from the frontend, and as optimized
 
@@ -76,13 +76,13 @@ class Program:
         return twin
 
     def code(self, simulated: bool) -> Code:
-        from ..backends.nvidia._code import Code
+        from ..backends._code import code_class
 
-        if self.target.backend != "cuda":
-            raise RuntimeError(f"Tilery compiles for NVIDIA's GPUs, and the target of {self.name} is {self.target}")
+        if self.target.backend not in _GPUS:
+            raise RuntimeError(f"Tilery compiles for GPUs, and the target of {self.name} is {self.target}")
         if simulated not in self._codes:
             parts = (self.module, self.name, self.target, self.options, self.given, self._description)
-            self._codes[simulated] = Code(*parts, simulated, self.machine, self.tensor_maps)
+            self._codes[simulated] = code_class(self.target)(*parts, simulated, self.machine, self.tensor_maps)
         return self._codes[simulated]
 
     def listing(self, stage: str, simulated: bool = False) -> Any:
@@ -114,11 +114,11 @@ class Program:
         return self.on(backend, device)
 
     def on(self, backend: str, device: int | None = None) -> _core.Kernel:
-        """The kernel, loaded on "interp", "sim" or "cuda". The last copies its arrays if all are on the host."""
-        if backend not in ("interp", "sim", "cuda"):
-            raise ValueError(f"the back ends are interp, sim and cuda, not {backend!r}")
-        if backend == "cuda" and device is None:
-            device = _cuda.current_device()
+        """The kernel, loaded on "interp", "sim", "cuda" or "hip". A GPU copies its arrays if all are on the host."""
+        if backend not in ("interp", "sim", *_GPUS):
+            raise ValueError(f"the back ends are interp, sim, cuda and hip, not {backend!r}")
+        if backend in _GPUS and device is None:
+            device = _platform.named(backend).current_device()
         if (kernel := self._kernels.get((backend, device))) is None:
             kernel = self._kernels[backend, device] = self._load(backend, device)
         return kernel

@@ -12,8 +12,8 @@ from .. import _settings, knobs
 from .._diagnostics import USER_ERRORS, hide_frames
 from ..backends import _plugin, backends
 from ..backends._options import retarget
-from ..backends.compiler import MAX_THREADS, BaseBackend, GPUTarget, shared_limit
-from ..backends.nvidia.compiler import CUDABackend, _SimulatorBackend
+from ..backends._simulator import SimulatorBackend
+from ..backends.compiler import _GPUS, MAX_THREADS, BaseBackend, GPUTarget, shared_limit
 from ..runtime.cache import _digest, get_cache_key, get_dump_manager, get_override_manager
 from ..runtime.errors import OutOfResources
 from ._kernel import CompiledKernel, LazyDict, Listings
@@ -31,21 +31,30 @@ def make_backend(target: GPUTarget) -> BaseBackend:
     raise RuntimeError(f"no back end compiles for {target}")
 
 
+def _code_class(target: GPUTarget) -> Any:
+    from ..backends._code import code_class
+
+    return code_class(target)
+
+
 def _file_name(src: ASTSource | IRSource, stage: str) -> str:
     return f"{src.name[:60]}.{stage}"
 
 
 def _overrides(src: ASTSource | IRSource, options: Any, backend: BaseBackend) -> dict[str, str]:
     """The files, by stage, that are to run in place of what the source compiles to."""
-    stages = ["ttir", *{"sim": ["llir"], "cuda": ["llir", "ptx", "cubin"]}.get(backend._runs_on, [])]
+    stages = ["ttir", *["llir"] * (backend._runs_on == "sim")]
+    if backend._runs_on in _GPUS:
+        stages += _code_class(backend.target).replaceable
     found = {}
     if knobs.compilation.override:
         manager = get_override_manager(src.hash())
         found = {stage: path for stage in stages if (path := manager.get_file(_file_name(src, stage)))}
         for path in found.values():
             print(f"Overriding {src.name} with {path}")
-        if len(stages) > 1 and (path := manager.get_file(_file_name(src, "ttgir"))):
-            warnings.warn(f"{path} is ignored: Tilery writes TTGIR, but does not read it", stacklevel=1)
+        for stage in ("ttgir", "amdgcn") if len(stages) > 1 else ():
+            if path := manager.get_file(_file_name(src, stage)):
+                warnings.warn(f"{path} is ignored: Tilery writes {stage.upper()}, but does not read it", stacklevel=1)
     if found or not options.ir_override:
         return found
     extension = os.path.splitext(options.ir_override)[1][1:]
@@ -54,7 +63,7 @@ def _overrides(src: ASTSource | IRSource, options: Any, backend: BaseBackend) ->
 
 def _read_stage(stage: str, path: str) -> str | bytes:
     with open(path, "rb") as file:
-        return file.read() if stage == "cubin" else file.read().decode(errors="replace")
+        return file.read() if stage in ("cubin", "hsaco") else file.read().decode(errors="replace")
 
 
 def _make_program(src: ASTSource | IRSource, backend: BaseBackend, options: Any, shared: int | None) -> Program:
@@ -84,9 +93,7 @@ def _dump(src: ASTSource | IRSource, program: Program, stages: tuple[str, ...], 
 
 
 def _can_compile(src: ASTSource | IRSource, program: Program) -> bool:
-    from ..backends.nvidia._code import FIRST_CAPABILITY
-
-    return src.ext == "ptx" or (_plugin.is_installed() and program.target.arch >= FIRST_CAPABILITY)
+    return src.ext == "ptx" or (_plugin.is_installed() and _code_class(program.target).compiles_for(program.target))
 
 
 def _build_for_gpu(program: Program, simulated: bool, metadata: dict[str, Any]) -> tuple[dict[str, str], bool]:
@@ -146,10 +153,10 @@ def _compile(
     stages: tuple[str, ...] = ("ptx",) if src.ext == "ptx" else IR_STAGES
     made = stages
     if runs_on != "interp" and src.ext != "ptx":
-        stages = (*IR_STAGES, "ttgir", "mlir", "llir", "ptx")
+        stages = (*IR_STAGES, "ttgir", "mlir", "llir", _code_class(target).assembly)
     if compiles:
-        has_cubin = "cubin" in program.code(simulated).products
-        stages = (*stages, "cubin") if has_cubin else stages
+        code = program.code(simulated)
+        stages = (*stages, code.binary) if code.binary in code.products else stages
         made = stages[:-1] if simulated else stages
     if knobs.compilation.dump_ir:
         _dump(src, program, tuple(stage for stage in made if stage != "source"), simulated)
@@ -176,7 +183,7 @@ def _backend(target: GPUTarget | None) -> BaseBackend:
     if target is None:
         return _placement.backend_for(_placement.choose_device(_placement.NO_DEVICE))
     backend = make_backend(target)
-    return _SimulatorBackend(target) if type(backend) is CUDABackend and _settings.current().simulates else backend
+    return SimulatorBackend(target) if backend._runs_on in _GPUS and _settings.current().simulates else backend
 
 
 def compile(

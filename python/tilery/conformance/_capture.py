@@ -23,7 +23,7 @@ from numpy.lib import format as npy
 
 from .. import _core, _settings, knobs
 from ..backends._options import Options
-from ..backends.compiler import GPUTarget, parse_target
+from ..backends.compiler import _name_of, parse_target
 from ..compiler._program import Program
 from ..errors import TritonError
 from ..runtime._types import type_canonicalisation_dict
@@ -67,10 +67,6 @@ class Capture(NamedTuple):
     divergence: Divergence | None
 
 
-def _target_name(target: GPUTarget) -> str:
-    return {"cpu": "cpu", "cuda": f"sm_{target.arch}"}.get(target.backend, target.arch)
-
-
 def _source_files(ir: str) -> list[str]:
     def unescaped(escape: re.Match[bytes]) -> bytes:
         return bytes.fromhex(escape[1].decode()) if escape[1] else escape[2]
@@ -93,7 +89,7 @@ def save(
         "written_by": f"tilery {_core.version}",
         "name": program.name,
         "subject": subject,
-        "target": _target_name(program.target),
+        "target": _name_of(program.target),
         "options": {
             name: kind(value)
             for name, kind in _OPTIONS.items()

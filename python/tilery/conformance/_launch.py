@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy
 
 from .. import _core, _settings
+from ..backends import _platform
 from ..backends.compiler import GPUTarget
-from ..backends.nvidia import _cuda
 from ..compiler._program import Program
 from ..runtime import _storages
 from ..runtime._arguments import HOST, Memory, resolve
@@ -108,8 +108,8 @@ class Span(NamedTuple):
     def read(self) -> Bytes:
         data = numpy.empty(self.end - self.begin, numpy.uint8)
         if self.device > HOST and len(data):
-            _cuda.library().synchronize(self.device)
-            _cuda.library().copy(self.device, data.ctypes.data, self.begin, len(data))
+            _platform.current().library().synchronize(self.device)
+            _platform.current().library().copy(self.device, data.ctypes.data, self.begin, len(data))
         elif len(data):
             ctypes.memmove(data.ctypes.data, self.begin, len(data))
         return data

@@ -9,8 +9,9 @@ from typing import Any
 import numpy
 
 from .. import _settings
-from ..backends.compiler import CPU, GPUTarget, parse_target
-from ..backends.nvidia import _cuda
+from ..backends import _platform
+from ..backends.amd._code import ARCHITECTURES
+from ..backends.compiler import _GPUS, CPU, GPUTarget, _name_of, parse_target
 from ..compiler._program import Program
 from ..runtime._arguments import Memory, Staged
 from ..tools.tensor_descriptor import TensorDescriptor
@@ -55,11 +56,11 @@ def on_host(launch: Launch) -> tuple[list[Any], list[Bytes]]:
 
 
 class Subject:
-    """`backend` is "interp", "sim" or "cuda"."""
+    """`backend` is "interp", "sim", "cuda" or "hip"."""
 
     def __init__(self, backend: str, target: GPUTarget, device: int | None = None) -> None:
         self.backend, self.target, self.device = backend, target, device
-        self.name = f"sim:sm_{target.arch}" if backend == "sim" else backend
+        self.name = f"sim:{_name_of(target)}" if backend == "sim" else backend
 
     def program(self, launch: Launch) -> Program:
         """What it runs for a launch."""
@@ -71,13 +72,14 @@ class Subject:
     def numerics(self, program: Program) -> Numerics:
         if self.backend == "interp":
             return Numerics()
-        listing = program.listing("llir", simulated=True) if self.backend == "sim" else program.listing("ptx")
+        simulated = self.backend == "sim"
+        listing = program.listing("llir" if simulated else program.code(False).assembly, simulated)
         return Numerics.of(program.target, listing, options=program.options)
 
     def run(self, launch: Launch) -> Outputs:
         program = self.program(launch)
         with _settings.override(sanitize=False, verify=False, simulate=False, interpret=False):
-            if self.backend == "cuda":
+            if self.backend in _GPUS:
                 return self._run_on_gpu(program, launch)
             values, storages = on_host(launch)
             program.on(self.backend).launch(launch.grid, values)
@@ -85,20 +87,21 @@ class Subject:
 
     def _run_on_gpu(self, program: Program, launch: Launch) -> Outputs:
         """With one allocation and one copy each way, since every call may wait for other processes' turns."""
-        cuda, device = _cuda.library(), _cuda.current_device() if self.device is None else self.device
-        kernel = program.on("cuda", device)
+        platform = _platform.named(self.backend)
+        driver, device = platform.library(), platform.current_device() if self.device is None else self.device
+        kernel = program.on(self.backend, device)
         slots, size = [], 0
         for address, data in launch.storages:
             first = size + (address - size) % _ALIGNMENT
             slots.append(slice(first, size := first + len(data)))
-        room = cuda.allocate(device, size + 2 * _ALIGNMENT)
+        room = driver.allocate(device, size + 2 * _ALIGNMENT)
         try:
             whole = Span(device, begin := room + -room % _ALIGNMENT, begin + size + 1)
             launch = launch.moved([begin + slot.start for slot in slots])
             packed = numpy.zeros(size + 1, numpy.uint8)
             for slot, storage in zip(slots, launch.storages, strict=True):
                 packed[slot] = storage.data
-            cuda.copy(device, begin, packed.ctypes.data, len(packed))
+            driver.copy(device, begin, packed.ctypes.data, len(packed))
             arrays = []
             for one in launch.arguments:
                 slot = slots[one.storage] if one.storage >= 0 else slice(0, 0)
@@ -109,7 +112,7 @@ class Subject:
             packed = whole.read()
         finally:
             with suppress(RuntimeError):  # after a fault of the kernel, which is the error to report
-                cuda.free(device, room)
+                driver.free(device, room)
         addresses = [storage.address for storage in launch.storages]
         return Outputs([packed[slot] for slot in slots], self.numerics(program), addresses)
 
@@ -118,10 +121,10 @@ def find_subject(name: str) -> Subject:
     """Raises ValueError if there is none of that name, or this machine cannot run it."""
     if name == "interp":
         return Subject("interp", CPU)
-    if name == "cuda":
-        if problem := _cuda.problem():
-            raise ValueError(f"the subject 'cuda' needs a GPU: {problem}")
-        return Subject("cuda", _cuda.target())
-    if name.startswith("sim:sm_") and name[7:].isdecimal():
+    if name in _GPUS:
+        if problem := _platform.named(name).problem():
+            raise ValueError(f"the subject {name!r} needs a GPU: {problem}")
+        return Subject(name, _platform.named(name).target())
+    if (name.startswith("sim:sm_") and name[7:].isdecimal()) or (name.startswith("sim:") and name[4:] in ARCHITECTURES):
         return Subject("sim", parse_target(name[4:]))
-    raise ValueError(f"there is no subject {name!r}; there are interp, cuda, and simulated GPUs such as sim:sm_90")
+    raise ValueError(f"there is no subject {name!r}; there are interp, cuda, hip, and simulated GPUs such as sim:sm_90")

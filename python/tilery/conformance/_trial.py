@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .. import _settings
-from ..backends.compiler import CPU, parse_target
+from ..backends.compiler import _name_of, parse_target
 from ..runtime.errors import OutOfResources
 from ._judge import Verdict, judge
 from ._recording import digest
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ._upstream import Upstream
 
 UPSTREAM = "triton"
-SUBJECTS = f"interp, sim:sm_80, sim:sm_90, cuda, or {UPSTREAM} for upstream Triton's GPU compiler"
+SUBJECTS = f"interp, cuda, hip, sim:GPU (sm_90, gfx942, ...), or {UPSTREAM} for upstream Triton's GPU compiler"
 
 # The interpreter without its passes, and without its symbolic tiles too.
 _INTERPRETER_MODES: dict[str, dict[str, Any]] = {
@@ -61,7 +61,7 @@ def describe_subject(subject: str) -> tuple[str, str]:
         description = _upstream().describe()
         return description["target"], f"Triton {description['version']} on {description['target']}"
     target = _own(subject).target
-    name = f"sm_{target.arch}" if target.backend == "cuda" else "cpu" if target == CPU else str(target.arch)
+    name = _name_of(target)
     return name, subject if name in subject or name == "cpu" else f"{subject} on {name}"
 
 

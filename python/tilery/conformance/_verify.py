@@ -106,7 +106,9 @@ def verified_launch(kernel: Any, grid: Sequence[int], values: list[Any], run: Ca
     launch, spans = Launch.snapshot(program, grid, values)
     device = max((span.device for span in spans), default=-1)
     subject = Subject(
-        "sim" if _settings.current().simulates else "cuda", program.target, device if device >= 0 else None
+        "sim" if _settings.current().simulates else program.target.backend,
+        program.target,
+        device if device >= 0 else None,
     )
     reference, numerics = Reference(launch), subject.numerics(program)
     reference.bounds(numerics)  # first, so that a stray access is reported before it does harm

@@ -9,7 +9,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from .. import _core
-from ..backends.nvidia import _cuda
+from ..backends import _platform
 from ..language import constexpr, dtype
 from ..tools.tensor_descriptor import TensorDescriptor
 from ._callable import JITCallable
@@ -18,8 +18,8 @@ from ._wrappers import MockTensor, TensorWrapper, is_numpy_array, is_torch_tenso
 
 HINT = ":16"  # ends the spec of a value that is divisible by 16
 HOST, NO_DEVICE, SEVERAL_DEVICES = -1, -2, -3  # where arrays are, if not on the GPU of one index
-_DLPACK_CUDA = 2
-_LEGACY_STREAM = 1  # what the array protocols call the default stream
+_DLPACK_GPUS = {"cuda": 2, "hip": 10}
+_LEGACY_STREAM = 1  # what the array protocols call CUDA's default stream
 _HOST_DEVICES = (1, 3, 11, 13)  # DLPack's CPU, pinned CUDA and ROCm memory, and managed CUDA memory
 _DLPACK_FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}
 _DLPACK_BYTES = {6: "bool", 10: "float8_e4m3fn", 11: "float8_e4m3fnuz", 12: "float8_e5m2", 13: "float8_e5m2fnuz"}
@@ -148,7 +148,7 @@ def descriptor_leaves(descriptor: TensorDescriptor) -> tuple[Any, ...]:
     return spec, descriptor, *descriptor.shape, *descriptor.strides
 
 
-def off_host(device: Any, reason: str = "Tilery runs on the host and on NVIDIA's GPUs") -> DeviceArrayError:
+def off_host(device: Any, reason: str = "Tilery runs on the host and on NVIDIA's or AMD's GPUs") -> DeviceArrayError:
     return DeviceArrayError(
         f"the array is on {device}, and {reason}. Move it to the CPU, or, for "
         "PyTorch tensors, set TILERY_INTERPRET=1 to have them copied to the host and back"
@@ -169,7 +169,7 @@ def _resolve_torch(tensor: Any) -> Memory:
 
 
 def _require_gpu(place: Any) -> None:
-    if reason := _cuda.problem():
+    if reason := _platform.current().problem():
         raise off_host(place, reason)
 
 
@@ -185,21 +185,20 @@ def _resolve_cuda_array(array: Any, interface: dict[str, Any]) -> Memory:
     reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
     begin = address + sum(reach for reach in reaches if reach < 0)
     span = sum(map(abs, reaches)) + size if all(shape) else 0
-    device = _cuda.library().device_of(address) if span else NO_DEVICE
+    device = _platform.current().library().device_of(address) if span else NO_DEVICE
     stream = interface.get("stream")
     if stream is None and device >= 0:
-        stream = _cuda.current_stream(device)
+        stream = _platform.current().current_stream(device)
     # The interface has no name for bfloat16 or the fp8 types.
     dtype = getattr(array, "dtype", described) if described.kind == "V" else described
     return Memory(dtype, address, begin, span, read_only, array, device, 0 if stream == _LEGACY_STREAM else stream)
 
 
 def _resolve_address(value: Any) -> Memory:
-    address = value.data_ptr()
-    device = _cuda.library().device_of(address) if address and _cuda.is_installed() else HOST if address else NO_DEVICE
-    return Memory(
-        value.dtype, address, 0, -1, False, value, device, _cuda.current_stream(device) if device >= 0 else None
-    )
+    address, gpus = value.data_ptr(), _platform.current()
+    device = gpus.library().device_of(address) if address and gpus.is_installed() else HOST if address else NO_DEVICE
+    stream = gpus.current_stream(device) if device >= 0 else None
+    return Memory(value.dtype, address, 0, -1, False, value, device, stream)
 
 
 def _bases(array: Any) -> Iterator[Any]:
@@ -229,11 +228,11 @@ def _resolve_dlpack(array: Any) -> Memory:
     device, stream, ordered = HOST, None, {}
     if kind not in _HOST_DEVICES:
         place = getattr(array, "device", f"DLPack device {kind, index}")
-        if kind != _DLPACK_CUDA:
+        if kind != _DLPACK_GPUS[_platform.current().name]:
             raise off_host(place)
         _require_gpu(place)
-        device, stream = index, _cuda.current_stream(index)
-        ordered = {"stream": stream or _LEGACY_STREAM}
+        device, stream = index, _platform.current().current_stream(index)
+        ordered = {"stream": stream or (_LEGACY_STREAM if kind == _DLPACK_GPUS["cuda"] else 0)}
     try:
         capsule = array.__dlpack__(max_version=(1, 1), copy=False, **ordered)
     except TypeError:  # a producer from before those keywords

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from .. import _settings
+from ..backends import _platform, backends
+from ..backends._simulator import SimulatorBackend
 from ..backends.compiler import BaseBackend
 from ..backends.cpu.compiler import CPUBackend
-from ..backends.nvidia import _cuda
-from ..backends.nvidia.compiler import CUDABackend, _SimulatorBackend
 from ._allocation import _allocator
 from ._arguments import HOST, NO_DEVICE, SEVERAL_DEVICES, DeviceArrayError, Table, off_host, resolve
 from .driver import driver
@@ -28,19 +28,20 @@ def choose_device(found: int) -> int:
     if found not in (HOST, NO_DEVICE):
         if settings.keeps_to_host:
             raise DeviceArrayError("the settings keep kernels on the host, so device arrays must be copied")
-        return _cuda.current_device() if found == SEVERAL_DEVICES else found
+        return _platform.current().current_device() if found == SEVERAL_DEVICES else found
     if settings.offloads or (found == NO_DEVICE and not settings.keeps_to_host and driver._is_on_gpu()):
-        return _cuda.current_device()
+        return _platform.current().current_device()
     return HOST
 
 
 def backend_for(device: int) -> BaseBackend:
     if device != HOST:
-        if reason := _cuda.problem():
+        if reason := _platform.current().problem():
             raise off_host(f"cuda:{device}", reason)
-        return CUDABackend(_cuda.target(device))
+        target = _platform.current().target(device)
+        return backends["amd" if target.backend == "hip" else "nvidia"].compiler(target)
     settings = _settings.current()
-    return (_SimulatorBackend if settings.simulates else CPUBackend)(settings.target)
+    return (SimulatorBackend if settings.simulates else CPUBackend)(settings.target)
 
 
 def _is_on_gpu(value: Any) -> bool:
@@ -54,12 +55,18 @@ def _is_on_gpu(value: Any) -> bool:
 
 
 def runs_on_gpu(arguments: Iterable[Any]) -> bool:
-    return _cuda.is_installed() and not _settings.current().keeps_to_host and any(map(_is_on_gpu, arguments))
+    return (
+        _platform.current().is_installed() and not _settings.current().keeps_to_host and any(map(_is_on_gpu, arguments))
+    )
+
+
+def _stream_without_tensors(device: int) -> int:
+    return _platform.current().current_stream(device)
 
 
 # What gives a device's current stream, by whether the launch has a tensor of PyTorch.
 stream_readers = Table(
-    lambda has_tensor: sys.modules["torch"]._C._cuda_getCurrentRawStream if has_tensor else _cuda.current_stream
+    lambda has_tensor: sys.modules["torch"]._C._cuda_getCurrentRawStream if has_tensor else _stream_without_tensors
 )
 
 

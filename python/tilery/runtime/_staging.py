@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .. import _core, _settings
-from ..backends.nvidia import _cuda
+from ..backends import _platform
 from ..tools.tensor_descriptor import TensorDescriptor
 from . import _arguments
 from ._arguments import Memory, Staged
@@ -48,7 +48,7 @@ def _device_arrays(values: Any) -> list[Any]:
 
 def _gpu_memory(array: Any) -> Memory | None:
     is_elsewhere = is_torch_tensor(array) and (
-        array.untyped_storage().device.type != "cuda" or not _cuda.is_available()
+        array.untyped_storage().device.type != "cuda" or not _platform.current().is_available()
     )
     return None if is_elsewhere else _arguments.resolve(array)
 
@@ -67,8 +67,8 @@ def _copy_out(device: int, begin: int, end: int) -> _Span:
 
     room = numpy.empty(end - begin + _ALIGNMENT, numpy.uint8)
     staged = room[(begin - _core.buffer_span(room)[0]) % _ALIGNMENT :][: end - begin]
-    _cuda.library().synchronize(device)
-    _cuda.library().copy(device, _core.buffer_span(staged)[0], begin, end - begin)
+    _platform.current().library().synchronize(device)
+    _platform.current().library().copy(device, _core.buffer_span(staged)[0], begin, end - begin)
     return _Span(device, begin, staged.tobytes(), staged)
 
 
@@ -132,8 +132,10 @@ class Copies:
                 device_bytes.copy_(staged)
         for span in self._spans:
             if span.staged.data != span.original:
-                _cuda.library().copy(span.device, span.begin, _core.buffer_span(span.staged)[0], len(span.original))
-                _cuda.library().synchronize(span.device)
+                _platform.current().library().copy(
+                    span.device, span.begin, _core.buffer_span(span.staged)[0], len(span.original)
+                )
+                _platform.current().library().synchronize(span.device)
 
 
 def can_retry(error: BaseException, warmup: bool = False) -> bool:
@@ -145,7 +147,7 @@ def _target_of(arrays: list[Any]) -> Any:
     devices = [memory.device for memory in map(_gpu_memory, arrays) if memory]
     if not devices or _settings.names_a_target() or not _settings.current().keeps_to_host:
         return None
-    return _cuda.target(devices[0])
+    return _platform.current().target(devices[0])
 
 
 def _mock(array: Any) -> MockTensor:

@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import _settings, knobs
 from ..backends import backends
-from ..backends.nvidia.driver import CudaDriver
+from ..backends._gpu_driver import GPUDriver
 
 
 class DriverConfig:
@@ -27,7 +27,7 @@ class DriverConfig:
         return self._machine
 
     def _is_on_gpu(self) -> bool:
-        return isinstance(self.active, CudaDriver)
+        return isinstance(self.active, GPUDriver)
 
     def _host_target(self) -> Any:
         """What host arrays are interpreted as. It asks no GPU's driver, so that CUDA is left uninitialised."""

@@ -4,9 +4,12 @@
 #include <string.h>
 
 #include "backends/cuda/driver/driver.h"
-#include "runtime/backend.h"
 
 static int encodings;
+
+static bool refuse(const TlyDriver *driver, unsigned status, const char *what, TlyError *error) {
+    return driver && tly_fail(error, TLY_ERROR_PROGRAM, NULL, "%s: %u", what, status);
+}
 
 /* The map is: base, type, swizzle, fill, then the extents, the outer stride and the box of two axes. */
 static CUresult encode(CUtensorMap *map, CUtensorMapDataType type, uint32_t rank, void *base, const uint64_t *extents,
@@ -20,7 +23,7 @@ static CUresult encode(CUtensorMap *map, CUtensorMapDataType type, uint32_t rank
 }
 
 Test(cuda_driver, a_tensor_map_is_made_again_only_when_its_descriptor_changes) {
-    TlyCuda cuda = {.cuTensorMapEncodeTiled = encode};
+    TlyCuda cuda = {{&(TlyDriverCalls){.fail = refuse}}, .cuTensorMapEncodeTiled = encode};
     TlyMapRecipe recipe = {TLY_BF16,
                            .rank = 2,
                            .box = {128, 32},
@@ -45,14 +48,17 @@ Test(cuda_driver, a_tensor_map_is_made_again_only_when_its_descriptor_changes) {
     cr_assert_arr_eq(kept.map.opaque, expected, sizeof expected);
 }
 
-static CUresult current_context(CUcontext *context) { return *context = &encodings, 0; }
-static CUresult synchronize(void) { return 0; }
-static CUresult allocate(CUdeviceptr *address, size_t size) {
-    return *address = (uintptr_t)aligned_alloc(256, size), 0;
+static bool enter(TlyDriver *driver, int device, int *restore, TlyError *error) {
+    return *restore = 1, driver && !device && error;
 }
-static CUresult release(CUdeviceptr address) { return free((void *)address), 0; }
-static CUresult copy(CUdeviceptr to, CUdeviceptr from, size_t size) {
-    return memcpy((void *)to, (void *)from, size), 0;
+static void leave(const TlyDriver *driver, int restore) { cr_assert(driver && restore); }
+static unsigned synchronize(const TlyDriver *driver) { return !driver; }
+static unsigned allocate(const TlyDriver *driver, uint64_t *address, size_t size) {
+    return *address = (uintptr_t)aligned_alloc(256, size), !driver;
+}
+static unsigned release(const TlyDriver *driver, uint64_t address) { return free((void *)address), !driver; }
+static unsigned copy(const TlyDriver *driver, uint64_t to, uint64_t from, size_t size) {
+    return memcpy((void *)to, (void *)from, size), !driver;
 }
 
 /* Changes every byte of each storage in turn, in a way that shows the order and each pointer's alignment. */
@@ -66,12 +72,12 @@ static bool scramble(TlyKernel *kernel, const TlyLaunch *launch, TlyError *error
 
 Test(cuda_driver, copies_overlap_as_their_storages_do) {
     enum { ARGS = 6, BYTES = 2048 };
-    TlyCuda cuda = {.cuCtxGetCurrent = current_context,
-                    .cuCtxSynchronize = synchronize,
-                    .cuMemAlloc_v2 = allocate,
-                    .cuMemFree_v2 = release,
-                    .cuMemcpy = copy,
-                    .contexts = {&encodings}};
+    TlyDriver driver = {&(TlyDriverCalls){.enter = enter,
+                                          .leave = leave,
+                                          .synchronize = synchronize,
+                                          .allocate = allocate,
+                                          .free = release,
+                                          .copy = copy}};
     TlyKernel kernel = {&(TlyBackend){scramble}, "scramble", ARGS};
     _Alignas(256) char memories[2][BYTES] = {{0}};
     unsigned seed = 1;
@@ -84,7 +90,7 @@ Test(cuda_driver, copies_overlap_as_their_storages_do) {
         }
         TlyError error = {0};
         scramble(&kernel, &(TlyLaunch){{1, 1, 1}, args[0], ARGS}, &error);
-        cr_assert(tly_cuda_launch_on_copies(&cuda, 0, &kernel, &(TlyLaunch){{1, 1, 1}, args[1], ARGS}, 0, &error));
+        cr_assert(tly_launch_on_copies(&driver, 0, &kernel, &(TlyLaunch){{1, 1, 1}, args[1], ARGS}, 0, &error));
         cr_assert_arr_eq(memories[0], memories[1], BYTES);
     }
 }

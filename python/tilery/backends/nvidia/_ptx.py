@@ -9,7 +9,7 @@ from typing import Any
 from ... import _core
 from ...compiler.errors import CompilationError
 from ...runtime.errors import OptionError
-from ._code import Description
+from .._code import Description
 
 # PTX does not tell a pointer from a 64-bit integer, and a pointer parameter takes either.
 _IR_TYPES = {

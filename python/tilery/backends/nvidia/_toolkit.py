@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ... import knobs
 from ...runtime.errors import OutOfResources, PTXASError
-from . import _cuda
+from ._cuda import cuda
 
 Release = tuple[int, int]
 
@@ -100,8 +100,8 @@ def find_ptxas(capability: int) -> Tool | str:
         described = f"{tool.path} is ptxas {_dotted(tool.release)}"
         if tool.release < least:
             reason = f"{described}, and sm_{capability} needs {_dotted(least)} or later"
-        elif _cuda.is_installed() and tool.release[0] > _cuda.library().version()[0]:
-            reason = f"{described}, and the driver loads code from CUDA {_cuda.library().version()[0]} at the latest"
+        elif cuda.is_installed() and tool.release[0] > cuda.library().version()[0]:
+            reason = f"{described}, and the driver loads code from CUDA {cuda.library().version()[0]} at the latest"
         else:
             return tool
     return reason
@@ -109,9 +109,9 @@ def find_ptxas(capability: int) -> Tool | str:
 
 def ptx_version(ptxas: Tool | str) -> int:
     """The newest that ptxas reads, or without one, the driver."""
-    if isinstance(ptxas, str) and not _cuda.is_installed():
+    if isinstance(ptxas, str) and not cuda.is_installed():
         return NEWEST_PTX
-    release = _cuda.library().version() if isinstance(ptxas, str) else ptxas.release
+    release = cuda.library().version() if isinstance(ptxas, str) else ptxas.release
     return max((version for first, version in _PTX_OF_RELEASE.items() if first <= release), default=0)
 
 

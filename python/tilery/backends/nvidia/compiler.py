@@ -5,13 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from .._options import Options
+from .._simulator import maps_suffix
 from ..compiler import BaseBackend, GPUTarget
-
-
-def _maps() -> str:
-    from ... import _settings
-
-    return "" if _settings.read("tensor_maps") else "-no-maps"
 
 
 class CUDABackend(BaseBackend):
@@ -28,14 +23,7 @@ class CUDABackend(BaseBackend):
 
         ptxas = _toolkit.find_ptxas(self.target.arch)
         assembler = "driver" if isinstance(ptxas, str) else "ptxas-{}.{}".format(*ptxas.release)
-        return f"cuda-{self.target.arch}-{assembler}-{_plugin.build_stamp()}{_maps()}"
+        return f"cuda-{self.target.arch}-{assembler}-{_plugin.build_stamp()}{maps_suffix()}"
 
     def parse_options(self, options: dict[str, Any]) -> Options:
         return Options(self.target, options)
-
-
-class _SimulatorBackend(CUDABackend):
-    _runs_on = "sim"
-
-    def hash(self) -> str:
-        return f"simulator-{self.target.backend}-{self.target.arch}{_maps()}"

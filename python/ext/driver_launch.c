@@ -1,4 +1,4 @@
-/* The last steps of a launch on an NVIDIA GPU: its stream, its scratch memory, and host arrays among its arguments. */
+/* The last steps of a launch on a GPU: its stream, its scratch memory, and host arrays among its arguments. */
 #include "python/ext/gpu.h"
 
 PyObject *tly_py_raise_from_driver(PyObject *kernel_name, const TlyError *error) {
@@ -13,7 +13,7 @@ static bool map_host_arrays(const TlyPyKernel *self, TlyPyLeaves *leaves) {
     for (uint32_t i = 0; i < leaves->count; i++) {
         TlyArg *arg = &leaves->args[i];
         if (arg->place != TLY_ON_HOST || !arg->bits || (!arg->storage.size && !arg->unknown_storage) ||
-            tly_cuda_map_host(self->cuda, self->device, &arg->bits))
+            tly_driver_map_host(self->driver, self->device, &arg->bits))
             continue;
         PyErr_Format(PyExc_ValueError,
                      "the array is on the CPU, and cannot be accessed by a kernel whose other arrays are on cuda:%d. "
@@ -58,8 +58,8 @@ static PyObject *set_scratch(TlyLaunch *launch, uint64_t size) {
     return memory;
 }
 
-bool tly_py_cuda_launch(const TlyPyKernel *self, TlyLaunch *launch, TlyPyLeaves *leaves, PyObject *stream,
-                        bool *lacks_map) {
+bool tly_py_driver_launch(const TlyPyKernel *self, TlyLaunch *launch, TlyPyLeaves *leaves, PyObject *stream,
+                          bool *lacks_map) {
     uint64_t scratch_bytes, programs = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
     if (__builtin_mul_overflow(programs, self->scratch_bytes, &scratch_bytes)) {
         PyErr_Format(PyExc_MemoryError, "%S: the grid needs 2**64 bytes of scratch memory or more", self->name);
@@ -74,7 +74,7 @@ bool tly_py_cuda_launch(const TlyPyKernel *self, TlyLaunch *launch, TlyPyLeaves 
     TlyError error = {0};
     PyThreadState *thread = PyEval_SaveThread(); /* the driver waits when its queue is full */
     bool queued = on_copies
-                      ? tly_cuda_launch_on_copies(self->cuda, self->device, self->kernel, launch, scratch_bytes, &error)
+                      ? tly_launch_on_copies(self->driver, self->device, self->kernel, launch, scratch_bytes, &error)
                       : tly_kernel_launch(self->kernel, launch, &error);
     PyEval_RestoreThread(thread);
     Py_XDECREF(scratch);

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backends/cuda/driver/driver.h"
+#include "runtime/driver.h"
 
 enum { ALIGNMENT = 256 }; /* of device allocations; each copy keeps its address modulo this */
 
@@ -38,7 +38,7 @@ static uint64_t lay_out(Span *spans, size_t count) {
 }
 
 /* The copies are gathered on the host first: each transfer waits its turn on a GPU that processes share. */
-static bool run(const TlyCuda *cuda, TlyKernel *kernel, TlyLaunch launch, TlyArg *args, Span *spans,
+static bool run(const TlyDriver *driver, TlyKernel *kernel, TlyLaunch launch, TlyArg *args, Span *spans,
                 uint64_t scratch_bytes, TlyError *error) {
     size_t count = 0;
     for (uint32_t i = 0; i < launch.arg_count; i++) {
@@ -51,8 +51,8 @@ static bool run(const TlyCuda *cuda, TlyKernel *kernel, TlyLaunch launch, TlyArg
     uint64_t size = lay_out(spans, count);
     if (!size) size = ALIGNMENT; /* the driver allocates no less than a byte */
     char *gathered = calloc(size, 1);
-    CUdeviceptr memory;
-    if (!gathered || !TLY_CU(cuda, error, cuMemAlloc_v2, &memory, size + scratch_bytes)) {
+    uint64_t memory;
+    if (!gathered || !TLY_DRIVE(driver, error, allocate, &memory, size + scratch_bytes)) {
         free(gathered);
         return tly_fail_memory(error);
     }
@@ -64,28 +64,28 @@ static bool run(const TlyCuda *cuda, TlyKernel *kernel, TlyLaunch launch, TlyArg
     launch.args = args;
     launch.stream = NULL;
     launch.scratch = scratch_bytes ? memory + size : 0;
-    bool ran = TLY_CU(cuda, error, cuMemcpy, memory, (uintptr_t)gathered, size) &&
+    bool ran = TLY_DRIVE(driver, error, copy, memory, (uintptr_t)gathered, size) &&
                tly_kernel_launch(kernel, &launch, error) &&
-               tly_cuda_check(cuda, cuda->cuCtxSynchronize(), "the kernel failed", error) &&
-               TLY_CU(cuda, error, cuMemcpy, (uintptr_t)gathered, memory, size);
+               tly_driver_check(driver, driver->calls->synchronize(driver), "the kernel failed", error) &&
+               TLY_DRIVE(driver, error, copy, (uintptr_t)gathered, memory, size);
     for (const Span *span = spans; ran && span < spans + count; span++) {
         const TlyStorage *storage = &args[span->argument].storage;
         if (!storage->read_only) memcpy(storage->begin, gathered + span->offset, storage->size);
     }
-    cuda->cuMemFree_v2(memory);
+    driver->calls->free(driver, memory);
     free(gathered);
     return ran;
 }
 
-bool tly_cuda_launch_on_copies(TlyCuda *cuda, int device, TlyKernel *kernel, const TlyLaunch *launch,
-                               uint64_t scratch_bytes, TlyError *error) {
+bool tly_launch_on_copies(TlyDriver *driver, int device, TlyKernel *kernel, const TlyLaunch *launch,
+                          uint64_t scratch_bytes, TlyError *error) {
     TlyArg *args = calloc(launch->arg_count + 1, sizeof *args);
     Span *spans = calloc(launch->arg_count + 1, sizeof *spans);
-    bool pushed = false;
-    bool ran = args && spans ? tly_cuda_enter(cuda, device, &pushed, error) &&
-                                   run(cuda, kernel, *launch, args, spans, scratch_bytes, error)
-                             : tly_fail_memory(error);
-    tly_cuda_leave(cuda, pushed);
+    int restore;
+    bool ran =
+        driver->calls->enter(driver, device, &restore, error) &&
+        (args && spans ? run(driver, kernel, *launch, args, spans, scratch_bytes, error) : tly_fail_memory(error));
+    driver->calls->leave(driver, restore);
     free(args);
     free(spans);
     return ran;

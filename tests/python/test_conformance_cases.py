@@ -17,7 +17,7 @@ from tilery.conformance.cases import Array
 
 OP_TABLE = (pathlib.Path(__file__).parents[2] / "compiler/ir/ops.def").read_text()
 OPS = re.findall(r'^\w*OP\(\w+, +"([\w.]+)"', OP_TABLE, re.MULTILINE)
-FOR_OBSERVERS = {"tly.bind", "tly.mark"}
+WITHOUT_MEANING_ON_A_GPU = {"tly.bind", "tly.mark", "tly.python_op"}
 
 
 def fuzzed(index, target="cpu", seed=0):
@@ -31,7 +31,7 @@ def body(source):
 def test_every_op_has_a_case_that_uses_it():
     cases = {case.name.partition("-")[0]: case for case in reversed(matrix("sm_90", [4]))}
     assert len(OPS) > 100
-    for op in set(OPS) - FOR_OBSERVERS:
+    for op in set(OPS) - WITHOUT_MEANING_ON_A_GPU:
         assert op in cases, f"{op} needs a writer in conformance/generate/matrix"
         case = load(cases[op])
         launch = Launch.record(case.kernel, case.grid, case.make_arguments(), case.options, parse_target("sm_90"))

@@ -21,11 +21,14 @@ static bool multiplies(TlyOpCode code) { return code == TLY_OP_MULF || code == T
 static TlyOpCode choose_op(Draft *d, const Value *x) {
     static const TlyOpCode revealing[] = {TLY_OP_ADDI, TLY_OP_SUBI, TLY_OP_XORI, TLY_OP_ADDF, TLY_OP_SUBF, TLY_OP_MULF};
     bool is_revealing = chance(d, 45);
-    for (;;) {
-        TlyOpCode code = is_revealing ? ONE_OF(revealing) : (TlyOpCode)below(d, TLY_OP_COUNT);
+    TlyOpCode suitable[TLY_OP_COUNT] = {0};
+    unsigned count = 0;
+    for (unsigned i = 0; i < (is_revealing ? TLY_COUNT(revealing) : TLY_OP_COUNT); i++) {
+        TlyOpCode code = is_revealing ? revealing[i] : (TlyOpCode)i;
         const Spelling *spelling = &tly_spellings[code];
-        if (among(x->dtype, spelling->dtypes) && !(spelling->jumps && x->exactness == ROUGH)) return code;
+        if (among(x->dtype, spelling->dtypes) && !(spelling->jumps && x->exactness == ROUGH)) suitable[count++] = code;
     }
+    return suitable[below(d, TLY_MAX(count, 1))];
 }
 
 void tly_fuzz_arithmetic(Draft *d) {

@@ -42,6 +42,13 @@ class _Finder:
         # An import yields whatever is in sys.modules afterwards.
         sys.modules[placeholder.__name__] = import_module("tilery" + placeholder.__name__.removeprefix("triton"))
 
+    def get_code(self, name: str) -> Any:
+        """For `python -m triton.tools.compile` and the like."""
+        from importlib.util import find_spec
+
+        ours: Any = find_spec("tilery" + name.removeprefix("triton"))
+        return ours.loader.get_code(ours.name)
+
     def find_distributions(self, context: Any = None) -> Iterator[Any]:
         if (getattr(context, "name", None) or "").lower() != "triton":
             return

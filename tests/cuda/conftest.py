@@ -33,7 +33,7 @@ def plain_settings(monkeypatch, tmp_path):
 @pytest.fixture(scope="session")
 def stand_in_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("driver")
-    headers = [path.parent for root in _toolkit._roots() if (path := Path(root, "include", "cuda.h")).exists()]
+    headers = _toolkit.header_folders()
     assert headers, "cuda.h is missing: install nvidia-cuda-runtime"
     flags = ["-std=c11", "-O1", "-Wall", "-Werror", "-shared", "-fPIC", "-Wl,-Bsymbolic"]
     places = [f"-I{HERE.parents[1]}", f"-I{headers[0]}", "-o", folder / LIBRARY]

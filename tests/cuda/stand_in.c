@@ -34,7 +34,7 @@ enum { DEVICES = 2, MAX_ALLOCATIONS = 256, MAX_WAITS = 16, MULTIPROCESSORS = 4, 
 /* What the test sets and reads. */
 void (*on_launch)(int device, const CUlaunchConfig *config, void **params);
 int cuda_version = CUDA_VERSION, device_count = DEVICES, registers = 40, initialised, maps_encoded, ptx_loads;
-int wait_count;
+int wait_count, modules;
 CUstream waits[MAX_WAITS][2]; /* the stream that waits, and the one that it waits for */
 
 static const int capabilities[DEVICES] = {90, 80}, shared_limits[DEVICES] = {227 << 10, 163 << 10};
@@ -210,7 +210,20 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
     CUfunction function = malloc(sizeof *function);
     if (!function) return CUDA_ERROR_OUT_OF_MEMORY;
     *function = (struct CUfunc_st){current_device(), 48 << 10};
+    modules++;
     ANSWER(module, (CUmodule)function);
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    return cuModuleLoadDataEx(module, image, 0, NULL, NULL);
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+    IN_CONTEXT;
+    if (((CUfunction)module)->device != current_device()) return CUDA_ERROR_INVALID_HANDLE;
+    free(module);
+    modules--;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {

@@ -1,1 +1,1 @@
-"""Helpers for the host side of kernels: descriptors and MX formats."""
+"""Helpers for the host side of kernels: descriptors, MX formats, and ahead-of-time builds."""

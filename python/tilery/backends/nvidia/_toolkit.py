@@ -51,6 +51,12 @@ def _programs(name: str) -> Iterator[str]:
         yield from filter(None, (shutil.which(name + suffix, path=folder) for suffix in ("", "-blackwell")))
 
 
+def header_folders() -> list[str]:
+    """Those that hold cuda.h."""
+    folders = (os.path.join(root, "include") for root in _roots())
+    return [folder for folder in folders if os.path.isfile(os.path.join(folder, "cuda.h"))]
+
+
 class Tool(NamedTuple):
     path: str
     release: Release

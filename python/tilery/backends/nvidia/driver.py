@@ -23,6 +23,18 @@ def libcuda_dirs() -> list[str]:
     return [folder for folder in dict.fromkeys(folders) if folder and os.path.exists(os.path.join(folder, name))]
 
 
+library_dirs = libcuda_dirs
+
+
+def __getattr__(name: str) -> list[str]:
+    """`include_dirs`, for scripts that build what `tilery compile` writes. They expect Triton's cuda.h first."""
+    if name != "include_dirs":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from . import _toolkit
+
+    return [*_toolkit._folders("triton", "backends", "nvidia", "include"), *_toolkit.header_folders()]
+
+
 class CudaUtils(GPUUtils):
     def __init__(self) -> None:
         super().__init__(cuda)

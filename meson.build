@@ -27,6 +27,7 @@ subdir('backends')
 subdir('interp')
 subdir('runtime')
 subdir('conformance')
+subdir('api')
 
 isas = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'
@@ -46,7 +47,7 @@ if get_option('python')
   python = import('python').find_installation(pure: false)
   core_install = {'install': true, 'install_dir': python.get_install_dir() / 'tilery'}
 else
-  core_install = {}
+  core_install = {'install': true}
 endif
 core = shared_library('tilery', core_sources, link_whole: isa_libraries, include_directories: root,
   # Tiles' headers are written a field at a time; reading them back as vectors stalls the processor.
@@ -91,6 +92,7 @@ if has_gpu
     link_depends: 'backends/plugin.map', install_rpath: '$ORIGIN', kwargs: core_install)
 endif
 summary('GPU plug-in', has_gpu, bool_yn: true)
+subdir('include')
 
 if get_option('python')
   subdir('python')

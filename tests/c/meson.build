@@ -1,4 +1,5 @@
 test_sources = files(
+  'test_api.c',
   'test_index.c',
   'test_interp.c',
   'test_kernels.c',

@@ -3,17 +3,20 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 BUILD := build/release
+PREFIX ?= /usr/local
 export PATH := $(BIN):$(PATH)
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libsleef-dev python3-dev python3-venv
 GPU_PACKAGES := llvm-22-dev libmlir-22-dev lld-22 g++ zlib1g-dev libzstd-dev
-TEST_PACKAGES := libcriterion-dev
+TEST_PACKAGES := libcriterion-dev rocm-device-libs libamdhip64-dev
+BROWSER_PACKAGES := chromium fonts-dejavu-core
 LINT_PACKAGES := clang-format clang-tidy libomp-dev
-C_FILES = $(shell find backends compiler conformance interp runtime python tests tools -name '*.[ch]')
-PACKAGE_SETS := packages-BUILD packages-GPU packages-TEST packages-LINT
-GROUPS := $(addprefix $(VENV)/group-,build cuda test libraries lint bench)
+C_FILES = $(shell find api backends compiler conformance examples include interp runtime python tests tools -name '*.[ch]')
+PACKAGE_SETS := packages-BUILD packages-GPU packages-TEST packages-BROWSER packages-LINT
+GROUPS := $(addprefix $(VENV)/group-,build cuda test libraries lint bench wheel)
 
-.PHONY: build build-gpu demo test test-gpu gpu-bundle sanitize lint format bench clean $(PACKAGE_SETS)
+.PHONY: build build-gpu demo test test-gpu gpu-bundle wheel test-wheel install stubs sanitize lint format bench clean
+.PHONY: $(PACKAGE_SETS)
 .NOTPARALLEL:
 
 # This builds the GPU plug-in too if LLVM 22 is installed. build-gpu installs it.
@@ -27,7 +30,7 @@ demo: build
 	$(BIN)/python examples/fused_attention.py
 
 test: SETUP_ARGS := -Csetup-args=-Dtests=true
-test: packages-TEST $(VENV)/group-test $(VENV)/group-libraries build-gpu
+test: packages-TEST packages-BROWSER $(VENV)/group-test $(VENV)/group-libraries build-gpu
 	meson test -C $(BUILD)
 	$(BIN)/pytest -n auto tests/language tests/python tests/cuda
 	$(BIN)/pytest -n auto tests/language --backend sim:sm_90 --assemble
@@ -40,6 +43,22 @@ test-gpu: $(VENV)/group-test build-gpu
 
 gpu-bundle: build-gpu
 	tools/gpu-bundle $(BUILD) build/tilery-gpu.tar.gz
+
+wheel: packages-GPU $(VENV)/group-build $(VENV)/group-wheel
+	rm -rf build/whole-wheel dist/tilery-*.whl dist/tilery_gpu-*.whl
+	$(BIN)/pip wheel --quiet --no-build-isolation --no-deps -Cbuild-dir=$(BUILD) -Csetup-args=-Dgpu=enabled \
+		-Csetup-args=-Dllvm_link=static --wheel-dir build/whole-wheel .
+	$(BIN)/python tools/wheels.py build/whole-wheel/*.whl dist
+
+test-wheel: wheel
+	tools/try-wheels dist
+
+install: $(VENV)/group-build
+	meson setup --reconfigure build/c -Dpython=false --prefix "$(abspath $(PREFIX))" --libdir lib > /dev/null
+	meson install -C build/c
+
+stubs: build
+	$(BIN)/python tools/stubs.py
 
 # A leak fails a Criterion test only if it aborts. Whole kernels need the frontend, so Python runs them, with an
 # instrumented copy of the package. LLVM itself is not instrumented.
@@ -59,7 +78,7 @@ sanitize: packages-GPU packages-TEST $(VENV)/group-build $(VENV)/group-test
 lint: packages-GPU packages-TEST packages-LINT $(VENV)/group-build $(VENV)/group-lint
 	meson setup --reconfigure build/lint -Dtests=true > /dev/null
 	clang-format --dry-run --Werror $(C_FILES)
-	printf '%s\n' $(filter-out tests/cuda/%,$(filter %.c,$(C_FILES))) | xargs -P "$$(nproc)" -n 4 clang-tidy --quiet -p build/lint
+	printf '%s\n' $(filter-out examples/% tests/cuda/%,$(filter %.c,$(C_FILES))) | xargs -P "$$(nproc)" -n 4 clang-tidy --quiet -p build/lint
 	ruff format --check
 	ruff check
 	mypy
@@ -74,7 +93,7 @@ bench: $(VENV)/group-bench build
 	$(BIN)/python bench/overheads.py
 
 clean:
-	rm -rf build $(VENV)
+	rm -rf build dist $(VENV)
 
 $(PACKAGE_SETS): packages-%:
 	@tools/install-packages $($*_PACKAGES)

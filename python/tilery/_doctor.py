@@ -1,4 +1,4 @@
-"""`tilery doctor`: what this machine can run, with a kernel tried on each back end."""
+"""`tilery doctor`: what this machine can run and how to get the rest, with a kernel tried on each back end."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from .backends.nvidia import _toolkit
 from .backends.nvidia._cuda import cuda
 
 ROWS, COLUMNS = 8, 64
+_PACKAGES = {"numpy": "arrays", "ml_dtypes": "bf16 and fp8 in NumPy", "torch": "tensors and --fake-cuda"}
 
 
 @jit
@@ -47,11 +48,11 @@ def _outcome(*trials: dict[str, Any]) -> str:
     return "ok"
 
 
-def _installed(distribution: str) -> str:
+def _installed(distribution: str, purpose: str) -> str:
     try:
         return metadata.version(distribution)
     except metadata.PackageNotFoundError:
-        return "not installed"
+        return f"not installed; for {purpose}, pip install {distribution}"
 
 
 def _gpu_rows() -> dict[str, str]:
@@ -59,7 +60,9 @@ def _gpu_rows() -> dict[str, str]:
     devices = range(gpus.library().device_count() if gpus.is_available() else 0)
     ptxas = _toolkit.find_ptxas(cuda.target().arch if cuda.is_available() else 90)
     return {
-        "GPU plug-in": _plugin.PATH if _plugin.is_installed() else "not built: it needs LLVM and MLIR 22",
+        "GPU plug-in": _plugin.PATH
+        if _plugin.is_installed()
+        else f"missing. For the simulator and for GPUs, {_plugin.ADVICE}",
         "NVIDIA driver": cuda.problem() or "for CUDA {}.{}".format(*cuda.library().version()),
         "HIP runtime": hip.problem() or "{}.{}".format(*hip.library().version()),
         **{
@@ -85,13 +88,14 @@ def report() -> int:
     rows = {
         "tilery": f"{_core.version}, in {os.path.dirname(__file__)}",
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
-        **{name: _installed(name) for name in ("numpy", "ml_dtypes", "torch")},
+        **{name: _installed(name, purpose) for name, purpose in _PACKAGES.items()},
         "processors": cpu_count(),
         "instruction sets": ", ".join(_core.supported_isas()),
         "back ends": ", ".join(
             ["the CPU interpreter", *["the simulator"] * compiles, *[_platform.current().name.upper()] * has_gpu]
         ),
         **_gpu_rows(),
+        "C API": f"PKG_CONFIG_PATH={os.path.join(os.path.dirname(__file__), 'pkgconfig')}",
         "cache folder": knobs.cache.dir,
         "variables": " ".join(variables) or "none",
         **trials,

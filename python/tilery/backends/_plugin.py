@@ -3,11 +3,22 @@
 from __future__ import annotations
 
 import os
+import sys
 from functools import cache
 
 from .. import _core
 
-PATH = os.path.join(os.path.dirname(_core.__file__), "libtilery_gpu.so")
+ADVICE = "install tilery[gpu], or build Tilery where LLVM and MLIR 22 are installed, as `make build-gpu` does"
+
+
+def _find() -> str:
+    """In the package if it was built from source, else in the wheel tilery-gpu of the same version."""
+    wheels = (os.path.join(entry, "tilery_gpu", _core.version) for entry in sys.path)
+    paths = [os.path.join(folder, "libtilery_gpu.so") for folder in (os.path.dirname(_core.__file__), *wheels)]
+    return os.path.abspath(next(filter(os.path.exists, paths), paths[0]))
+
+
+PATH = _find()
 
 
 def is_installed() -> bool:
@@ -17,10 +28,7 @@ def is_installed() -> bool:
 @cache
 def load() -> _core.Plugin:
     if not is_installed():
-        raise RuntimeError(
-            f"the GPU plug-in, {PATH}, is missing, so kernels can only be interpreted. It is built with the rest of "
-            "Tilery where LLVM and MLIR 22 are installed"
-        )
+        raise RuntimeError(f"the GPU plug-in, {PATH}, is missing, so kernels can only be interpreted: {ADVICE}")
     try:
         return _core.Plugin(PATH)
     except OSError as error:

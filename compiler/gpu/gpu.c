@@ -1,6 +1,7 @@
 /* The order of the GPU compiler's passes, and the parameters of the kernel that it makes. */
 #include "compiler/gpu/cluster.h"
 #include "compiler/gpu/plan/planner.h"
+#include "compiler/gpu/prefetch.h"
 #include "compiler/passes/prepare.h"
 
 enum { SCRATCH_PARAMS = 2, SPARE_SHARED = 4096, TENSOR_MAP_BYTES = 128 };
@@ -98,9 +99,10 @@ static TlyGpuKernel *prepare_and_plan(Job job, TlyModule *spare) {
         *fresh = spoilt;
         tly_module_destroy(fresh);
     }
-    return tly_prepare_for_gpu(job.module, &(TlyPreparation){.fuse_floats = job.options->fuse_floats}, job.error)
-               ? plan(&job)
-               : NULL;
+    bool is_prepared =
+        tly_prepare_for_gpu(job.module, &(TlyPreparation){.fuse_floats = job.options->fuse_floats}, job.error) &&
+        (has_copies(job.target) || tly_prefetch_loads(job.module, job.options->num_stages, job.error));
+    return is_prepared ? plan(&job) : NULL;
 }
 
 TlyGpuKernel *tly_gpu_plan(TlyModule *module, const TlyGpuTarget *target, const TlyGpuOptions *options,

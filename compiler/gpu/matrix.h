@@ -127,3 +127,5 @@ struct TlyMatrixUnit {
     const MatrixInstruction *(*choose)(const TlyGpuTarget *target, const TlyGpuOptions *options, const TlyOp *dot,
                                        bool is_chained);
 };
+
+static inline bool has_copies(const TlyGpuTarget *target) { return target->matrix && target->matrix->copies; }

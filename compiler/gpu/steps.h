@@ -36,6 +36,7 @@ typedef struct Held {
     LinearMap offsets; /* in shared memory */
     bool is_used, is_late;
     uint32_t unused_bits;   /* no step reads a lane that has one of these */
+    uint32_t word_bits;     /* a load's that a loop carries: the lanes of one word, which stay packed */
     Step *in_flight;        /* while planning: the product that has yet to be waited for */
     struct Held *next_copy; /* while planning: of the same value */
     TlyReg *registers;      /* while lowering */

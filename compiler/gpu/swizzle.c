@@ -157,6 +157,16 @@ LinearMap tly_swizzle_between(const TlyGpuTarget *target, const Layout *from, co
     return best;
 }
 
+LinearMap tly_swizzle_for_runs(const TlyGpuTarget *target, const Layout *from, const Layout *to, unsigned size,
+                               uint32_t run, const LinearMap *otherwise) {
+    const LinearMap choices[] = {*otherwise, favouring(target, to, from, size, run, 0)};
+    unsigned costs[2];
+    for (unsigned i = 0; i < 2; i++)
+        costs[i] = tly_shared_cost(target, to, &choices[i], size, false) +
+                   tly_shared_cost(target, from, &choices[i], size, true);
+    return choices[run && costs[1] < costs[0]];
+}
+
 LinearMap tly_panels(unsigned bits, uint32_t along, uint32_t across, unsigned size, uint32_t row_bytes) {
     Placement placement = {{bits}, low_mask(bits), size};
     place(&placement, along, row_bytes);

@@ -27,6 +27,10 @@ unsigned tly_shared_cost(const TlyGpuTarget *target, const Layout *layout, const
 LinearMap tly_swizzle_between(const TlyGpuTarget *target, const Layout *from, const Layout *to, unsigned size,
                               uint32_t outside);
 
+/* One in which `to` reads the lanes of `run` as a vector, unless `otherwise` costs no more. */
+LinearMap tly_swizzle_for_runs(const TlyGpuTarget *target, const Layout *from, const Layout *to, unsigned size,
+                               uint32_t run, const LinearMap *otherwise);
+
 /* Panels of rows of `row_bytes`, which run along the bits of `along`. The bits of `across` number a panel's rows. */
 LinearMap tly_panels(unsigned bits, uint32_t along, uint32_t across, unsigned size, uint32_t row_bytes);
 /* What matrix units and copy engines take: the same, with the 16-byte pieces of each row permuted by its number. */

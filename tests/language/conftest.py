@@ -9,7 +9,7 @@ import pytest
 
 from tilery import _settings
 from tilery.backends import _platform
-from tilery.backends.compiler import _GPUS
+from tilery.backends.compiler import _GPUS, parse_target
 from tilery.compiler._program import Program
 
 BACKENDS = ["interp", "sim:sm_80", "sim:sm_90", "sim:gfx90a", "sim:gfx942", "sim:gfx950", "sim:gfx1100", *_GPUS]
@@ -25,17 +25,17 @@ class Backend:
         return self.name == "interp"
 
     @property
+    def target(self):
+        return _platform.named(self.name).target() if self.name in _GPUS else parse_target(self.name.partition(":")[2])
+
+    @property
     def is_amd(self):
         return self.name == "hip" or self.name.startswith("sim:gfx")
 
     @property
     def capability(self):
         """90 for sm_90. The interpreter has every feature, and AMD's GPUs have sm_89's types."""
-        if self.is_amd:
-            return 89
-        if self.name == "cuda":
-            return _platform.named("cuda").target().arch
-        return 1000 if self.is_reference else int(self.name.removeprefix("sim:sm_"))
+        return 1000 if self.is_reference else 89 if self.is_amd else self.target.arch
 
     def require(self, capability):
         if self.capability < capability:
@@ -57,13 +57,14 @@ def pytest_collection_modifyitems(config, items):
     """Where kernels are compiled, leaves out what only the interpreter promises, and samples the long tables."""
     if config.getoption("backend") == "interp":
         return
+    foreign = ["reference", *["nvidia"] * Backend(config.getoption("backend")).is_amd]
     kept, dropped = [], []
     for _, group in itertools.groupby(items, lambda item: item.nodeid.partition("[")[0]):
         cases = list(group)
         sampled = None if config.getoption("unsampled") else cases[0].get_closest_marker("sampled")
         chosen = random.Random(0).sample(cases, math.ceil(len(cases) / sampled.args[0])) if sampled else cases
         for case in cases:
-            (kept if case in chosen and not case.get_closest_marker("reference") else dropped).append(case)
+            (kept if case in chosen and not any(map(case.get_closest_marker, foreign)) else dropped).append(case)
     config.hook.pytest_deselected(items=dropped)
     items[:] = kept
 

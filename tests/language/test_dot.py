@@ -75,7 +75,9 @@ def test_transposed_operands_and_results(dtype, m, warps):
 
 
 @pytest.mark.parametrize("precision, bits", [("ieee", 21), ("tf32", 9), ("tf32x3", 19), ("bf16x3", 14), ("bf16x6", 20)])
-def test_precisions(precision, bits):
+def test_precisions(precision, bits, backend):
+    if backend.is_amd and precision.startswith("tf32") and (precision, backend.target.arch) != ("tf32", "gfx942"):
+        pytest.skip(f"the target lacks {precision}")
     a, b, c = np.random.default_rng(0).standard_normal((3, 32, 32), np.float32)
     a[0, 0] = np.inf
     (got,) = evaluate({"a": a, "b": b, "c": c}, {f"tl.dot(a, b, c, '{precision}')": c}).values()

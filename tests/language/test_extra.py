@@ -27,6 +27,7 @@ def test_launch_sizes_and_clocks():
     assert out[5] >= 0
 
 
+@pytest.mark.nvidia
 def test_a_gpus_launch_sizes_and_clock():
     @tilery.jit
     def kernel(out):
@@ -55,6 +56,7 @@ def test_the_target_picks_the_library(monkeypatch, target, symbol):
     assert out[0] == 2
 
 
+@pytest.mark.nvidia
 def test_custom_float8_round_trip():
     @tilery.jit
     def kernel(x):

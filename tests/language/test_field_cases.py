@@ -234,6 +234,7 @@ def test_libdevice_functions_are_available():
     assert torch.allclose(out.double(), expected, rtol=2e-6, atol=0)
 
 
+@pytest.mark.nvidia
 def test_inline_ptx_permutes_bytes():
     """An elementwise inline PTX `prmt` reverses the bytes of each word."""
 

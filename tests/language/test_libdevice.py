@@ -36,6 +36,11 @@ def call(name, types, *args, library=libdevice):
     return out[:count]
 
 
+def exists(name, backend):
+    only_nvidias = name in ("jn", "yn", "llround") or name not in _symbols._NOT_IN_OCML.split()
+    return not backend.is_amd or name in _symbols.AMD or not only_nvidias
+
+
 def overloads(table):
     return [(name, overload.split(":")[0]) for name, row in table.items() for overload in row.split()]
 
@@ -54,8 +59,8 @@ def test_every_overload_runs_and_the_vendors_agree():
 
 @pytest.mark.sampled(4)
 @pytest.mark.parametrize("first", range(24))
-def test_every_overload_agrees_with_the_reference(first):
-    chosen = overloads(_symbols.NVIDIA)[first::24]
+def test_every_overload_agrees_with_the_reference(first, backend):
+    chosen = [overload for overload in overloads(_symbols.NVIDIA) if exists(overload[0], backend)][first::24]
     tiles = {f"{letter}{i}": np.array([0.75 + i, 2 + i], dtype) for letter, dtype in DTYPES.items() for i in range(4)}
     models = {}
     for name, types in chosen:
@@ -173,6 +178,7 @@ def test_bessel_functions(kind, function, order):
 @pytest.mark.sampled(4)
 @pytest.mark.parametrize("mode", ["rn", "rz", "rd", "ru"])
 @pytest.mark.parametrize("letter", "fd")
+@pytest.mark.nvidia
 def test_directed_rounding(mode, letter):
     dtype = DTYPES[letter]
 
@@ -255,7 +261,9 @@ def test_directed_rounding(mode, letter):
         ("hiloint2double", "ii>d", [[0x3FF00000], [1]], [1 + 2**-52]),
     ],
 )
-def test_exact_values(name, types, args, expected):
+def test_exact_values(name, types, args, expected, backend):
+    if not exists(name, backend):
+        pytest.skip("OCML lacks it")
     np.testing.assert_array_equal(call(name, types, *args), expected)
 
 
@@ -268,6 +276,7 @@ def test_exact_values(name, types, args, expected):
         ("tgamma", [-310.5, -311.5], [True, False]),
     ],
 )
+@pytest.mark.nvidia
 def test_zeros_have_the_signs_that_a_gpu_gives(name, arguments, negative, types):
     zeros = call(name, types, arguments)
     assert not zeros.any() and np.signbit(zeros).tolist() == negative

@@ -9,6 +9,8 @@ import pytest
 import tilery
 import tilery.language as tl
 
+pytestmark = pytest.mark.nvidia
+
 INF, NAN = np.inf, np.nan
 ONES = 0xFFFFFFFF
 

@@ -111,17 +111,19 @@ static bool takes_operands(const Instruction *instruction, const TlyGpuTarget *t
     return instruction->truncates == (instruction->shape.operand == TLY_F32 && dot->attrs.precision == TLY_TF32);
 }
 
-/* The large size reads half as much for its work, but only if each wave has a whole one to do. */
-static unsigned preferred_log2_rows(const TlyGpuOptions *options, TlyType sums) {
+/* The large size reads half as much for its work, but only if each wave has a whole one to do. Chained
+ * products are split among the waves by rows alone. */
+static unsigned preferred_log2_rows(const TlyGpuOptions *options, TlyType sums, bool is_chained) {
     if (options->matrix_rows) return options->matrix_rows >= 32 ? 5 : 4;
     bool fills = TLY_MIN(sums.log2_shape[sums.rank - 2], sums.log2_shape[sums.rank - 1]) >= 5;
-    return fills && tly_log2_lanes(sums) >= 10 + log2_of(options->num_warps) ? 5 : 4;
+    unsigned log2_count = is_chained ? tly_log2_lanes(sums) - sums.log2_shape[sums.rank - 1] + 5 : tly_log2_lanes(sums);
+    return fills && log2_count >= 10 + log2_of(options->num_warps) ? 5 : 4;
 }
 
 static const MatrixInstruction *choose(const TlyGpuTarget *target, const TlyGpuOptions *options, const TlyOp *dot,
                                        bool is_chained) {
     TlyType a = dot->operands[OPERAND_A]->type;
-    unsigned log2_rows = preferred_log2_rows(options, dot->results[0]->type), best_score = 0;
+    unsigned log2_rows = preferred_log2_rows(options, dot->results[0]->type, is_chained), best_score = 0;
     const MatrixInstruction *best = NULL;
     for (const Instruction *next = instructions; next < instructions + TLY_COUNT(instructions); next++) {
         const MatrixInstruction *shape = &next->shape;

@@ -1,43 +1,54 @@
 /* Branches and loops, which pass on the registers of their tiles, and loops whose loads run ahead. */
-#include <string.h>
-
 #include "compiler/gpu/lower/lowering.h"
 
-/* Pairs of 16-bit floats travel as words, which is how instructions make and take them. */
-static unsigned log2_packed(const Held *tile) {
-    return tile->layout.registers && (tile->type.elem == TLY_F16 || tile->type.elem == TLY_BF16);
+/* The lane bits that travel together in one word, for tile `index` of those that `step` passes on. Pairs of 16-bit
+ * floats do, which is how instructions make and take them; and what a loop has prefetched stays as it was loaded. */
+static uint32_t packed_bits(const Step *step, Held *const *tiles, uint32_t index) {
+    const Held *tile = tiles[index];
+    bool may_prefetch = step->op->code == TLY_OP_FOR && !step->pipeline;
+    uint32_t loaded = may_prefetch ? step->regions[0]->last->in[index]->word_bits : 0;
+    return loaded                                                      ? loaded
+           : tile->type.elem == TLY_F16 || tile->type.elem == TLY_BF16 ? lowest_bit(tile->layout.registers)
+                                                                       : 0;
 }
 
 /* Some tiles, as the list of registers that enters or leaves a region. The channels' turns come first. */
-static Registers list_for(const Lowering *lowering, Held *const *tiles, uint32_t count, unsigned extra) {
+static Registers list_for(const Lowering *lowering, const Step *step, Held *const *tiles, uint32_t count,
+                          unsigned extra) {
     unsigned total = lowering->turns.count + extra;
-    for (uint32_t i = 0; i < count; i++) total += register_count(&tiles[i]->layout) >> log2_packed(tiles[i]);
+    for (uint32_t i = 0; i < count; i++)
+        total += register_count(&tiles[i]->layout) >> bit_count(packed_bits(step, tiles, i));
     return (Registers){new_registers(lowering, total), total};
 }
 
 /* Returns the end of what it used of `list`. */
-static TlyReg *gather(const Lowering *lowering, Held *const *tiles, uint32_t count, TlyReg *list) {
+static TlyReg *gather(const Lowering *lowering, const Step *step, Held *const *tiles, uint32_t count, TlyReg *list) {
     for (unsigned i = 0; i < lowering->turns.count; i++) *list++ = lowering->turns.at[i];
     for (uint32_t i = 0; i < count; i++) {
-        uint32_t lanes = register_count(&tiles[i]->layout);
-        if (log2_packed(tiles[i]))
-            tly_lanes_to_words(lowering, tiles[i]->registers, lanes, list);
-        else
-            memcpy((void *)list, (const void *)tiles[i]->registers, lanes * sizeof *list);
-        list += lanes >> log2_packed(tiles[i]);
+        uint32_t packed = packed_bits(step, tiles, i);
+        FOR_SUBSETS (first, tiles[i]->layout.registers & ~packed) {
+            TlyReg lanes[4];
+            FOR_SUBSETS (lane, packed) lanes[tly_extract_bits(lane, packed)] = *register_at(tiles[i], first | lane);
+            *list = lanes[0];
+            if (packed) tly_lanes_to_words(lowering, lanes, 1U << bit_count(packed), list);
+            list++;
+        }
     }
     return list;
 }
 
-static void scatter(const Lowering *lowering, Held *const *tiles, uint32_t count, TlyReg *list) {
+static void scatter(const Lowering *lowering, const Step *step, Held *const *tiles, uint32_t count, TlyReg *list) {
     for (unsigned i = 0; i < lowering->turns.count; i++) lowering->turns.at[i] = *list++;
     for (uint32_t i = 0; i < count; i++) {
-        uint32_t lanes = register_count(&tiles[i]->layout);
-        if (log2_packed(tiles[i]))
-            tly_words_to_lanes(lowering, list, tly_reg_type_for(tiles[i]->type.elem), lanes, tiles[i]->registers);
-        else
-            memcpy((void *)tiles[i]->registers, (const void *)list, lanes * sizeof *list);
-        list += lanes >> log2_packed(tiles[i]);
+        uint32_t packed = packed_bits(step, tiles, i);
+        FOR_SUBSETS (first, tiles[i]->layout.registers & ~packed) {
+            TlyReg lanes[4] = {*list};
+            if (packed)
+                tly_words_to_lanes(lowering, list, tly_reg_type_for(tiles[i]->type.elem), 1U << bit_count(packed),
+                                   lanes);
+            FOR_SUBSETS (lane, packed) *register_at(tiles[i], first | lane) = lanes[tly_extract_bits(lane, packed)];
+            list++;
+        }
     }
 }
 
@@ -47,31 +58,31 @@ static TlyReg run_region(Lowering *lowering, const Step *step, unsigned index, T
     bool is_test = last->op->code == TLY_OP_CONDITION;
     tly_lower_block(lowering, step->regions[index]);
     tly_emit_at(lowering->emitter, step->op->loc);
-    gather(lowering, last->in + is_test, last->in_count - is_test, yielded);
+    gather(lowering, step, last->in + is_test, last->in_count - is_test, yielded);
     return is_test ? last->in[0]->registers[0] : NULL;
 }
 
 static void lower_if(Lowering *lowering, const Step *step, Registers results) {
-    Registers before = list_for(lowering, NULL, 0, 0);
+    Registers before = list_for(lowering, step, NULL, 0, 0);
     if (!before.at) return;
-    gather(lowering, NULL, 0, before.at);
+    gather(lowering, step, NULL, 0, before.at);
     tly_emit_begin_if(lowering->emitter, step->in[0]->registers[0]);
     run_region(lowering, step, 0, results.at);
     tly_emit_begin_else(lowering->emitter, results.at, results.count);
-    scatter(lowering, NULL, 0, before.at);
+    scatter(lowering, step, NULL, 0, before.at);
     run_region(lowering, step, 1, results.at);
     tly_emit_end_if(lowering->emitter, results.at, results.count, results.at);
 }
 
 static void lower_while(Lowering *lowering, const Step *step, Registers results) {
-    Registers inputs = list_for(lowering, step->in, step->in_count, 0);
+    Registers inputs = list_for(lowering, step, step->in, step->in_count, 0);
     if (!inputs.at) return;
-    gather(lowering, step->in, step->in_count, inputs.at);
+    gather(lowering, step, step->in, step->in_count, inputs.at);
     tly_emit_begin_while(lowering->emitter, inputs.at, inputs.count);
-    scatter(lowering, step->regions[0]->args, step->in_count, inputs.at);
+    scatter(lowering, step, step->regions[0]->args, step->in_count, inputs.at);
     TlyReg condition = run_region(lowering, step, 0, results.at);
     tly_emit_continue_while(lowering->emitter, condition, results.at, results.count);
-    scatter(lowering, step->regions[1]->args, step->out_count, results.at);
+    scatter(lowering, step, step->regions[1]->args, step->out_count, results.at);
     run_region(lowering, step, 1, inputs.at);
     tly_emit_end_while(lowering->emitter, inputs.at, inputs.count, results.at);
 }
@@ -92,10 +103,10 @@ static Bounds bounds_of(const Lowering *lowering, const Step *step) {
 static void lower_for(Lowering *lowering, const Step *step, Registers carried) {
     Bounds bounds = bounds_of(lowering, step);
     const Block *body = step->regions[0];
-    gather(lowering, step->in + 3, step->out_count, carried.at);
+    gather(lowering, step, step->in + 3, step->out_count, carried.at);
     body->args[0]->registers[0] =
         tly_emit_begin_for(lowering->emitter, bounds.lower, bounds.upper, bounds.step, carried.at, carried.count);
-    scatter(lowering, body->args + 1, step->out_count, carried.at);
+    scatter(lowering, step, body->args + 1, step->out_count, carried.at);
     run_region(lowering, step, 0, carried.at);
     tly_emit_end_for(lowering->emitter, carried.at, carried.count, carried.at);
 }
@@ -113,7 +124,7 @@ static void run_ahead(Lowering lowering, const Step *step, Bounds bounds, TlyReg
     lowering.turns.count = 0;
     tly_emit_begin_if(emitter, tly_emit_compare(emitter, TLY_CMP_SLT, ahead[0], bounds.upper));
     turn_rings(&lowering, step->pipeline, slot);
-    scatter(&lowering, step->regions[1]->args, count, ahead);
+    scatter(&lowering, step, step->regions[1]->args, count, ahead);
     run_region(&lowering, step, 1, next + 1);
     /* The index stops at the bound, lest it wrap. */
     TlyReg goes_on =
@@ -141,9 +152,9 @@ static void lower_pipelined_for(Lowering *lowering, const Step *step, Registers 
     const Pipeline *pipeline = step->pipeline;
     const Block *body = step->regions[0];
     unsigned ahead_count = step->regions[1]->arg_count;
-    Registers carried = list_for(lowering, step->out, step->out_count, ahead_count + 2);
+    Registers carried = list_for(lowering, step, step->out, step->out_count, ahead_count + 2);
     if (!carried.at) return;
-    TlyReg *ahead = gather(lowering, step->in + 3, step->out_count, carried.at), *full = ahead + ahead_count,
+    TlyReg *ahead = gather(lowering, step, step->in + 3, step->out_count, carried.at), *full = ahead + ahead_count,
            *empty = full + 1;
     Bounds bounds = bounds_of(lowering, step);
     ahead[0] = bounds.lower;
@@ -155,7 +166,7 @@ static void lower_pipelined_for(Lowering *lowering, const Step *step, Registers 
 
     body->args[0]->registers[0] =
         tly_emit_begin_for(emitter, bounds.lower, bounds.upper, bounds.step, carried.at, carried.count);
-    scatter(lowering, body->args + 1, step->out_count, carried.at);
+    scatter(lowering, step, body->args + 1, step->out_count, carried.at);
     await_slot(lowering, pipeline);
     if (!step->is_carried) run_ahead(*lowering, step, bounds, *empty, ahead);
     turn_rings(lowering, pipeline, *full);
@@ -175,7 +186,7 @@ void tly_lower_control(Lowering *lowering, const Step *step) {
     unsigned turns = lowering->turns.count;
     /* A branch that only some lanes take must not make the turns look different from thread to thread. */
     if (lowering->lane_regions) lowering->turns.count = 0;
-    Registers results = list_for(lowering, step->out, step->out_count, 0);
+    Registers results = list_for(lowering, step, step->out, step->out_count, 0);
     if (!results.at) return;
     if (step->op->code == TLY_OP_IF)
         lower_if(lowering, step, results);
@@ -183,6 +194,6 @@ void tly_lower_control(Lowering *lowering, const Step *step) {
         lower_while(lowering, step, results);
     else
         (step->pipeline ? lower_pipelined_for : lower_for)(lowering, step, results);
-    scatter(lowering, step->out, step->out_count, results.at);
+    scatter(lowering, step, step->out, step->out_count, results.at);
     lowering->turns.count = turns;
 }

@@ -55,8 +55,11 @@ Layout tly_coalesced_layout(const Planner *planner, const TlyOp *op) {
     TlyType type = op->operands[0]->type;
     unsigned bits = tly_log2_lanes(type);
     uint32_t repeated = tly_repeated_accesses(planner, op), along = axis_mask(type, tly_access_axis(planner, op));
-    LinearMap dropping = tly_map_dropping(bits, repeated),
-              restoring = tly_map_reversed(&dropping, bits - bit_count(repeated));
+    /* A thread takes neighbouring rows where a dot will read across them, so that it can turn them round itself. */
+    uint32_t kept = repeated;
+    FOR_BITS (bit, op->code == TLY_OP_LOAD ? info_of(planner, op->results[0])->run_bits & ~along : 0)
+        if (bit_count(kept) + log2_widest(planner, op) + planner->kernel->log2_threads < bits) kept |= bit;
+    LinearMap dropping = tly_map_dropping(bits, kept), restoring = tly_map_reversed(&dropping, bits - bit_count(kept));
     Layout distinct = tly_layout_dealt(restoring.inputs, tly_map_apply(&dropping, along), log2_widest(planner, op),
                                        planner->kernel->log2_threads);
     Layout layout = tly_layout_through(&distinct, &restoring, bits);

@@ -3,6 +3,8 @@
 
 #include "compiler/gpu/plan/planner.h"
 
+enum { MAX_RESIDENT_BYTES = 128 }; /* of an operand that each thread keeps throughout a loop */
+
 /* The lane bit that a layout best stores side by side: the start of its longest run of registers or lanes. */
 static uint32_t fastest_bit(const Held *tile) {
     uint32_t best = tile->layout.threads.basis[0];
@@ -42,6 +44,12 @@ static Held *shared_operand(Planner *planner, const TlyOp *dot, const Product *p
         LinearMap back = tly_map_reversed(&source, source.inputs);
         view->offsets = tly_operand_offsets(dot, product, role, tly_map_apply(&back, fastest_bit(tile)));
         LinearMap offsets = tly_map_compose(&back, &view->offsets);
+        if (reads_by_vectors(planner, product)) {
+            Layout wanted = tly_layout_through(&product->layouts[role], &source, source.inputs);
+            offsets = tly_swizzle_for_runs(planner->target, &tile->layout, &wanted, tly_elem_size(base->type.elem),
+                                           tly_map_apply(&source, tly_fragment_run(dot, product, role)), &offsets);
+            view->offsets = tly_map_compose(&source, &offsets);
+        }
         Block *block = planner->block;
         planner->block = planner->open[info->depth];
         tly_define(planner, base, copy = tly_share(planner, tile, &offsets, SWIZZLE_ALIGNMENT));
@@ -62,7 +70,10 @@ static Held *operand_of(Planner *planner, const TlyOp *dot, const Product *produ
     bool takes_registers = product->method == BY_WARPS || (product->method == BY_GROUPS && role == OPERAND_A);
     /* One that comes from outside a loop would keep its registers for the whole of it. */
     bool is_near = info->depth == info_of(planner, dot->results[0])->depth && info->copies && !info->copies->buffer;
-    if (takes_registers && is_near && tly_is_exchangeable(planner, &info->copies->layout, &wanted))
+    /* But such a GPU has more registers than shared memory. */
+    bool is_resident = reads_by_vectors(planner, product) && info->depth < info_of(planner, dot->results[0])->depth &&
+                       register_count(&wanted) * tly_elem_size(base->type.elem) <= MAX_RESIDENT_BYTES;
+    if (is_resident || (takes_registers && is_near && tly_is_exchangeable(planner, &info->copies->layout, &wanted)))
         return tly_hold(planner, value, &product->layouts[role]);
     return shared_operand(planner, dot, product, role);
 }
@@ -71,6 +82,19 @@ static bool is_promoted(const TlyOp *dot) {
     TlyType a = dot->operands[OPERAND_A]->type;
     return tly_elem_is_fp8(a.elem) && dot->results[0]->type.elem == TLY_F32 &&
            dot->attrs.max_imprecise_acc <= tly_extent(a, a.rank - 1);
+}
+
+/* The loads that follow a dot are for the next iteration. They start once its operands are in shared memory, when
+ * their registers are free, and after the barrier for that, which might wait for them. */
+static void start_prefetches(Planner *planner, const TlyOp *dot) {
+    bool needs_barrier = planner->block->last && planner->block->last->kind == STEP_SHARE;
+    for (const TlyOp *load = dot->next; load->code == TLY_OP_LOAD && load->operands[2] != dot->results[0];
+         load = load->next) {
+        tly_plan_op(planner, load);
+        if (needs_barrier && !has_failed(planner)) planner->block->last->follows_barrier = true;
+        needs_barrier = false;
+    }
+    planner->op = dot;
 }
 
 void tly_plan_dot(Planner *planner, const TlyOp *op) {
@@ -82,6 +106,7 @@ void tly_plan_dot(Planner *planner, const TlyOp *op) {
     if (product->method == BY_GROUPS && is_promoted(op)) step->bits = TLY_MAX(op->attrs.max_imprecise_acc, 1);
     if (!stays_in_flight(step) || planner->in_flight_count == MAX_PRODUCTS_IN_FLIGHT) tly_await_products(planner, NULL);
     for (unsigned role = OPERAND_A; role <= OPERAND_B; role++) step->in[role] = operand_of(planner, op, product, role);
+    if (!has_copies(planner->target)) start_prefetches(planner, op);
     if (!is_zero(op->operands[ACCUMULATOR]))
         step->in[ACCUMULATOR] = tly_hold(planner, op->operands[ACCUMULATOR], layout);
     tly_define(planner, op->results[0], step->out[0] = tly_new_held(planner, op->results[0]->type, layout));

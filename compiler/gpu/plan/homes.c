@@ -239,6 +239,18 @@ static void seed_tiles_of_size(Flood *flood, unsigned bits) {
     }
 }
 
+/* Tells the loads that give an operand, in this iteration or the one before, which way it will be read. */
+static void ask_for_runs(Planner *planner, const TlyOp *dot, const Product *product, unsigned role) {
+    LinearMap source;
+    const TlyValue *base = tly_look_through_views(dot->operands[role], &source);
+    uint32_t bits = info_of(planner, base)->run_bits = tly_map_apply(&source, tly_fragment_run(dot, product, role));
+    const TlyOp *loop = base->op ? NULL : base->block->parent;
+    if (!loop || loop->code != TLY_OP_FOR) return;
+    uint32_t index = index_among(base->block->args, base) - 1;
+    info_of(planner, loop->operands[index + 3])->run_bits = bits;
+    info_of(planner, base->block->last->operands[index])->run_bits = bits;
+}
+
 bool tly_choose_homes(Planner *planner) {
     const TlyFunc *func = planner->func;
     Flood flood = {planner, PLAN_NEW(planner, const TlyValue *, func->value_count)};
@@ -250,6 +262,8 @@ bool tly_choose_homes(Planner *planner) {
         const Product *product = info_of(planner, op->results[0])->product = tly_choose_product(planner, op);
         if (!product) return false;
         give(&flood, op->results[0], product->layouts[ACCUMULATOR]);
+        for (unsigned role = OPERAND_A; reads_by_vectors(planner, product) && role <= OPERAND_B; role++)
+            ask_for_runs(planner, op, product, role);
     }
     spread(&flood);
     for (const TlyOp *op = func->body->first; op; op = tly_op_walk_next(op))

@@ -40,6 +40,12 @@ static void plan_access(Planner *planner, const TlyOp *op) {
     layout = info->is_free ? tly_coalesced_layout(planner, op) : tly_access_layout(planner, op, &layout, NULL);
     Step *step = tly_plan_in_layout(planner, op, &layout);
 
+    /* Unpacking what was fetched for the next iteration would wait for it. */
+    bool is_carried = info->use_count == 1 && info->uses[0].op->code == TLY_OP_YIELD;
+    if (step && op->code == TLY_OP_LOAD && is_carried && !has_copies(planner->target))
+        step->out[0]->word_bits =
+            step->bits & (sizeof(uint32_t) / TLY_MIN(tly_elem_size(data->type.elem), 4) - 1) * lowest_bit(step->bits);
+
     /* Of the threads that hold copies of a lane, one acts, and the others must learn what it saw. */
     bool acts_once = op->result_count && (op->code != TLY_OP_LOAD || op->attrs.memory.is_volatile);
     if (!step || !acts_once || planner->lane_regions || !tly_layout_copy_bits(&layout)) return;

@@ -23,6 +23,7 @@ typedef struct {
     const TlyOp *after; /* a dot that it is computed from */
     Layout home;
     const Product *product; /* for a dot's result */
+    uint32_t run_bits;      /* those that a thread had best hold together, for a dot that reads by vectors */
     Held *copies;
     const TlyOp *slice_of; /* the loop whose copies need it, while that is being looked at */
 } ValueInfo;
@@ -144,6 +145,12 @@ void tly_plan_histogram(Planner *planner, const TlyOp *op);
 
 /* products.c */
 const Product *tly_choose_product(Planner *planner, const TlyOp *dot);
+/* Whether plain reads feed a matrix instruction, so that its operands are best stored along K. */
+static inline bool reads_by_vectors(const Planner *planner, const Product *product) {
+    return product->method == BY_WARPS && !has_matrix_moves(planner->target, false);
+}
+/* The lane bits of an operand that lie in one thread's part of a fragment. */
+uint32_t tly_fragment_run(const TlyOp *dot, const Product *product, unsigned role);
 /* The shared layout for an operand of a dot. Its rows run along the lane bit `fastest` if the product allows. */
 LinearMap tly_operand_offsets(const TlyOp *dot, const Product *product, unsigned role, uint32_t fastest);
 

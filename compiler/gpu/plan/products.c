@@ -140,6 +140,13 @@ const Product *tly_choose_product(Planner *planner, const TlyOp *dot) {
     return product;
 }
 
+uint32_t tly_fragment_run(const TlyOp *dot, const Product *product, unsigned role) {
+    uint32_t bits = 0;
+    for (const MatrixBit *bit = product->instruction->fragments[role]->registers; *bit; bit++)
+        bits |= tly_matrix_lane(dot, role, *bit);
+    return bits;
+}
+
 LinearMap tly_operand_offsets(const TlyOp *dot, const Product *product, unsigned role, uint32_t fastest) {
     TlyType type = dot->operands[role]->type;
     unsigned size = tly_elem_size(type.elem), depth_axis = type.rank - 1 - role;

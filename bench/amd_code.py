@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Compile a file of workloads for an AMD GPU with Tilery and with upstream Triton, and set the code side by side.
 
-No GPU is needed. Each figure is Tilery's, then upstream's. "loop" counts the instructions of all innermost loops.
+No GPU is needed. Each figure is Tilery's, then upstream's. "loop" counts the instructions that are in a loop.
 The run fails if Tilery spills where upstream does not.
 """
 
@@ -65,19 +65,33 @@ def compile_launch(kernel: Any, args: tuple[Any, ...], named: dict[str, Any], ar
             hints[index,] = [["tt.divisibility", 16]]
         if hasattr(value, "data_ptr") and value.nbytes < 2**31:  # upstream then uses buffer instructions
             hints[index,].append(["tt.pointer_range", 32])
+        if hasattr(value, "block_shape") and value.shape[-1] % 16 == 0 and "tilery" in sys.modules:
+            hints[index,] = [["tly.row_divisibility", 16]]
     options = {"num_warps": named.get("num_warps", 4), "num_stages": min(named.get("num_stages", 2), 2)}
     target = GPUTarget("hip", arch, 64 if arch.startswith("gfx9") else 32)
     return triton.compile(triton.compiler.ASTSource(kernel, signature, constants, hints), target, options)
 
 
-def innermost_loops(assembly: str) -> list[str]:
-    """Their instructions. LLVM's comments say which loop each block is in."""
-    headers = set(re.findall(r"^\.L(BB\w+):[^\n]*(?:\n\s+;[^\n]*)*?This Inner Loop Header", assembly, re.MULTILINE))
-    found = []
-    for block in re.split(r"^(?=\.LBB\w+:|; %bb\.)", assembly, flags=re.MULTILINE):
-        if headers & set(re.findall(r"(?:^\.L|in Loop: Header=)(BB\w+)", block)):
-            found += instructions(block)
-    return found
+def in_loops(assembly: str) -> list[str]:
+    """The instructions of the blocks that can reach themselves."""
+    blocks = re.split(r"^(?=\.LBB\w+:)", assembly, flags=re.MULTILINE)
+    blocks = [part for block in blocks for part in re.split(r"(\ts_c?branch\w* \S+)", block) if part]
+    places = {block.partition(":")[0]: index for index, block in enumerate(blocks) if block.startswith(".LBB")}
+
+    def successors(index: int) -> list[int]:
+        jump = re.match(r"\ts_(c?)branch\w* (\S+)", blocks[index])
+        goes_on = bool(jump[1]) if jump else "s_endpgm" not in blocks[index]
+        return [*([places[jump[2]]] if jump else []), *[index + 1] * (goes_on and index + 1 < len(blocks))]
+
+    def repeats(index: int) -> bool:
+        reached, waiting = set(), [index]
+        while waiting:
+            found = set(successors(waiting.pop())) - reached
+            reached |= found
+            waiting += found
+        return index in reached
+
+    return [name for index, block in enumerate(blocks) if repeats(index) for name in instructions(block)]
 
 
 def instructions(assembly: str) -> list[str]:
@@ -87,7 +101,7 @@ def instructions(assembly: str) -> list[str]:
 def figures(compiled: Any) -> dict[str, int]:
     assembly = compiled.asm["amdgcn"]
     noted = {key: int(number) for key, number in re.findall(r"^\s+\.(\w+):\s+(\d+)$", assembly, re.MULTILINE)}
-    loops = innermost_loops(assembly)
+    loops = in_loops(assembly)
     return {
         "registers": noted["vgpr_count"],
         "spills": noted["vgpr_spill_count"] + noted["sgpr_spill_count"],

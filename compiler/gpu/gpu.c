@@ -101,7 +101,8 @@ static TlyGpuKernel *prepare_and_plan(Job job, TlyModule *spare) {
     }
     bool is_prepared =
         tly_prepare_for_gpu(job.module, &(TlyPreparation){.fuse_floats = job.options->fuse_floats}, job.error) &&
-        (has_copies(job.target) || tly_prefetch_loads(job.module, job.options->num_stages, job.error));
+        (has_copies(job.target) || tly_prefetch_loads(job.module, job.options->num_stages,
+                                                      job.options->num_warps << job.target->log2_warp_size, job.error));
     return is_prepared ? plan(&job) : NULL;
 }
 

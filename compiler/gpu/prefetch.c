@@ -5,14 +5,17 @@
 
 #include "compiler/gpu/queries.h"
 #include "compiler/passes/compose.h"
+#include "compiler/passes/index.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 
 /* The first also bounds how deep the search recurses. */
-enum { MAX_SLICE = 400, MAX_LOADS = 16 };
+enum { MAX_SLICE = 400, MAX_LOADS = 16, REGISTER_BYTES = 4, MAX_REGISTERS = 64 };
 
 typedef struct {
     TlyBuilder builder;
+    uint32_t threads;
+    const TlyIndexFacts *facts;
     const Roots *roots;
     /* By the id of a value that was there at the start. */
     bool *is_sliced;
@@ -72,9 +75,20 @@ static void shrink_slice(Pass *pass, uint32_t size) {
     while (pass->slice_size > size) pass->is_sliced[pass->slice[--pass->slice_size]->id] = false;
 }
 
+/* Those of each thread. A load that is narrower than a register takes a whole one, and another for its address. */
+static uint64_t registers_for(const Pass *pass, const TlyOp *load) {
+    TlyType type = load->results[0]->type;
+    unsigned widest = 0, size = tly_elem_size(type.elem);
+    for (unsigned axis = 0; axis < type.rank; axis++)
+        widest = TLY_MAX(widest, tly_log2_access_width(pass->facts, load->operands[0], load->operands[1], axis));
+    uint64_t lanes = TLY_MAX(tly_lanes(type) / pass->threads, 1);
+    return (uint64_t)size << widest < REGISTER_BYTES ? lanes * 2 : (lanes * size + REGISTER_BYTES - 1) / REGISTER_BYTES;
+}
+
 /* From the last op back, so that a load which gives another its addresses is in the slice by the time it is met. */
 static uint32_t choose_loads(Pass *pass, TlyOp **loads) {
     uint32_t count = 0;
+    uint64_t registers = 0;
     for (TlyOp *op = body_of(pass)->last; op && count < MAX_LOADS; op = op->previous) {
         if (!op->result_count) continue;
         const TlyValue *result = op->results[0];
@@ -85,10 +99,14 @@ static uint32_t choose_loads(Pass *pass, TlyOp **loads) {
                     pass->dots[op->operands[i]->id] = dot;
         if (op->code != TLY_OP_LOAD || !is_tile(result) || pass->is_sliced[result->id]) continue;
         uint32_t size = pass->slice_size;
-        if ((dot || pass->loop->attrs.loop.num_stages) && add_operands(pass, op))
+        bool is_wanted =
+            (dot || pass->loop->attrs.loop.num_stages) && registers + registers_for(pass, op) <= MAX_REGISTERS;
+        if (is_wanted && add_operands(pass, op)) {
             loads[count++] = op;
-        else
+            registers += registers_for(pass, op);
+        } else {
             shrink_slice(pass, size);
+        }
     }
     return count;
 }
@@ -219,16 +237,18 @@ static void visit(Pass *pass, const TlyBlock *block, uint32_t num_stages) {
     }
 }
 
-bool tly_prefetch_loads(TlyModule *module, uint32_t num_stages, TlyError *error) {
+bool tly_prefetch_loads(TlyModule *module, uint32_t num_stages, uint32_t threads, TlyError *error) {
     TlyFunc *func = module->funcs;
     TlyArena arena = {0};
     uint32_t ops_before = func->op_count;
     Pass pass = {{module, func, .error = error},
+                 threads,
+                 tly_analyze_indices(module, error),
                  tly_find_roots(func, &arena),
                  TLY_NEW(&arena, bool, func->value_count),
                  TLY_NEW(&arena, TlyValue *, func->value_count),
                  TLY_NEW(&arena, TlyOp *, func->value_count)};
-    if (pass.roots && pass.is_sliced && pass.clones && pass.dots)
+    if (pass.facts && pass.roots && pass.is_sliced && pass.clones && pass.dots)
         visit(&pass, func->body, num_stages);
     else
         tly_fail_memory(error);

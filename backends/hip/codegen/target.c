@@ -7,7 +7,7 @@
 #include "backends/hip/matrix/matrix.h"
 #include "compiler/gpu/mlir/unit.h"
 
-enum { CODE_OBJECT_VERSION = 500 };
+enum { CODE_OBJECT_VERSION = 500, SIMDS = 4, FEWEST_WAVE_SLOTS = 8 };
 
 typedef struct {
     const char *name;
@@ -25,6 +25,8 @@ static const Processor *find_processor(const char *name) {
         if (strcmp(processors[i].name, name) == 0) return &processors[i];
     return NULL;
 }
+
+static uint32_t shared_limit(const Processor *processor) { return (processor->family == TLY_CDNA4 ? 160 : 64) << 10; }
 
 static void initialize(void) {
     LLVMInitializeAMDGPUTargetInfo();
@@ -55,7 +57,7 @@ static bool find_target(const char *name, TlyGpuTarget *target, TlyError *error)
         .family = processor->family,
         .log2_warp_size = processor->family == TLY_RDNA3 ? 5 : 6,
         .max_threads = 1024,
-        .shared_limit = (processor->family == TLY_CDNA4 ? 160 : 64) << 10,
+        .shared_limit = shared_limit(processor),
         .log2_shared_banks = processor->family == TLY_CDNA4 ? 6 : 5,
         .max_access_bytes = 16,
         .matrix = &tly_hip_matrix_unit,
@@ -92,13 +94,27 @@ static bool choose_processor(const TlyGpuTarget *target, const TlyGpuOptions *op
     return true;
 }
 
+/* LLVM cannot see how much shared memory a launch asks for. Left alone, it would save registers for waves that never
+ * fit, at the price of waiting for each read. */
+static void limit_waves(LLVMValueRef kernel, const TlyGpuProgram *program, const TlyGpuOptions *options) {
+    const Processor *processor = find_processor(options->target);
+    uint32_t least = options->waves_per_unit, most = least;
+    if (!most) {
+        /* RDNA's four SIMDs have twice what one block may use. */
+        uint32_t blocks =
+            (shared_limit(processor) << (processor->family == TLY_RDNA3)) / TLY_MAX(program->shared_bytes, 1);
+        least = (options->num_warps + SIMDS - 1) / SIMDS;
+        most = (TLY_MAX(blocks, 1) * options->num_warps + SIMDS - 1) / SIMDS;
+        if (most >= FEWEST_WAVE_SLOTS) return;
+    }
+    tly_annotate(kernel, LLVMAttributeFunctionIndex, "amdgpu-waves-per-eu", "%u,%u", least, most);
+}
+
 static void mark_kernel(LLVMValueRef kernel, const TlyGpuProgram *program, const TlyGpuOptions *options) {
     LLVMSetFunctionCallConv(kernel, LLVMAMDGPUKERNELCallConv);
     tly_annotate(kernel, LLVMAttributeFunctionIndex, "amdgpu-flat-work-group-size", "1,%u", program->threads);
     tly_annotate(kernel, LLVMAttributeFunctionIndex, "uniform-work-group-size", "true");
-    if (options->waves_per_unit)
-        tly_annotate(kernel, LLVMAttributeFunctionIndex, "amdgpu-waves-per-eu", "%u,%u", options->waves_per_unit,
-                     options->waves_per_unit);
+    limit_waves(kernel, program, options);
     tly_flag_module(kernel, "amdhsa_code_object_version", CODE_OBJECT_VERSION);
 }
 

@@ -14,7 +14,10 @@ static TlyDiagnostic *open_plugin(TlyExecutable *executable, const char *target)
     if (!(executable->options.target = tly_arena_strdup(arena, target))) return tly_out_of_memory();
     const char **end = executable->libraries;
     while (*end) end++;
-    if (after(target, "sm_")) *end = tly_find_libdevice(arena);
+    if (after(target, "sm_")) {
+        *end = tly_find_libdevice(arena);
+        executable->options.flush_in_library = true;
+    }
 
     TlyError error = {0};
     const char *path = tly_find_plugin(arena);

@@ -59,7 +59,6 @@ static TlyDiagnostic *read_options(TlyExecutable *executable, const char *const 
         .num_stages = 3,
         .num_ctas = 1,
         .fuse_floats = true,
-        .flush_in_library = true,
         .line_info = true,
         .libraries = next_library,
     };

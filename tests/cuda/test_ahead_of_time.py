@@ -204,6 +204,12 @@ def test_refusals_write_nothing(folder, capsys, flags, problem):
     assert not os.listdir(folder)
 
 
+def test_a_file_that_fails_shows_its_line(folder, capsys):
+    (folder / "k.py").write_text("\nraise RuntimeError('no GPU')\n")
+    assert compile_tool.main(["k.py", "-n", "k", "-s", "", "-g", "1", "-t", "sm_90"]) == 1
+    assert re.search(r'last\):\n  File ".*k.py", line 2.*RuntimeError: no GPU', capsys.readouterr().err, re.DOTALL)
+
+
 def test_what_cannot_be_linked(folder, capsys):
     def refusal(*arguments):
         assert link.main([*map(str, arguments)]) == 1

@@ -52,7 +52,7 @@ def whole_numbers(*shape):
 
 def compile_to_c(folder, kernel, signature, grid, path=__file__, **flags):
     """Returns the function's name."""
-    flags = {"target": "sm_90", "out_path": folder} | flags
+    flags = {"target": "sm_90", "out_path": f"{folder}/"} | flags
     return compile_kernel(CompileArgs(str(path), kernel, signature, grid, **flags))[0]
 
 

@@ -6,16 +6,18 @@ Build scripts run this file by its path, so its imports are absolute.
 from __future__ import annotations
 
 import hashlib
+import os
 import sys
+import traceback
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.machinery import SourceFileLoader
-from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import tilery
+from tilery._diagnostics import hide_frames
 from tilery.backends._options import DEFAULTS
 from tilery.backends.compiler import GPUTarget, parse_target
 from tilery.compiler._program import Program
@@ -44,17 +46,26 @@ class CompileArgs:
     num_warps: int = 1
     num_stages: int = 3
     out_name: str | None = None
-    out_path: Path | None = None
+    out_path: Path | str | None = None
     emit: Sequence[str] = ()  # by default, C source
     option: Sequence[str] = ()
 
 
-def _load_kernel(path: Path, name: str) -> Any:
-    loader = SourceFileLoader(path.stem, str(path.absolute()))
-    module = module_from_spec(spec_from_loader(path.stem, loader))  # type: ignore[arg-type]
+def _run_file(path: Path) -> ModuleType:
+    source, module = path.read_bytes(), ModuleType(path.stem)
+    module.__file__ = str(path.absolute())
     sys.modules.setdefault(path.stem, module)
     sys.path.insert(0, str(path.absolute().parent))
-    loader.exec_module(module)
+    try:
+        exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
+    except Exception as error:
+        hide_frames(error)
+        raise BuildError(f"running {path} failed\n{''.join(traceback.format_exception(error)).rstrip()}") from None
+    return module
+
+
+def _load_kernel(path: Path, name: str) -> Any:
+    module = _run_file(path)
     kernels = {key: value for key, value in vars(module).items() if isinstance(value, tilery.KernelInterface)}
     kernel: Any = kernels.get(name)
     while kernel is not None and not isinstance(kernel, tilery.JITFunction):  # @autotune and @heuristics
@@ -115,7 +126,7 @@ def _build(args: CompileArgs) -> tuple[str, dict[Path, str | bytes]]:
     out = Path(args.out_path or name)
     if "c" in stages:
         check_name(name)
-    if not out.name or out.is_dir():
+    if os.path.basename(args.out_path or name) in ("", ".", ".."):
         out /= name
     kernel = _load_kernel(Path(args.path), args.kernel_name)
     signature = Signature(kernel, args.signature)
@@ -165,7 +176,7 @@ def _parser() -> ArgumentParser:
     add("--num-warps", "-w", type=int, default=CompileArgs.num_warps, help="default: %(default)s")
     add("--num-stages", "-ns", type=int, default=CompileArgs.num_stages, help="default: %(default)s")
     add("--out-name", "-on", help="how the names of the C functions begin (default: the kernel's name)")
-    add("--out-path", "-o", type=Path, help="the files' path, whose extension is replaced; - is standard output")
+    add("--out-path", "-o", help="the files' path, whose extension is replaced; or FOLDER/; or - for standard output")
     stages = ", ".join(dict.fromkeys(stage for backend in VENDORS for stage in _STAGES[backend]))
     add("--emit", action="append", default=[], metavar="STAGE,...", help=f"any of {stages} (default: c)")
     add(

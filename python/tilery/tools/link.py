@@ -60,7 +60,7 @@ def _link(headers: list[Path], out: Path, prefix: str) -> list[Path]:
         raise LinkerError("none of these headers was written by `tilery compile`")
     if len({variant.backend for variant in variants}) > 1:
         raise LinkerError("code for NVIDIA's and for AMD's GPUs must be linked separately")
-    if not out.name or out.is_dir():
+    if out.name in ("", ".."):
         raise LinkerError(f"--out must name a file, and {out} is a folder")
     if found.get(out.with_suffix(".h").resolve()):
         raise LinkerError(f"--out would overwrite {out.with_suffix('.h')}, which is being linked")

@@ -11,6 +11,7 @@ typedef struct {
     PtxText name;
     uint32_t count;
     uint16_t slot;
+    bool is_predicate;
 } Declaration;
 
 typedef struct Jump {
@@ -276,6 +277,16 @@ static void place_label(Parser *parser, PtxText label) {
     }
 }
 
+static bool is_predicate(const Parser *parser, uint16_t slot) {
+    for (uint32_t i = 0; i < parser->declaration_count; i++) {
+        const Declaration *declaration = &parser->declarations[i];
+        if ((uint32_t)(slot - declaration->slot) < TLY_MAX(declaration->count, 1)) return declaration->is_predicate;
+    }
+    for (uint32_t i = 0; i < parser->ptx->binding_count; i++)
+        if (parser->ptx->bindings[i].slot == slot) return parser->ptx->bindings[i].elem == TLY_I1;
+    return false;
+}
+
 static PtxOperand read_any_operand(Parser *parser, const PtxType *type) {
     uint16_t slots[PTX_MAX_FRAGMENT + 1];
     PtxOperand read = {.is_address = ACCEPT('[')};
@@ -290,6 +301,7 @@ static PtxOperand read_any_operand(Parser *parser, const PtxType *type) {
         if (braced) EXPECT('}');
     }
     if (read.is_address) EXPECT(']');
+    read.is_predicate = is_predicate(parser, slots[0]);
     uint16_t *kept = allocate(parser, read.count, sizeof *slots);
     read.slots = kept ? memcpy(kept, slots, read.count * sizeof *slots) : NULL;
     return read;
@@ -342,7 +354,7 @@ static void read_declaration(Parser *parser, PtxText type) {
     if (!type.length || type.begin[0] != '.' || !tly_ptx_type_named((PtxText){type.begin + 1, type.length - 1}))
         FAIL("'%.*s' is not a register type that the CPU has", SHOW(type));
     do {
-        Declaration declaration = {tly_ptx_word(&parser->lexer)};
+        Declaration declaration = {tly_ptx_word(&parser->lexer), .is_predicate = ptx_text_is(type, ".pred")};
         uint64_t count = 0;
         if (!declaration.name.length) FAIL("expected a register's name");
         if (ACCEPT('<')) {

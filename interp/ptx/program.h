@@ -107,7 +107,7 @@ typedef struct {
 typedef struct {
     const uint16_t *slots;
     unsigned count;
-    bool is_address;
+    bool is_address, is_predicate;
     uint64_t offset;
 } PtxOperand;
 

@@ -5,8 +5,18 @@
 #include <stdatomic.h>
 
 #include "backends/sim/code.h"
+#include "compiler/ir/number.h"
 
 enum { SIM_BARRIERS = 16, SIM_COMMITS = 64, SIM_KNOWN_STORAGES = 16 };
+
+#define SIM_QUIET_NAN64 0x7ff8000000000000ULL
+
+/* An f64 result as an H100 gives it: a NaN is that of an operand, made quiet, or else a negative one. */
+static inline uint64_t sim_double_result(double result, uint64_t a, uint64_t b, uint64_t c) {
+    if (result == result) return tly_to_bits(result);
+    uint64_t nan = isnan(tly_from_bits(b)) ? b : isnan(tly_from_bits(c)) ? c : isnan(tly_from_bits(a)) ? a : 1ULL << 63;
+    return nan | SIM_QUIET_NAN64;
+}
 
 /* Accesses that stay in order among themselves. An agent is one queue of one warp, or a barrier in memory, in whose
  * name the copies that signal it write. */

@@ -37,7 +37,7 @@ static void translate_as_written(Assembler *assembler, const PtxInstruction *ins
     for (unsigned i = 0; i < statement.operand_count; i++) {
         SimReg *regs = sim_new_list(builder, written[i].count);
         for (unsigned k = 0; k < written[i].count; k++) regs[k] = assembler->values[written[i].slots[k]];
-        statement.operands[i] = (Argument){regs, written[i].count, written[i].offset};
+        statement.operands[i] = (Argument){regs, written[i].count, written[i].offset, written[i].is_predicate};
     }
     (statement.opcode->translate ? statement.opcode->translate : nvidia_translate_simply)(&statement);
     if (statement.opcode->operands[0] == 'd') assign(assembler, written[0].slots, results, written[0].count);

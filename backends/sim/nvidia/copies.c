@@ -38,8 +38,12 @@ static void translate_copy(Statement *statement) {
         nvidia_refuse(statement, "it cannot copy that many bytes");
     bool has_length = statement->operand_count > 3U + nvidia_has(statement, "L2::cache_hint");
     SimReg from = nvidia_operand(statement, 1, SIM_ZERO), to = nvidia_operand(statement, 0, SIM_ZERO);
-    SimInstr *instr =
-        sim_handle(builder, copy_to_shared, NULL, 0, SIM_REGS(from, to, statement->operands[2 + has_length].regs[0]));
+    const Argument *last = &statement->operands[2 + has_length];
+    SimReg length = last->regs[0];
+    /* A predicate in the length's place says to ignore the source. */
+    if (last->is_predicate)
+        length = sim_plain(builder, SIM_SELECT, 64, length, SIM_ZERO, statement->operands[2].regs[0]);
+    SimInstr *instr = sim_handle(builder, copy_to_shared, NULL, 0, SIM_REGS(from, to, length));
     instr->immediate = size;
     instr->flags = SIM_TOUCHES_MEMORY;
     builder->kernel->is_asynchronous = true;

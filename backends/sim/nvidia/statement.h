@@ -14,6 +14,7 @@ typedef struct {
     const SimReg *regs; /* for a destination, what its registers held before */
     unsigned count;
     uint64_t offset;
+    bool is_predicate;
 } Argument;
 
 /* A call in which each argument and result is one register, into which a short vector is packed. */

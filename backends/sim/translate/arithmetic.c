@@ -4,6 +4,19 @@
 #include "backends/sim/machine/machine.h"
 #include "backends/sim/translate/builder.h"
 
+/* The evaluator makes every NaN canonical, which a GPU does not do in f64. LLVM turns an f64 min.NaN into a select. */
+static void restore_double_nans(const PtxInstruction *instruction, PtxStrip *strip) {
+    const PtxType *f64 = &tly_ptx_types[PTX_TYPE_f64];
+    bool converts = instruction->row->form == PTX_CONVERT && instruction->source_type != f64;
+    if (instruction->type != f64 || converts || !ptx_has(instruction, PTX_ROUNDING | M(NaN))) return;
+    for (size_t i = 0; i < strip->count; i++) {
+        double result = tly_from_bits(strip->out[0][i]);
+        strip->out[0][i] = isnan(result) && ptx_has(instruction, M(NaN))
+                               ? SIM_QUIET_NAN64
+                               : sim_double_result(result, strip->in[0][i], strip->in[1][i], strip->in[2][i]);
+    }
+}
+
 static SIM_HANDLES(evaluate) {
     (void)mask;
     const PtxInstruction *instruction = instr->data;
@@ -12,6 +25,7 @@ static SIM_HANDLES(evaluate) {
     for (unsigned i = 0; i < PTX_MAX_SOURCES; i++)
         strip.in[i] = sim_reg(warp, i < instr->source_count ? sim_sources(instr)[i] : SIM_ZERO);
     instruction->row->run(instruction, &strip);
+    restore_double_nans(instruction, &strip);
     for (unsigned i = 0; i < instr->result_count; i++)
         memcpy(sim_result(warp, instr, i), strip.out[i], warp->lanes * sizeof(uint64_t));
     return SIM_DONE;

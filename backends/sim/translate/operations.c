@@ -41,6 +41,7 @@ static SimReg convert_float(SimBuilder *builder, SimReg value, TlyElem from, Tly
     if (from == TLY_F64)
         return to == TLY_F32 ? sim_plain_with(builder, SIM_F64_TO_F32, 32, value, 0)
                              : sim_compute_named(builder, &value, 1, "cvt.rn.%s.f64", sim_float_name(to));
+    if (from == TLY_F16 && to == TLY_F64) return sim_plain_with(builder, SIM_F16_TO_F64, 64, value, 0);
     value = widen(builder, from, value);
     return to == TLY_F64 ? sim_plain_with(builder, SIM_F32_TO_F64, 64, value, 0) : narrow(builder, to, value);
 }

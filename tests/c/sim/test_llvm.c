@@ -1,6 +1,16 @@
 /* What LLVM IR computes, where lanes part ways, and how programs wait for each other. */
 #include "tests/c/sim/bench.h"
 
+#define HIGH_WORD "%b = bitcast double %a to <2 x i32>\n%r = extractelement <2 x i32> %b, i32 1"
+
+Test(llvm, a_predicate_makes_an_asynchronous_copy_ignore_its_source) {
+    Bench bench = {.in = {0x01020304}};
+    EXPECT_RUNS(bench, run_ptx(&bench, "cp.async.ca.shared.global [mine], [$1], 4, first; cp.async.wait_all;"
+                                       "ld.shared.b32 r0, [mine]; st.global.b32 [result], r0;"));
+    cr_expect_eq(bench.out[0], 0);
+    cr_expect_eq(bench.out[1], 0x01020304);
+}
+
 Test(llvm, values) {
     static const struct {
         const char *code; /* it makes %r, an i32 */
@@ -9,6 +19,11 @@ Test(llvm, values) {
         {"%r = sdiv i32 7, 0", 0xffffffff},
         {"%r = sdiv i32 -2147483648, -1", 0x80000000},
         {"%r = srem i32 -7, 4", 0xfffffffd},
+        /* The high words of f64 NaNs, as an H100 gave them. */
+        {"%a = fmul double 0x7FFFFFFFFFFFFFFF, 0xFFF8000000000001\n" HIGH_WORD, 0xfff80000},
+        {"%a = fpext half 0xH7C01 to double\n" HIGH_WORD, 0x7ff80400},
+        {"%a = call double @llvm.floor(double 0xFFF8000000000001)\n" HIGH_WORD, 0xfff80000},
+        {"%a = call double @llvm.minimum(double 1.0, double 0xFFF8000000000001)\n" HIGH_WORD, 0x7ff80000},
         {"%r = ashr i32 -8, 200", 0xffffffff},
         {"%a = add i24 8388607, 1\n%r = sext i24 %a to i32", 0xff800000},
         {"%a = sext i64 -3 to i128\n%b = mul i128 %a, 36893488147419103232\n%c = lshr i128 %b, 64\n%r = trunc i128 %c "

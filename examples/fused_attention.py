@@ -1,9 +1,15 @@
-"""Causal attention in one kernel, checked against NumPy.
+"""Lesson 7: flash attention. Causal attention in one kernel, checked against NumPy.
 
 A program owns a block of queries and sweeps the keys. It keeps a running maximum and sum for the softmax,
-so the full matrix of scores never exists.
+so the full matrix of scores never exists. When the maximum rises, `decay` scales down what has been summed so far.
+
+    tilery trace examples/fused_attention.py -o trace.html -- --small
+
+Pick the last program and step through its loop. `scores` is whole until the sweep reaches the diagonal, where the
+causal mask cuts it to a triangle, and no key beyond that is ever read.
 """
 
+import argparse
 import time
 
 import numpy as np
@@ -54,7 +60,9 @@ def timed(job):
 
 
 def main():
-    heads, length, dim, block = 8, 1000, 64, 128
+    parser = argparse.ArgumentParser(description="Causal attention in one kernel, checked against NumPy.")
+    parser.add_argument("--small", action="store_true", help="use sizes that are easy to follow in a trace")
+    heads, length, dim, block = (1, 56, 16, 16) if parser.parse_args().small else (8, 1000, 64, 128)
     q, k, v = np.random.default_rng(0).standard_normal((3, heads, length, dim)).astype(np.float16)
     out = np.empty_like(q)
     scale = dim**-0.5

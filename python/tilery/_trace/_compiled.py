@@ -53,7 +53,8 @@ def _assembly_lines(text: str) -> Lines:
         if location := _ASSEMBLY_LOCATION.match(line):
             site = int(location[1]) - 1
         elif not _ASSEMBLY_NOISE.match(line):
-            yield site, line.expandtabs(4)
+            instruction, _, operands = line.lstrip().partition("\t")
+            yield site, f"{'    ' * line[0].isspace()}{instruction.rstrip():<19} {operands}".rstrip()
 
 
 def _listing(name: str, lines: Lines) -> dict[str, Any]:

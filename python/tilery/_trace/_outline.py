@@ -16,7 +16,7 @@ from ._source import Function
 # The language's own functions are single steps.
 _LIBRARY = re.compile(r"/(tilery|triton)/(language|tools)/")
 _LOOPS = ("scf.for", "scf.while")
-_WRITTEN = 2  # TLY_MARK_WRITTEN
+_STORES = ("tt.store", "tt.descriptor_store")  # what they write is their second argument
 _MAX_LABEL = 200
 _MAX_GAP = 2000  # lines between the ops of one function
 
@@ -114,7 +114,10 @@ class Outline:
             elif site.marks or (number in ends if place.library_function else self._may_be_result(number)):
                 nodes = function.candidates(frame[1], frame[2], site.op, place.library_function)
                 if nodes:
-                    labels[number] = ast.unparse(nodes[seen[place, site.op] % len(nodes)])[:_MAX_LABEL]
+                    node = nodes[seen[place, site.op] % len(nodes)]
+                    if site.op in _STORES and isinstance(node, ast.Call) and len(node.args) > 1:
+                        node = node.args[1]
+                    labels[number] = ast.unparse(node)[:_MAX_LABEL]
                     seen[place, site.op] += 1
                 elif site.marks or (not function.is_python and site.shape):
                     labels[number] = site.op
@@ -147,7 +150,7 @@ class Outline:
             if account != previous or (has_ended and not site.variable):
                 statement, previous, has_ended = statement + 1, account, False
             frame = place.frames[0]
-            ends = site.variable or (site.marks == _WRITTEN and not place.library_function)
+            ends = site.variable or (site.op in _STORES and not place.library_function)
             has_ended |= bool(ends) and not self._function(frame).statement(frame[1]).is_heading
             roles.append(Role(statement, account, number in self._labels))
         return roles

@@ -27,6 +27,7 @@ MAX_FOLLOWED = 64
 MAX_ARRAYS = 64
 MAX_ARRAY_BYTES = 2 << 30
 _MAX_TEXT = 2000
+_PAGE, _FIRST_PAGE = 4096, 1 << 34
 
 Id = tuple[int, ...]
 
@@ -69,6 +70,14 @@ def _arrays(launch: Launch) -> list[_Array]:
         view = Argument(0, storage, 0, "u8", (len(launch.storages[storage].data),), (1,))
         arrays.append(_Array(f"indirect {number}", -1, view))
     return arrays[:MAX_ARRAYS]
+
+
+def _aligned(launch: Launch) -> Launch:
+    """With its storages where a GPU's allocator would put them, or coalescing would depend on the luck of malloc."""
+    pages = (len(storage.data) // _PAGE + 2 for storage in launch.storages)
+    starts = itertools.accumulate(pages, initial=_FIRST_PAGE)
+    # The kernel was compiled for what an address is modulo 16.
+    return launch.moved([page * _PAGE + old.address % 16 for old, page in zip(launch.storages, starts, strict=False)])
 
 
 def _array_bytes(values: Sequence[Any]) -> int:
@@ -123,7 +132,7 @@ class Recording:
                 raise ValueError(
                     f"its arrays take {size / 2**30:.1f} GiB, and a trace copies {MAX_ARRAY_BYTES / 2**30:g} GiB"
                 )
-            self._launch = Launch.snapshot(kernel._program, grid, values)[0]
+            self._launch = _aligned(Launch.snapshot(kernel._program, grid, values)[0])
         except (*USER_ERRORS, MemoryError) as error:
             self._description["problem"] = str(error) or "memory ran out"
 

@@ -16,6 +16,7 @@ ext_sources = files(
 subdir('ext/cases')
 subdir('ext/debugger')
 subdir('ext/sanitizer')
+subdir('ext/trace')
 subdir('ext/verify')
 
 python.extension_module('_core', ext_sources + frontend_python_sources, include_directories: root, link_with: core,

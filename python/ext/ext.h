@@ -45,4 +45,5 @@ int tly_py_driver_init(PyObject *extension);
 int tly_py_cases_init(PyObject *extension);
 int tly_py_debugger_init(PyObject *extension);
 int tly_py_sanitizer_init(PyObject *extension);
+int tly_py_trace_init(PyObject *extension);
 int tly_py_verify_init(PyObject *extension);

@@ -30,6 +30,15 @@ TlyPyKernel *tly_py_kernel_new(PyObject *signature);
 /* The kernel of a _core.Kernel, which still owns it. NULL, with a TypeError, for any other object. */
 TlyKernel *tly_py_kernel_get(PyObject *object);
 
+/* Completes the TlyArg of each leaf. */
+bool tly_py_kernel_pack(const TlyPyKernel *self, TlyPyLeaves *leaves);
+
+/* Whether the kernel's tensor maps can describe these arguments. */
+bool tly_py_maps_fit(const TlyPyKernel *self, const TlyArg *args);
+
+/* Appends a row of the simulator's counts to the list for each source line. */
+bool tly_py_append_counts(PyObject *rows, const TlyLoc *lines, const TlySimCounts *counts, size_t count);
+
 /* Fills in a zeroed program from what Plugin.compile says of it: (name, threads, cluster, registers, shared bytes,
  * scratch bytes, params). With None for the params, they are the kernel's own. The program borrows from `description`.
  */

@@ -32,7 +32,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     static int (*const parts[])(PyObject *) = {
         tly_py_module_init,   tly_py_shared_init,    tly_py_settings_init, tly_py_arrays_init,   tly_py_kernel_init,
         tly_py_launcher_init, tly_py_plugin_init,    tly_py_driver_init,   tly_py_frontend_init, tly_py_cases_init,
-        tly_py_debugger_init, tly_py_sanitizer_init, tly_py_verify_init,
+        tly_py_debugger_init, tly_py_sanitizer_init, tly_py_trace_init,    tly_py_verify_init,
     };
     PyObject *extension = PyModule_Create(&definition);
     for (size_t i = 0; extension && i < TLY_COUNT(parts); i++)

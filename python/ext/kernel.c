@@ -110,7 +110,7 @@ static bool read_grid(const TlyPyKernel *self, PyObject *grid, uint32_t outer_li
     return false;
 }
 
-static bool pack(const TlyPyKernel *self, TlyPyLeaves *leaves) {
+bool tly_py_kernel_pack(const TlyPyKernel *self, TlyPyLeaves *leaves) {
     const TlyBlock *body = self->func->body;
     if (leaves->count != body->arg_count) {
         PyErr_Format(PyExc_TypeError, "%S takes the run-time values %R, but %u were given", self->name, self->labels,
@@ -130,13 +130,8 @@ static bool pack(const TlyPyKernel *self, TlyPyLeaves *leaves) {
     return true;
 }
 
-/* Appends a row of the simulator's counts to the list for each source line. */
-static bool run_and_count(const TlyPyKernel *self, TlyLaunch *launch, PyObject *rows) {
-    size_t count;
-    const TlyLoc *lines = tly_simulated_lines(self->kernel, &count);
-    TlySimCounts *counts = launch->counts = PyMem_Calloc(count, sizeof *counts);
-    if (!counts) PyErr_NoMemory();
-    bool ok = counts && tly_py_host_launch(self->kernel, launch);
+bool tly_py_append_counts(PyObject *rows, const TlyLoc *lines, const TlySimCounts *counts, size_t count) {
+    bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
         const TlySimCounts *at = &counts[i];
         PyObject *row = Py_BuildValue("(NI)(KKKKK)", tly_py_text(lines[i].file), lines[i].line, at->global_requests,
@@ -144,11 +139,20 @@ static bool run_and_count(const TlyPyKernel *self, TlyLaunch *launch, PyObject *
         ok = row && PyList_Append(rows, row) == 0;
         Py_XDECREF(row);
     }
+    return ok;
+}
+
+static bool run_and_count(const TlyPyKernel *self, TlyLaunch *launch, PyObject *rows) {
+    size_t count;
+    const TlyLoc *lines = tly_simulated_lines(self->kernel, &count);
+    TlySimCounts *counts = launch->counts = PyMem_Calloc(count, sizeof *counts);
+    if (!counts) PyErr_NoMemory();
+    bool ok = counts && tly_py_host_launch(self->kernel, launch) && tly_py_append_counts(rows, lines, counts, count);
     PyMem_Free(counts);
     return ok;
 }
 
-static bool maps_fit(const TlyPyKernel *self, const TlyArg *args) {
+bool tly_py_maps_fit(const TlyPyKernel *self, const TlyArg *args) {
     for (uint32_t i = 0; i < self->recipe_count; i++)
         if (!tly_follow_recipe(&self->recipes[i], args, &(TlyTensorMap){0})) return false;
     return true;
@@ -168,9 +172,9 @@ static bool run(const TlyPyKernel *self, PyObject *grid, TlyPyLeaves *leaves, co
         .dense = settings->dense,
     };
     uint32_t outer_limit = self->driver ? self->driver->calls->max_outer_extent : settings->outer_grid_limit;
-    if (!read_grid(self, grid, outer_limit, launch.grid) || !pack(self, leaves)) return false;
+    if (!read_grid(self, grid, outer_limit, launch.grid) || !tly_py_kernel_pack(self, leaves)) return false;
     if (!launch.grid[0] || !launch.grid[1] || !launch.grid[2]) return true;
-    bool lacks_map = !maps_fit(self, leaves->args);
+    bool lacks_map = !tly_py_maps_fit(self, leaves->args);
     if (self->driver && !lacks_map) {
         bool queued = tly_py_driver_launch(self, &launch, leaves, stream, &lacks_map);
         if (!lacks_map) return queued;
@@ -228,7 +232,7 @@ static PyObject *kernel_try_launch(PyObject *object, PyObject *const *args, Py_s
     TlyPyLeaves leaves;
     tly_py_leaves_init(&leaves);
     bool is_plain = !settings.hooked && !settings.keeps_to_host && add_leaves(&leaves, args[1]) &&
-                    pack(self, &leaves) && tly_py_leaves_device(&leaves) == self->device;
+                    tly_py_kernel_pack(self, &leaves) && tly_py_leaves_device(&leaves) == self->device;
     if (is_plain)
         run(self, args[0], &leaves, &settings, args[2] == Py_None ? NULL : args[2], NULL);
     else if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))

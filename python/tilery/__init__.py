@@ -7,6 +7,7 @@ from . import runtime  # isort: skip
 from . import _core, backends, compiler, errors, knobs, language, testing, tools
 from ._alias import alias_triton
 from ._settings import settings
+from ._trace import trace
 from .compiler import CompilationError, compile
 from .errors import TritonError
 from .language.core import _aggregate as aggregate
@@ -63,6 +64,7 @@ __all__ = [
     "settings",
     "testing",
     "tools",
+    "trace",
 ]
 
 

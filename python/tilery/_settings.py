@@ -97,6 +97,7 @@ _TABLE: dict[str, tuple[Callable[[Any], Any], Any]] = {
     "counts": (lambda value: None if isinstance(value, str) else value, None),  # what sums the simulator's counts
     "dense": (_flag, False),  # the interpreter takes no symbolic shortcut
     "offload": (_flag, False),  # host arrays are copied to the GPU, and back
+    "trace": (lambda value: None if isinstance(value, str) else value or None, None),  # the Trace that records launches
 }
 NAMES = tuple(_TABLE)
 
@@ -132,6 +133,7 @@ class Settings(NamedTuple):
     simulates: bool
     verifies: bool
     counts: Any
+    trace: Any
 
 
 class _Scope:
@@ -181,7 +183,7 @@ def gather() -> Settings:
         lenient_reads=read("bounds") == "warn",
         unoptimized=not read("optimize"),
         outer_grid_limit=2**16 - 1 if target.backend == "cuda" else 2**31 - 1,
-        hooked=has_hooks or read("verify") or read("counts") is not None,
+        hooked=has_hooks or read("verify") or read("counts") is not None or read("trace") is not None,
         dense=read("dense"),
         keeps_to_host=keeps_to_host,
         offloads=read("offload") and not keeps_to_host,
@@ -192,6 +194,7 @@ def gather() -> Settings:
         simulates=simulates,
         verifies=read("verify"),
         counts=read("counts"),
+        trace=read("trace"),
     )
 
 
@@ -204,6 +207,13 @@ def override(**given: Any) -> Iterator[None]:
         yield
     finally:
         _scope.reset(token)
+
+
+def override_everywhere(**given: Any) -> None:
+    """For a command, outside any block: overrides that hold in every thread, from now on."""
+    scope = _scope.get()
+    scope.overrides |= {name: _parse(name, value, name) for name, value in given.items()}
+    scope.remembered = None
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from ._source import Function
 _LIBRARY = re.compile(r"/(tilery|triton)/(language|tools)/")
 _LOOPS = ("scf.for", "scf.while")
 _STORES = ("tt.store", "tt.descriptor_store")  # what they write is their second argument
+_UNSEEN = ("tly.bind", "ub.poison")  # they do nothing, so they begin a step only if they are shown
 _MAX_LABEL = 200
 _MAX_GAP = 2000  # lines between the ops of one function
 
@@ -143,7 +144,7 @@ class Outline:
             leaves_loop = origin is not None and origin.op in _LOOPS and origin.depth == site.depth
             leaves_loop = leaves_loop and self._places[site.source] == place and not place.library_function
             account = self._accounts.setdefault((self._spans[place], leaves_loop), len(self._accounts))
-            if site.is_combiner or site.is_terminator or (site.op == "tly.bind" and number not in self._labels):
+            if site.is_combiner or site.is_terminator or (site.op in _UNSEEN and number not in self._labels):
                 roles.append(Role(-1, account, number in self._labels))
                 continue
             # An unrolled loop repeats a statement with nothing in between.

@@ -174,6 +174,12 @@ class CompiledKernel:
 
     def _launch(self, grid: Any, stream: int | None, args: tuple[Any, ...]) -> None:
         settings, values = _settings.current(), self.src._values(args)
+        if settings.trace is not None and (extents := _extents(grid)):
+            settings.trace._watch(self, extents, values, partial(self._dispatch, settings, grid, stream, values))
+        else:
+            self._dispatch(settings, grid, stream, values)
+
+    def _dispatch(self, settings: _settings.Settings, grid: Any, stream: int | None, values: list[Any]) -> None:
         found = _core.find_device(self._program.module, values)
         backend, device = self._route(found, settings.simulates)
         loaded = self._load(backend, device)

@@ -235,7 +235,7 @@ class Autotuner(KernelInterface[Any]):
         try:
             if timed:
                 # For host arrays `do_bench` must read the clock, though the machine has a GPU.
-                with _settings.override(verify=False, interpret=way == "time" or None):
+                with _settings.override(verify=False, trace=False, interpret=way == "time" or None):
                     return self.do_bench(partial(self._trial, args, meta, config, timed), quantiles=_QUANTILES)
             self._trial(args, meta, config, timed)
             return [0.0] * len(_QUANTILES)

@@ -46,12 +46,15 @@ class Trace:
     def __exit__(self, *exception: object) -> None:
         self._blocks.close()
 
+    def _room(self) -> int:
+        return MAX_PAGE_BYTES - sum(len(entry.data) for entry in self._entries)
+
     def _admit(self, name: str) -> tuple[int, int]:
         """The launch's number, and the bytes that its steps may take: 0 if it is left out."""
         with self._lock:
             self._launched[name] += 1
             # A recording can take twice its allowance, and has charts and listings besides.
-            allowance = min(LAUNCH_BYTES, (MAX_PAGE_BYTES - sum(len(entry.data) for entry in self._entries)) // 4)
+            allowance = min(LAUNCH_BYTES, self._room() // 4)
             is_admitted = (
                 (name in self._kernels or not self._kernels)
                 and self._admitted.total() < MAX_LAUNCHES
@@ -73,14 +76,14 @@ class Trace:
         try:
             run()
         except (TritonError, KeyboardInterrupt) as error:
-            self._entries.append(recording.make(self._programs, allowance, error))
+            self._entries.append(recording.make(self._programs, allowance, self._room(), error))
             raise
         except BaseException:  # it was refused, and may be tried again with other arrays
             with self._lock:
                 self._launched[kernel.name] -= 1
                 self._admitted[kernel.name] -= 1
             raise
-        self._entries.append(recording.make(self._programs, allowance, None))
+        self._entries.append(recording.make(self._programs, allowance, self._room(), None))
 
     def _html(self, title: str | None = None) -> str:
         from ._page import render

@@ -169,17 +169,18 @@ class Recording:
         }
         return outline.describe() | recorded | _compiled.describe(launch.program, outline, self._on_copies), result
 
-    def make(self, selection: Selection | None, allowance: int, error: BaseException | None) -> _page.Entry:
-        """`error` is what the launch raised."""
-        description, heap, is_sampled = self._description, b"", False
+    def make(self, selection: Selection | None, allowance: int, room: int, error: BaseException | None) -> _page.Entry:
+        """`allowance` is for its steps, and `room` for all of it. `error` is what the launch raised."""
         if error:
-            description["error"] = (str(error) or "It was interrupted.")[:_MAX_TEXT]
+            self._description["error"] = (str(error) or "It was interrupted.")[:_MAX_TEXT]
         if self._launch:
             wanted = [*_blamed(error), *itertools.islice(_selected(selection, self._grid), MAX_FOLLOWED)]
             try:
                 recorded, result = self._describe(self._launch, wanted, allowance)
-                description, heap = description | recorded, result.heap
-                is_sampled = result.is_cut or (len(result.programs) < math.prod(self._grid) and not result.fault)
+                if len(data := _page.pack(self._description | recorded, result.heap)) > room:
+                    raise ValueError("the page has no room left for it")
+                has_all = len(result.programs) == math.prod(self._grid) or result.fault
+                return _page.Entry(self._number, self._label, result.is_cut or not has_all, data)
             except (*USER_ERRORS, MemoryError) as problem:
-                description["problem"] = str(problem)[:_MAX_TEXT] or "memory ran out"
-        return _page.Entry(self._number, self._label, is_sampled, _page.pack(description, heap))
+                self._description["problem"] = str(problem)[:_MAX_TEXT] or "memory ran out"
+        return _page.Entry(self._number, self._label, False, _page.pack(self._description, b""))

@@ -64,8 +64,8 @@ function coalescingFacts(gpu, number) {
   return make("p.facts", {},
     make(`span.meter.${quality}`, {}, make("span", { style: { width: percent(traffic.coalescing) } })),
     make(`b.${quality}`, {}, `${percent(traffic.coalescing)} coalesced`),
-    `: a warp's request moves ${rounded(traffic.sectors / traffic.requests)} sectors of ${SECTOR_BYTES} bytes, `,
-    traffic.coalescing < 1 ? `for the sake of ${rounded(traffic.bytes / traffic.requests)} bytes.` : "and wastes none.");
+    `: a warp's request moves ${rounded(traffic.sectors / traffic.requests)} sectors of ${SECTOR_BYTES} bytes`,
+    traffic.coalescing < 1 ? `, for the sake of ${rounded(traffic.bytes / traffic.requests)} bytes.` : ".");
 }
 
 function bankFacts(traffic) {

@@ -57,7 +57,9 @@ const state = {
 function renderPosition() {
   const count = state.steps.length;
   Object.assign(byId("step"), { max: count - 1, value: state.step });
-  byId("position").textContent = count ? `Step ${state.step + 1} of ${grouped(count)}` : "No steps were recorded";
+  const leftOut = sum(state.steps.map((step) => step.leftOut)) + (state.program.leftOutAtEnd ?? 0);
+  const position = count ? `Step ${grouped(state.step + 1)} of ${grouped(count)}` : "No steps";
+  byId("position").textContent = leftOut ? `${position}; ${grouped(leftOut)} more left out` : position;
   byId("back").disabled = state.step === 0;
   byId("next").disabled = state.step >= count - 1;
 }

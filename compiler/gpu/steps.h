@@ -83,7 +83,7 @@ typedef struct {
 /* When a slot is released. The last two are for slots that a loop's carried products read. */
 enum { RELEASE_NOW, RELEASE_PREVIOUS, RELEASE_LAST };
 
-/* The first and last of these come before and after the loop. */
+/* The first and last of these come before and after all the loops that have turns. */
 enum { TURNS_BEGIN, TURN_AWAIT, TURN_PASS, TURNS_END };
 
 struct Step {

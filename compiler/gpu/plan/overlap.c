@@ -143,12 +143,11 @@ static void feed(Planner *planner, Step *product, Step *done, Held **carried, ui
     product->is_put_off = true;
 }
 
-static Step *turn_after(Planner *planner, Block *block, Step *after, uint32_t event) {
+static void turn_after(Planner *planner, Block *block, Step *after, uint32_t event) {
     Step *step = tly_new_step(planner, STEP_TURN, 0, 0);
-    if (!step) return after;
+    if (!step) return;
     step->lane = event;
     tly_insert_step(block, after, step);
-    return step;
 }
 
 static void move_late_work(Block *body, const Step *end, Step *after) {
@@ -177,14 +176,15 @@ static void trail(Planner *planner, Block *outer, Step *loop, const Shape *shape
     move_late_work(body, shape->first_done, move_after(body, shape->first_done, shape->second_done));
 }
 
-static void rotate(Planner *planner, Block *outer, Step *loop, const Shape *shape) {
+/* True if the groups now take turns in the loop. */
+static bool rotate(Planner *planner, Block *outer, Step *loop, const Shape *shape) {
     Block *body = loop->regions[0];
     planner->op = loop->op;
-    if (!carry_operand(planner, outer, loop, shape)) return;
+    if (!carry_operand(planner, outer, loop, shape)) return false;
     Step *last = copy_after(planner, outer, loop, shape->second),
          *last_done = copy_after(planner, outer, last, shape->second_done);
     Step *last_release = copy_after(planner, outer, last_done, shape->release);
-    if (!last_release) return;
+    if (!last_release) return false;
     feed(planner, last, last_done, loop->out, loop->out_count, shape->position);
     feed(planner, shape->second, shape->second_done, body->args + 1, loop->out_count, shape->position);
     last_release->lane = RELEASE_LAST;
@@ -195,33 +195,45 @@ static void rotate(Planner *planner, Block *outer, Step *loop, const Shape *shap
     move_after(body, shape->first, shape->second);
     shape->first_done->pending = 1;
     move_late_work(body, shape->second_done, shape->release);
-    if (log2_groups(planner) != 1) return;
+    if (log2_groups(planner) != 1) return false;
     /* An operand that the loop itself shares needs a barrier for both groups, which must not fall within a turn. */
     for (const Step *step = body->first; step; step = step->next)
-        if (step->kind == STEP_SHARE) return;
-    turn_after(planner, outer, loop->previous, TURNS_BEGIN);
+        if (step->kind == STEP_SHARE) return false;
     turn_after(planner, body, shape->first->previous, TURN_AWAIT);
     turn_after(planner, body, shape->second, TURN_PASS);
-    turn_after(planner, outer, loop, TURNS_END);
+    return true;
 }
 
-void tly_overlap_products(Planner *planner, Block *block) {
-    for (Step *step = block->first; step && !has_failed(planner); step = step->next) {
-        for (unsigned i = 0; i < 2 && step->kind == STEP_OP && step->regions[i]; i++)
-            tly_overlap_products(planner, step->regions[i]);
-        Shape shape = {0};
-        if (!is_step_of(step, TLY_OP_FOR) || step->pipeline || !find_products(step->regions[0], &shape) ||
-            !find_late_work(step->regions[0], &shape))
-            continue;
-        /* Putting the product off takes registers, which light products would rather spend on more blocks. */
-        const Held *sums = shape.second->out[0];
-        unsigned groups = log2_groups(planner);
-        if (sums->type.log2_shape[1] < LOG2_HEAVY_COLUMNS &&
-            (!groups || register_count(&shape.first->out[0]->layout) < HEAVY_REGISTERS)) {
-            if (!groups) trail(planner, block, step, &shape);
-            continue;
-        }
-        put_off_packing(step->regions[0], &shape);
-        rotate(planner, block, step, &shape);
+/* True if the groups take turns within the step. */
+static bool overlap_within(Planner *planner, Block *outer, Step *step) {
+    bool takes_turns = false;
+    for (unsigned i = 0; i < 2 && step->kind == STEP_OP && step->regions[i]; i++)
+        for (Step *inner = step->regions[i]->first; inner && !has_failed(planner); inner = inner->next)
+            takes_turns |= overlap_within(planner, step->regions[i], inner);
+    Shape shape = {0};
+    if (!is_step_of(step, TLY_OP_FOR) || step->pipeline || !find_products(step->regions[0], &shape) ||
+        !find_late_work(step->regions[0], &shape))
+        return takes_turns;
+    /* Putting the product off takes registers, which light products would rather spend on more blocks. */
+    const Held *sums = shape.second->out[0];
+    unsigned groups = log2_groups(planner);
+    if (sums->type.log2_shape[1] < LOG2_HEAVY_COLUMNS &&
+        (!groups || register_count(&shape.first->out[0]->layout) < HEAVY_REGISTERS)) {
+        if (!groups) trail(planner, outer, step, &shape);
+        return false;
     }
+    put_off_packing(step->regions[0], &shape);
+    return rotate(planner, outer, step, &shape);
+}
+
+/* Turns begin once, and go on from loop to loop. A group that began them anew could arrive at the other's barrier
+ * twice before that one had come, and both would wait for ever. */
+void tly_overlap_products(Planner *planner, Block *block) {
+    Step *last = NULL;
+    for (Step *step = block->first; step && !has_failed(planner); step = step->next) {
+        if (!overlap_within(planner, block, step)) continue;
+        if (!last) turn_after(planner, block, step->previous, TURNS_BEGIN);
+        last = step;
+    }
+    if (last) turn_after(planner, block, last, TURNS_END);
 }

@@ -110,11 +110,23 @@ static void order_loop_after(const Walk *walk, Pending *pending, Step *loop, con
     }
 }
 
+/* What runs ahead is lowered both before its loop and within it, so its rare conversions get barriers on every side.
+ * True if it has any. */
+static bool fence_conversions(const Block *block) {
+    bool converts = false;
+    for (Step *step = block ? block->first : NULL; step; step = step->next) {
+        converts |= step->follows_barrier = step->kind == STEP_SHARE || step->kind == STEP_READ;
+        for (unsigned i = 0; i < 2; i++) converts |= fence_conversions(step->regions[i]);
+    }
+    return converts;
+}
+
 static void walk_block(Walk *walk, const Block *block, Pending *pending);
 
 /* A loop is walked again with what its end leaves. Loops within it have had that done, and are walked once. */
 static void walk_loop(Walk *walk, const Step *step, Pending *pending, Pending *entry) {
     bool was_second_pass = walk->is_second_pass;
+    if (step->pipeline && fence_conversions(step->regions[1])) step->regions[1]->last->follows_barrier = true;
     for (unsigned pass = was_second_pass; pass < 2; pass++) {
         walk->is_second_pass = pass;
         if (step->pipeline) {

@@ -116,15 +116,13 @@ static void turn_rings(const Lowering *lowering, const Pipeline *pipeline, TlyRe
 }
 
 /* Starts the copies of the iteration that `ahead` describes, if there is one, and advances it. */
-static void run_ahead(Lowering lowering, const Step *step, Bounds bounds, TlyReg slot, TlyReg *ahead) {
+static void run_ahead(Lowering lowering, const Step *step, Bounds bounds, TlyReg slot, TlyReg *ahead, unsigned count) {
     TlyEmitter *emitter = lowering.emitter;
-    unsigned count = step->regions[1]->arg_count;
     TlyReg *next = new_registers(&lowering, count);
     if (!next) return;
-    lowering.turns.count = 0;
     tly_emit_begin_if(emitter, tly_emit_compare(emitter, TLY_CMP_SLT, ahead[0], bounds.upper));
     turn_rings(&lowering, step->pipeline, slot);
-    scatter(&lowering, step, step->regions[1]->args, count, ahead);
+    scatter(&lowering, step, step->regions[1]->args, step->regions[1]->arg_count, ahead);
     run_region(&lowering, step, 1, next + 1);
     /* The index stops at the bound, lest it wrap. */
     TlyReg goes_on =
@@ -151,29 +149,33 @@ static void lower_pipelined_for(Lowering *lowering, const Step *step, Registers 
     TlyEmitter *emitter = lowering->emitter;
     const Pipeline *pipeline = step->pipeline;
     const Block *body = step->regions[0];
-    unsigned ahead_count = step->regions[1]->arg_count;
+    Lowering copier = *lowering;
+    copier.turns.count = 0;
+    Held *const *initial = step->in + 3 + step->out_count;
+    uint32_t initial_count = step->regions[1]->arg_count - 1;
+    unsigned ahead_count = list_for(&copier, step, initial, initial_count, 1).count;
     Registers carried = list_for(lowering, step, step->out, step->out_count, ahead_count + 2);
     if (!carried.at) return;
     TlyReg *ahead = gather(lowering, step, step->in + 3, step->out_count, carried.at), *full = ahead + ahead_count,
            *empty = full + 1;
     Bounds bounds = bounds_of(lowering, step);
     ahead[0] = bounds.lower;
-    for (unsigned i = 1; i < ahead_count; i++) ahead[i] = step->in[2 + step->out_count + i]->registers[0];
+    gather(&copier, step, initial, initial_count, ahead + 1);
     TlyReg first = *full = tly_emit_i32(emitter, 0), last = *empty = tly_emit_i32(emitter, pipeline->slots - 1);
     TlyReg slot = tly_emit_begin_for(emitter, first, last, tly_emit_i32(emitter, 1), ahead, ahead_count);
-    run_ahead(*lowering, step, bounds, slot, ahead);
+    run_ahead(copier, step, bounds, slot, ahead, ahead_count);
     tly_emit_end_for(emitter, ahead, ahead_count, ahead);
 
     body->args[0]->registers[0] =
         tly_emit_begin_for(emitter, bounds.lower, bounds.upper, bounds.step, carried.at, carried.count);
     scatter(lowering, step, body->args + 1, step->out_count, carried.at);
     await_slot(lowering, pipeline);
-    if (!step->is_carried) run_ahead(*lowering, step, bounds, *empty, ahead);
+    if (!step->is_carried) run_ahead(copier, step, bounds, *empty, ahead, ahead_count);
     turn_rings(lowering, pipeline, *full);
     run_region(lowering, step, 0, carried.at);
     if (step->is_carried) {
         tly_emit_barrier(lowering);
-        run_ahead(*lowering, step, bounds, *empty, ahead);
+        run_ahead(copier, step, bounds, *empty, ahead, ahead_count);
     }
     *empty = *full;
     *full = tly_emit_select(emitter, tly_emit_compare(emitter, TLY_CMP_EQ, *full, last), first,

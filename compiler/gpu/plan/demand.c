@@ -105,12 +105,12 @@ Held *tly_hold(Planner *planner, const TlyValue *value, const Layout *layout) {
     Block *block = planner->block;
     const TlyOp *user = planner->op;
     planner->block = planner->open[info->depth];
-    if (!is_computed_on_demand(planner, value)) {
-        tly_define(planner, value, converted(planner, info, layout));
-    } else if (is_tile(value)) {
+    bool is_computed = is_computed_on_demand(planner, value);
+    if (is_computed && is_tile(value) && !value->op->region_count) {
         tly_plan_in_layout(planner, value->op, layout);
     } else {
-        tly_plan_op(planner, value->op);
+        if (is_computed && !info->copies) tly_plan_op(planner, value->op);
+        if (!find_copy(info, layout)) tly_define(planner, value, converted(planner, info, layout));
     }
     planner->block = block;
     planner->op = user;

@@ -42,12 +42,11 @@ static bool add_op_to_slice(Search *search, const TlyOp *op) {
         if (!add_to_slice(search, op->operands[i])) return false;
     for (uint32_t i = 0; i < op->region_count; i++) {
         for (const TlyOp *inner = op->regions[i]->first; inner; inner = inner->next)
-            if (inner->result_count ? is_tile(inner->results[0]) || !add_to_slice(search, inner->results[0])
-                                    : !add_op_to_slice(search, inner))
+            if (inner->result_count ? !add_to_slice(search, inner->results[0]) : !add_op_to_slice(search, inner))
                 return false;
     }
     for (uint32_t i = 0; i < op->result_count && op->region_count; i++)
-        if (is_tile(op->results[i]) || !add_to_slice(search, op->results[i])) return false;
+        if (!add_to_slice(search, op->results[i])) return false;
     return true;
 }
 
@@ -60,7 +59,7 @@ static bool add_to_slice(Search *search, const TlyValue *value) {
     if (value->op) return add_op_to_slice(search, value->op);
     const TlyBlock *body = value->block;
     for (uint32_t i = 1; i < body->arg_count; i++)
-        if (body->args[i] == value) return !is_tile(value) && add_to_slice(search, body->last->operands[i - 1]);
+        if (body->args[i] == value) return add_to_slice(search, body->last->operands[i - 1]);
     return true;
 }
 
@@ -143,11 +142,11 @@ static void carry_slice(Search *search, Prefetch *prefetch, uint32_t *positions)
     Block *region = prefetch->region;
     for (uint32_t i = 0; i < body->arg_count; i++) {
         if (i && info_of(planner, body->args[i])->slice_of != search->loop) continue;
-        if (i) prefetch->initial[region->arg_count - 1] = tly_hold_anyhow(planner, search->loop->operands[i + 2]);
-        Layout uniform = tly_home_of(planner, body->args[i]);
+        Layout home = tly_home_of(planner, body->args[i]);
+        if (i) prefetch->initial[region->arg_count - 1] = tly_hold(planner, search->loop->operands[i + 2], &home);
         positions[region->arg_count] = i;
         tly_define(planner, body->args[i],
-                   region->args[region->arg_count++] = tly_new_held(planner, body->args[i]->type, &uniform));
+                   region->args[region->arg_count++] = tly_new_held(planner, body->args[i]->type, &home));
     }
 }
 
@@ -171,8 +170,8 @@ static Prefetch plan_region(Search *search, uint32_t slots) {
     for (uint32_t i = search->load_count; i-- > 0;) rings[i] = plan_copy(planner, search->loads[i], slots);
     planner->op = body->last;
     Step *yield = tly_new_step(planner, STEP_OP, prefetch.region->arg_count - 1, 0);
-    for (uint32_t i = 0; yield && i < yield->in_count; i++)
-        yield->in[i] = tly_hold_anyhow(planner, body->last->operands[positions[i + 1] - 1]);
+    for (uint32_t i = 0; yield && i < yield->in_count && !has_failed(planner); i++)
+        yield->in[i] = tly_hold(planner, body->last->operands[positions[i + 1] - 1], &args[i + 1]->layout);
     tly_append_step(planner, yield);
     planner->running_ahead = NULL;
     planner->block = outer;

@@ -10,13 +10,17 @@ enum {
     MODEST_REGISTERS = 128 /* so many leave room for one more warp */
 };
 
-/* The most registers that the sums of one block's dots take. */
-static uint32_t sum_registers(const Block *block) {
+/* The most registers that one block's dots take for their sums, and perhaps for the operands that are held there. */
+static uint32_t dot_registers(const Block *block, bool with_operands) {
     uint32_t own = 0, nested = 0;
     for (const Step *step = block ? block->first : NULL; step; step = step->next) {
-        if (step->kind == STEP_MULTIPLY) own += register_count(&step->out[0]->layout);
+        if (step->kind == STEP_MULTIPLY) {
+            const Held *a = step->in[OPERAND_A];
+            own += register_count(&step->out[0]->layout);
+            if (with_operands && !a->buffer) own += register_count(&a->layout) * tly_elem_size(a->type.elem) / 4;
+        }
         for (unsigned i = 0; i < 2; i++) {
-            uint32_t inner = sum_registers(step->regions[i]);
+            uint32_t inner = dot_registers(step->regions[i], with_operands);
             nested = TLY_MAX(nested, inner);
         }
     }
@@ -28,10 +32,10 @@ static bool share_registers(const Planner *planner, TlyGpuProgram *program) {
     TlyGpuKernel *kernel = planner->kernel;
     uint32_t consumers = 1U << kernel->log2_threads, warp = 1U << planner->target->log2_warp_size;
     uint32_t group = warp << planner->target->matrix->group->log2_warps,
-             needed = sum_registers(kernel->body) + OTHER_REGISTERS;
+             needed = dot_registers(kernel->body, false) + OTHER_REGISTERS;
     if (needed <= TLY_MIN(MODEST_REGISTERS, REGISTER_FILE / (consumers + group))) {
         program->threads = consumers + warp;
-        return true;
+        return planner->options->max_registers <= REGISTER_FILE / (consumers + group);
     }
     uint32_t blocks = consumers == group && program->shared_bytes < planner->target->shared_limit / 2 ? 2 : 1;
     program->threads = consumers + group;
@@ -41,7 +45,8 @@ static bool share_registers(const Planner *planner, TlyGpuProgram *program) {
     uint32_t left = (program->registers * program->threads - kernel->producer_registers * group) / consumers;
     kernel->consumer_registers = TLY_MIN(left / REGISTER_STEP * REGISTER_STEP, MAX_REGISTERS);
     return consumers >= group && !planner->options->max_registers &&
-           needed <= kernel->consumer_registers + OTHER_REGISTERS / 2;
+           needed <= kernel->consumer_registers + OTHER_REGISTERS / 2 &&
+           dot_registers(kernel->body, true) <= kernel->consumer_registers;
 }
 
 bool tly_plan_producer(Planner planner, TlyModule *module, TlyGpuProgram *program) {

@@ -10,7 +10,15 @@
 #include "compiler/passes/compose.h"
 #include "compiler/passes/passes.h"
 
-enum { WHOLE = -1, IMPOSSIBLE = -2, MIN_SPLIT_EXTENT = 32, MAX_SWEEPS = 32, MAX_FREE_DEPTH = 64, MEMO_AXES = 3 };
+enum {
+    WHOLE = -1,
+    IMPOSSIBLE = -2,
+    MIN_SPLIT_EXTENT = 32,
+    MAX_SWEEPS = 32,
+    MAX_FREE_DEPTH = 64,
+    MAX_FREE_OPERANDS = 3,
+    MEMO_AXES = 3
+};
 
 typedef struct {
     int axis;      /* that it is halved along, or WHOLE */
@@ -155,7 +163,7 @@ static TlyValue *offset_of_half(Splitter *splitter, TlyType half, int axis) {
 static TlyValue *half_of(Splitter *splitter, TlyValue *value, int axis) {
     TlyBuilder *builder = &splitter->builder;
     if (axis == WHOLE || is_bound(splitter, value) || builder->error->kind) return value;
-    TlyValue **known = &splitter->labels[value->id].halves[axis], *operands[3];
+    TlyValue **known = &splitter->labels[value->id].halves[axis], *operands[MAX_FREE_OPERANDS];
     if (*known) return *known;
     TlyOp *op = value->op;
     TlyType type = value->type;
@@ -225,7 +233,7 @@ static void rewrite(Splitter *splitter) {
 static void find_depth(Splitter *splitter, const TlyOp *op) {
     bool moves_lanes = tly_is_view(op) && op->code != TLY_OP_RESHAPE && op->code != TLY_OP_UNSPLAT;
     if (!tly_op_has(op, TLY_PURE) || !(moves_lanes || tly_op_has(op, TLY_LANEWISE) || !op->operand_count) ||
-        op->results[0]->type.is_descriptor)
+        op->results[0]->type.is_descriptor || op->operand_count > MAX_FREE_OPERANDS)
         return;
     unsigned depth = 1;
     for (uint32_t i = 0; i < op->operand_count; i++) {

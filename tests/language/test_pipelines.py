@@ -136,6 +136,8 @@ def test_a_second_product_is_put_off(backend, bm, d, warps, stages, ctas):
         assert_same(out, acc, f"{first} {length}")
     if bm >= 16 * warps and (plan := plan_of(backend, kernel)):
         assert "producer" in plan and ("put_off" in plan) == (d == 128)
+        # Two groups wait for and pass a turn in each loop, but begin and end their turns only once.
+        assert plan.count(" turn ") == (6 if warps == 8 else 0)
 
 
 @pytest.mark.parametrize("scale", [0.3, -0.3, 0.0, 1e-44, np.inf, np.nan])
@@ -207,3 +209,65 @@ def test_a_load_does_not_run_ahead_of_the_store_that_feeds_it():
     feedback[(1,)](x, w, 6)
     for step in range(6):
         assert_same(x[step + 1], product(x[step], w).T)
+
+
+@tilery.jit
+def flattened(a, b, c, tiles, CONVERTS: tl.constexpr):
+    """One loop over every step of every tile, which carries the rows of the tile that it is in."""
+    i, d = tl.arange(0, 64), tl.arange(0, 32)
+    rows, acc = i, tl.zeros((64, 64), tl.float32)
+    for step in range(tiles * 3):
+        if step % 3 == 0:
+            rows = (rows + 67) % (tiles * 64)
+        lhs = tl.load(a + rows[:, None] * 96 + step % 3 * 32 + d[None, :])
+        acc = tl.dot(lhs, tl.load(b + (step % 3 * 32 + d[:, None]) * 64 + i[None, :]), acc)
+        if CONVERTS:
+            acc += rows[:, None]
+        if step % 3 == 2:
+            tl.store(c + step // 3 * 4096 + i[:, None] * 64 + i[None, :], acc)
+            acc = tl.zeros((64, 64), tl.float32)
+
+
+@pytest.mark.parametrize("converts", [False, True])
+def test_loads_run_ahead_through_carried_tiles(backend, converts):
+    (a, b), c = operands(192, 64, 96), np.zeros((192, 64), np.float32)
+    kernel = flattened[(1,)](a, b, c, 3, converts)
+    rows = (np.arange(64) + 67 * np.arange(1, 4)[:, None]).ravel() % 192
+    assert_same(c, product(a[rows], b) + 3 * converts * rows[:, None])
+    if plan := plan_of(backend, kernel):
+        assert plan.count("= copy") == 2
+
+
+@tilery.jit
+def ping_pong(x, y, w, steps):
+    i = tl.arange(0, 64)
+    at = i[:, None] * 64 + i[None, :]
+    for _ in range(steps):
+        tl.store(y + at, tl.dot(tl.load(x + at), tl.load(w + at)))
+        x, y = y, x
+
+
+def test_a_load_does_not_run_ahead_through_swapped_pointers():
+    x, w = whole_numbers((64, 64), np.float16), np.roll(np.eye(64, dtype=np.float16), 1, 0)
+    expected = np.roll(x, -4, 1)
+    ping_pong[(1,)](x, np.zeros_like(x), w, 4)
+    assert_same(x, expected)
+
+
+@tilery.jit
+def overwritten(a, b, c, k):
+    i = tl.arange(0, 64)
+    at = i[:, None] * 64 + i[None, :]
+    acc = tl.zeros((64, 64), tl.float32)
+    for step in range(k):
+        acc = tl.dot(tl.load(a + step * 4096 + at), tl.load(b + at + step * 4096), acc)
+    tl.store(c + at, acc)
+    tl.store(c + at, -acc, acc < 0)
+
+
+def test_a_later_store_wins(backend):
+    (a, b), c = whole_numbers((2, 3, 64, 64), np.float16, 4), np.zeros((64, 64), np.float32)
+    kernel = overwritten[(1,)](a, b, c, 3)
+    assert_same(c, abs(product(a, b).sum(0)))
+    if plan := plan_of(backend, kernel):
+        assert "= fill" in plan and "send" not in plan

@@ -16,7 +16,7 @@ bool tly_prepare_with_boxes(TlyModule *module, const TlyGpuOptions *options, Tly
 /* What one thread can do by itself, ahead of all the others. */
 typedef struct {
     const Roots *roots;
-    Roots written, read;
+    Roots written, rewritten /* by more than one op */, read;
     bool synchronizes;
     bool *is_late;  /* by value id: it needs other threads, or must stay in its place */
     bool *is_early; /* by the id of a load's result: that may move, if its address can be computed */

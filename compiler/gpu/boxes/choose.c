@@ -36,6 +36,15 @@ static bool may_send(const Earliness *earliness, const TlyOp *store) {
     return !earliness->synchronizes && !(earliness->roots[store->operands[0]->id] & earliness->read);
 }
 
+/* Unlike those of a descriptor, a thread's stores through pointers take effect in order. */
+static bool may_be_overwritten(const Earliness *earliness, const TlyOp *store) {
+    const TlyValue *pointers = store->operands[0];
+    const TlyBlock *home = pointers->op ? pointers->op->parent : pointers->block;
+    for (const TlyBlock *block = store->parent; block != home; block = block->parent->parent)
+        if (block->parent->code == TLY_OP_FOR) return true;
+    return earliness->roots[pointers->id] & earliness->rewritten;
+}
+
 static bool may_be_boxed(const Earliness *earliness, const TlyOp *op) {
     if (op->code == TLY_OP_DESCRIPTOR_STORE) return may_send(earliness, op);
     bool is_early = op->code == TLY_OP_DESCRIPTOR_LOAD && earliness->is_early[op->results[0]->id];
@@ -124,7 +133,8 @@ static void box_pointers(Choice *choice, const TlyGpuOptions *options) {
     for (TlyOp *op = choice->module->funcs->body->first, *next; op; op = next) {
         next = tly_op_walk_next(op);
         if (op->code == TLY_OP_STORE && op->operands[1]->type.rank == 2 &&
-            op->operands[1]->type.log2_shape[0] >= LOG2_GROUP_ROWS && may_send(&choice->earliness, op))
+            op->operands[1]->type.log2_shape[0] >= LOG2_GROUP_ROWS && may_send(&choice->earliness, op) &&
+            !may_be_overwritten(&choice->earliness, op))
             box(choice, op);
     }
 }

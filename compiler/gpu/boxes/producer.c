@@ -81,7 +81,9 @@ bool tly_find_earliness(TlyModule *module, Earliness *earliness, TlyError *error
                     .is_early = TLY_NEW(&module->arena, bool, func->value_count)};
     if (!earliness->roots || !earliness->is_late || !earliness->is_early) return tly_fail_memory(error);
     for (const TlyOp *op = func->body->first; op; op = tly_op_walk_next(op)) {
-        if (tly_op_has(op, TLY_WRITES)) earliness->written |= earliness->roots[op->operands[0]->id];
+        Roots written = tly_op_has(op, TLY_WRITES) ? earliness->roots[op->operands[0]->id] : 0;
+        earliness->rewritten |= earliness->written & written;
+        earliness->written |= written;
         if (tly_op_has(op, TLY_READS)) earliness->read |= earliness->roots[op->operands[0]->id];
         earliness->synchronizes |= tly_may_synchronize(op);
     }

@@ -27,13 +27,8 @@ bool tly_access_init(Access *access, const Instr *instr, const Tile *pointer, co
     return !mask || !is_uniform(mask) || mask->base;
 }
 
-static bool contains(const TlyStorage *storage, uint64_t address, uint64_t size) {
-    uint64_t offset = address - (uintptr_t)storage->begin;
-    return offset < storage->size && size <= storage->size - offset;
-}
-
 static const TlyStorage *own_storage(const Program *program, int origin) {
-    const TlyArg *args = program->worker->run->launch->args;
+    const TlyArg *args = program->args;
     return origin == ANY_ORIGIN || args[origin].unknown_storage ? NULL : &args[origin].storage;
 }
 
@@ -41,10 +36,10 @@ static const TlyStorage *own_storage(const Program *program, int origin) {
 static const TlyStorage *search_storages(Worker *worker, uint64_t address, uint64_t size) {
     const TlyLaunch *launch = worker->run->launch;
     for (uint32_t i = 0; i < launch->arg_count; i++)
-        if (!launch->args[i].unknown_storage && contains(&launch->args[i].storage, address, size))
+        if (!launch->args[i].unknown_storage && storage_holds(&launch->args[i].storage, address, size))
             return &launch->args[i].storage;
     for (uint32_t i = 0; i < TLY_MIN(worker->known_count, KNOWN_STORAGES); i++)
-        if (contains(&worker->known[i], address, 1)) return &worker->known[i];
+        if (storage_holds(&worker->known[i], address, 1)) return &worker->known[i];
     TlyStorage found;
     if (!launch->host.find_storage || !launch->host.find_storage(launch->host.context, address, &found)) return NULL;
     TlyStorage *entry = &worker->known[worker->known_count++ % KNOWN_STORAGES];
@@ -55,7 +50,7 @@ static const TlyStorage *search_storages(Worker *worker, uint64_t address, uint6
 const TlyStorage *tly_program_storage(Program *program, int origin, uint64_t address, uint64_t size) {
     const TlyStorage *storage = own_storage(program, origin);
     if (!storage) storage = search_storages(program->worker, address, size);
-    return storage && contains(storage, address, size) ? storage : NULL;
+    return storage && storage_holds(storage, address, size) ? storage : NULL;
 }
 
 static int64_t floor_divide(int64_t value, int64_t by) { return value / by - (value % by < 0); }

@@ -25,6 +25,43 @@ bool tly_descriptor_block_access(Program *program, const Instr *instr, Access *a
 /* True if the extremes of its symbolic form show it to be inside its storage. They are then `low` and `high`. */
 bool tly_box_is_inside(Program *program, Access *access);
 
+static inline bool storage_holds(const TlyStorage *storage, uint64_t address, uint64_t size) {
+    uint64_t offset = address - (uintptr_t)storage->begin;
+    return offset < storage->size && size <= storage->size - offset;
+}
+
+/* Lanes [first, end) are live, and lie side by side in [low, high). */
+typedef struct {
+    uint32_t first, end;
+    uint64_t low, high;
+} Span;
+
+/* The commonest access, which needs no Access: true if it is one span, inside its own argument's storage. */
+static inline bool is_one_span(const Program *program, const Instr *instr, const Tile *mask, size_t size, Span *span) {
+    const Tile *pointer = operand(program, instr, 0);
+    if (instr->shape.axes != 1 || pointer->form != AFFINE || pointer->buffer || pointer->stride[0] != (int64_t)size ||
+        pointer->origin == ANY_ORIGIN || (mask && (mask->buffer || (mask->form == PLAIN && !mask->base))))
+        return false;
+    bool is_box = mask && mask->form == BOX;
+    span->first = is_box ? (uint32_t)mask->low[0] : 0;
+    span->end = is_box ? (uint32_t)mask->high[0] : (uint32_t)shape_lanes(&instr->shape);
+    span->low = pointer->base + span->first * size;
+    span->high = pointer->base + span->end * size;
+    const TlyArg *arg = &program->args[pointer->origin];
+    return !arg->unknown_storage && storage_holds(&arg->storage, span->low, span->high - span->low) &&
+           !(instr->writes && arg->storage.read_only);
+}
+
+/* A start is enough: the hardware goes on from there. */
+static inline void prefetch_range(uint64_t address, uint64_t bytes) {
+    enum { LINE = 64, MOST = 1024 };
+    for (uint64_t at = 0; at < TLY_MIN(bytes, MOST); at += LINE) __builtin_prefetch((void *)(uintptr_t)(address + at));
+}
+
+/* The next program or iteration usually wants the memory that follows. The hardware would not start on it in time,
+ * because this stream pauses while the other instructions run. */
+static inline void expect_next(uint64_t low, uint64_t high) { prefetch_range(high, high - low); }
+
 /* Fails the program unless every live lane is inside its storage. */
 bool tly_check_access(Program *program, Access *access);
 

@@ -56,19 +56,23 @@ typedef struct {
     char *old; /* or NULL */
 } Update;
 
-static void update_rows(const Access *access, const Update *update) {
-    size_t size = update->size;
-    Lock *lock = NULL;
-    for (Row row = {0}; tly_next_row(access, &row);) {
-        size_t at = row.lane * size, end = at + row.length * size;
-        for (uint64_t address = row.address, bytes; at < end; at += bytes, address += bytes) {
-            char *memory = (char *)(uintptr_t)address;
-            bytes = TLY_MIN(end - at, LOCKED_BYTES - address % LOCKED_BYTES);
-            lock = relock(lock, address);
-            if (update->old) memcpy(update->old + at, memory, bytes);
-            tly_apply_exactly(update->op, memory, memory, update->values + at, bytes / size);
-        }
+/* Takes and returns the lock in hand. */
+static Lock *update_row(Lock *lock, const Update *update, uint64_t address, size_t lane, size_t length) {
+    unsigned log2_size = __builtin_ctzll(update->size);
+    for (size_t at = lane << log2_size, end = (lane + length) << log2_size, bytes; at < end;
+         at += bytes, address += bytes) {
+        char *memory = (char *)(uintptr_t)address;
+        bytes = TLY_MIN(end - at, LOCKED_BYTES - address % LOCKED_BYTES);
+        lock = relock(lock, address);
+        if (update->old) memcpy(update->old + at, memory, bytes);
+        tly_apply_exactly(update->op, memory, memory, update->values + at, bytes >> log2_size);
     }
+    return lock;
+}
+
+static void update_rows(const Access *access, const Update *update) {
+    Lock *lock = NULL;
+    for (Row row = {0}; tly_next_row(access, &row);) lock = update_row(lock, update, row.address, row.lane, row.length);
     unlock(lock);
 }
 
@@ -117,15 +121,27 @@ static bool rows_are_vectors(const Access *access, size_t size) {
     return access->elem != TLY_I1;
 }
 
+/* Releasing lets others write what this program has read; a relaxed update only changes its own lanes. */
+static void return_affected(Program *program, const Instr *instr, uint64_t low, uint64_t high) {
+    bool is_relaxed = instr->op->attrs.atomic.ordering == TLY_RELAXED && instr->shape.axes;
+    tly_return_borrowed(program->worker, is_relaxed ? low : 0, is_relaxed ? high : UINT64_MAX);
+}
+
+static bool update_span(Program *program, const Instr *instr, const Span *span, size_t size) {
+    return_affected(program, instr, span->low, span->high);
+    Update update = {&instr->lanewise, instr->elem, size,
+                     lanes_of(program, operand(program, instr, 1), &instr->shape, instr->elem)};
+    if (update.values) unlock(update_row(NULL, &update, span->low, span->first, span->end - span->first));
+    return update.values;
+}
+
 bool tly_atomic(Program *program, Access *access, const Lanewise *op, const Tile *values, const Tile *expected,
                 Tile *old) {
     TlyElem elem = access->elem;
     const Shape *shape = access->shape;
     Update update = {op, elem, tly_elem_size(elem)};
     if (!tly_check_access(program, access)) return false;
-    /* Releasing lets others write what this program has read; a relaxed update only changes its own lanes. */
-    bool is_relaxed = access->instr->op->attrs.atomic.ordering == TLY_RELAXED && shape->axes;
-    tly_return_borrowed(program->worker, is_relaxed ? access->low : 0, is_relaxed ? access->high : UINT64_MAX);
+    return_affected(program, access->instr, access->low, access->high);
     Tile zeros = uniform(0);
     if (!(update.values = lanes_of(program, values, shape, elem)) ||
         (expected && !(update.expected = lanes_of(program, expected, shape, elem))) ||
@@ -143,6 +159,11 @@ HANDLER(atomic) {
     bool compares = instr->op->code == TLY_OP_ATOMIC_CAS;
     const Tile *mask = compares ? NULL : optional_operand(program, instr, 2),
                *expected = compares ? operand(program, instr, 1) : NULL;
+    size_t size = tly_elem_size(instr->elem);
+    Span span;
+    if (instr->result_is_unused && instr->lanewise.kernel && instr->elem != TLY_I1 && instr->shape.log2_lanes >= 3 &&
+        is_one_span(program, instr, mask, size, &span) && !(span.low & (size - 1)))
+        return update_span(program, instr, &span, size);
     Access access;
     Tile old = uniform(0);
     if (tly_access_init(&access, instr, operand(program, instr, 0), mask) &&

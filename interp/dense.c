@@ -85,12 +85,22 @@ static void copy_bits(Program *program, char *to, uint32_t to_varies, const Tile
     tly_copy(program->isa, &copy, to, source, size);
 }
 
+/* The two tiles vary alike, and not with `side`, which is one bit. */
+static void zip_buffers(Program *program, Buffer *out, const Tile *low, const Tile *high, uint32_t side, size_t size) {
+    if (low->buffer->is_pending || high->buffer->is_pending) flush(program);
+    program->isa->zip(out->data, low->buffer->data, high->buffer->data, lanes_in(low->varies & -side),
+                      lanes_in(low->varies & (side - 1)) * size);
+}
+
 bool tly_spread(Program *program, Tile *tile, uint32_t varies, size_t size) {
     if (tile->buffer && tile->varies == varies) return true;
     size_t lanes = lanes_in(varies);
     Buffer *buffer = new_buffer(program, lanes * size);
     if (!buffer) return false;
-    if (tile->buffer)
+    uint32_t added = varies & ~tile->varies;
+    if (tile->buffer && !(added & (added - 1)))
+        zip_buffers(program, buffer, tile, tile, added, size);
+    else if (tile->buffer)
         copy_bits(program, buffer->data, varies, tile, 0, varies, size);
     else
         program->isa->fill(buffer->data, tile->base, lanes, size);
@@ -111,12 +121,33 @@ bool tly_select_lanes(Program *program, Tile *tile, uint32_t bits, uint32_t valu
     return true;
 }
 
+bool tly_unzip(Program *program, const Tile *tile, unsigned bit, size_t size, Tile halves[2]) {
+    uint32_t side = 1U << bit, kept = tile->varies & ~side;
+    copy_tile(&halves[0], tile);
+    copy_tile(&halves[1], tile);
+    if (kept == tile->varies) return true;
+    Buffer *low = new_buffer(program, lanes_in(kept) * size),
+           *high = low ? new_buffer(program, lanes_in(kept) * size) : NULL;
+    if (!high) return false;
+    if (tile->buffer->is_pending) flush(program);
+    program->isa->unzip(low->data, high->data, tile->buffer->data, lanes_in(kept & -side),
+                        lanes_in(kept & (side - 1)) * size);
+    set_plain(&halves[0], low, kept, size);
+    set_plain(&halves[1], high, kept, size);
+    halves[0].origin = halves[1].origin = tile->origin;
+    return true;
+}
+
 bool tly_zip(Program *program, Tile *tile, Tile high, unsigned bit, size_t size) {
     uint32_t bits = tile->varies | high.varies, varies = bits | 1U << bit;
     Buffer *buffer = new_buffer(program, lanes_in(varies) * size);
     if (!buffer) return false;
-    copy_bits(program, buffer->data, varies, tile, 0, bits, size);
-    copy_bits(program, buffer->data + bit_stride(varies, bit, size), varies, &high, 0, bits, size);
+    if (tile->buffer && high.buffer && tile->varies == high.varies) {
+        zip_buffers(program, buffer, tile, &high, 1U << bit, size);
+    } else {
+        copy_bits(program, buffer->data, varies, tile, 0, bits, size);
+        copy_bits(program, buffer->data + bit_stride(varies, bit, size), varies, &high, 0, bits, size);
+    }
     *tile =
         (Tile){.buffer = buffer, .varies = varies, .origin = tile->origin == high.origin ? high.origin : ANY_ORIGIN};
     return true;
@@ -126,6 +157,10 @@ static bool affine_lanes(Program *program, const Tile *tile, const Shape *shape,
     uint32_t varies = 0;
     for (unsigned axis = 0; axis < shape->axes; axis++)
         if (tile->stride[axis]) varies |= axis_bits(shape, axis);
+    if (!varies) {
+        set_tile(out, PLAIN, tile->base, NULL, 0);
+        return true;
+    }
     Buffer *buffer = new_buffer(program, lanes_in(varies) * size);
     if (!buffer) return false;
     write_lane(buffer->data, 0, size, tile->base);

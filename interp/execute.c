@@ -25,14 +25,14 @@ bool tly_program_fail(Program *program, TlyErrorKind kind, const TlyOp *op, cons
     Run *run = program->worker->run;
     /* Of several failures, report the lowest program's. Being stopped because another failed is not one. */
     uint64_t rank = kind == TLY_ERROR_INTERRUPTED ? UINT64_MAX : program->index;
-    pthread_mutex_lock(&run->mutex);
+    omp_set_lock(&run->lock);
     if (rank < run->failed_program) run->error->kind = TLY_OK;
     run->failed_program = TLY_MIN(rank, run->failed_program);
     va_list args;
     va_start(args, format);
     tly_vfail(run->error, kind, op ? op->loc : NULL, format, args);
     va_end(args);
-    pthread_mutex_unlock(&run->mutex);
+    omp_unset_lock(&run->lock);
     bool is_fault = kind != TLY_ERROR_INTERRUPTED && kind != TLY_ERROR_MEMORY;
     if (is_fault && op && run->launch->observer) tly_program_announce_fault(program, op, run->error->message);
     atomic_store(&run->stopping, true);

@@ -19,6 +19,9 @@ HANDLER(while_next);
 HANDLER(scalar);
 HANDLER(lanewise);
 
+/* chains/run.c */
+HANDLER(chain);
+
 /* shape.c */
 HANDLER(constant);
 HANDLER(grid);

@@ -67,9 +67,9 @@ void tly_apply_exactly(const Lanewise *lanewise, char *out, const char *a, const
     size_t size = lanewise->out_size, whole = lanes / BLOCK * BLOCK, rest = (lanes - whole) * size;
     lanewise->kernel(out, (Operand[]){dense_operand(a), dense_operand(b), dense_operand(b)}, 0, whole, lanewise);
     if (!rest) return;
-    uint64_t left[BLOCK] = {0}, right[BLOCK] = {0};
-    memcpy(left, a + whole * size, rest);
-    memcpy(right, b + whole * size, rest);
+    _Alignas(64) char left[BLOCK_BYTES], right[BLOCK_BYTES];
+    memcpy(memset(left, 0, BLOCK * size), a + whole * size, rest);
+    memcpy(memset(right, 0, BLOCK * size), b + whole * size, rest);
     Operand tail[3] = {dense_operand(left), dense_operand(right), dense_operand(right)};
     lanewise->kernel(left, tail, 0, lanes - whole, lanewise);
     memcpy(out + whole * size, left, rest);

@@ -81,10 +81,16 @@ static bool move(Program *program, Access *access, char *lanes) {
 }
 
 /* Bools need normalising. A 64-bit lane may be an address, which must not change between its check and its use. */
-static bool can_borrow(const Access *access, size_t size) {
-    return access->is_whole && access->is_contiguous && access->elem != TLY_I1 && access->elem != TLY_I64 &&
-           access->elem != TLY_PTR && !access->instr->is_volatile && (access->pointer.base & (size - 1)) == 0 &&
-           shape_lanes(access->shape) * size >= BLOCK_BYTES;
+static bool borrow(Program *program, const Instr *instr, Buffer *buffer, uint64_t address, size_t size) {
+    return instr->elem != TLY_I1 && instr->elem != TLY_I64 && instr->elem != TLY_PTR && !instr->is_volatile &&
+           (address & (size - 1)) == 0 && shape_lanes(&instr->shape) * size >= BLOCK_BYTES &&
+           tly_borrow(program->worker, buffer, (char *)(uintptr_t)address);
+}
+
+static void fill_around(const Isa *isa, char *lanes, size_t count, size_t first, size_t end, uint64_t bits,
+                        size_t size) {
+    if (first) isa->fill(lanes, bits, first, size);
+    if (end < count) isa->fill(lanes + end * size, bits, count - end, size);
 }
 
 static bool fill_with_other(Program *program, const Access *access, const Tile *other, char *lanes, size_t size) {
@@ -95,32 +101,20 @@ static bool fill_with_other(Program *program, const Access *access, const Tile *
     }
     uint64_t bits = other ? other->base : 0;
     if (access->shape->axes == 1 && !access->mask.buffer) {
-        size_t low = access->mask.low[0], high = access->mask.high[0];
-        if (low) program->isa->fill(lanes, bits, low, size);
-        program->isa->fill(lanes + high * size, bits, count - high, size);
+        fill_around(program->isa, lanes, count, access->mask.low[0], access->mask.high[0], bits, size);
     } else {
         program->isa->fill(lanes, bits, count, size);
     }
     return true;
 }
 
-/* The next program or iteration usually wants the memory that follows. The hardware would not fetch it in time,
- * because this stream pauses while the other instructions run. */
-static void prefetch_next(const Access *access) {
-    enum { LINE = 64, MOST = 16 * 1024, INTO_L2 = 2 };
-    uint64_t bytes = access->high - access->low;
-    if (!access->is_contiguous || bytes > MOST) return;
-    for (uint64_t at = 0; at < bytes; at += LINE)
-        __builtin_prefetch((void *)(uintptr_t)(access->high + at), 0, INTO_L2);
-}
-
 bool tly_load(Program *program, Access *access, const Tile *other, Tile *out) {
     size_t size = tly_elem_size(access->elem);
     Buffer *buffer = tly_check_access(program, access) ? new_buffer(program, shape_lanes(access->shape) * size) : NULL;
     if (!buffer || (!access->is_whole && !fill_with_other(program, access, other, buffer->data, size))) return false;
-    prefetch_next(access);
+    if (access->is_contiguous) expect_next(access->low, access->high);
     bool borrowed =
-        can_borrow(access, size) && tly_borrow(program->worker, buffer, (char *)(uintptr_t)access->pointer.base);
+        access->is_whole && access->is_contiguous && borrow(program, access->instr, buffer, access->pointer.base, size);
     if (!borrowed && !move(program, access, buffer->data)) return false;
     set_plain(out, buffer, shape_bits(access->shape), size);
     return access->elem != TLY_I1 ||
@@ -130,7 +124,7 @@ bool tly_load(Program *program, Access *access, const Tile *other, Tile *out) {
 bool tly_store(Program *program, Access *access, const Tile *values) {
     if (!tly_check_access(program, access)) return false;
     tly_return_borrowed(program->worker, access->low, access->high);
-    prefetch_next(access);
+    if (access->is_contiguous) expect_next(access->low, access->high);
     const char *lanes = lanes_of(program, values, access->shape, access->elem);
     return lanes && move(program, access, (char *)lanes);
 }
@@ -141,10 +135,37 @@ static void order_after_poll(Program *program) {
     atomic_thread_fence(memory_order_acquire);
 }
 
+static bool load_span(Program *program, const Instr *instr, const Span *span, uint64_t other, size_t size) {
+    size_t lanes = shape_lanes(&instr->shape);
+    Buffer *buffer = new_buffer(program, lanes * size);
+    if (!buffer) return false;
+    if (span->end - span->first < lanes || !borrow(program, instr, buffer, span->low, size)) {
+        memcpy(buffer->data + span->first * size, (const char *)(uintptr_t)span->low, span->high - span->low);
+        fill_around(program->isa, buffer->data, lanes, span->first, span->end, other, size);
+    }
+    expect_next(span->low, span->high);
+    Tile *result = &program->slots[instr->out[0]];
+    set_plain(result, buffer, shape_bits(&instr->shape), size);
+    return keep_result(result);
+}
+
+static bool store_span(Program *program, const Instr *instr, const Span *span, size_t size) {
+    tly_return_borrowed(program->worker, span->low, span->high);
+    const char *lanes = lanes_of(program, operand(program, instr, 1), &instr->shape, instr->elem);
+    if (!lanes) return false;
+    memcpy((char *)(uintptr_t)span->low, lanes + span->first * size, span->high - span->low);
+    expect_next(span->low, span->high);
+    return true;
+}
+
 HANDLER(load) {
     const Tile *pointer = operand(program, instr, 0), *mask = optional_operand(program, instr, 1),
                *other = optional_operand(program, instr, 2);
     TlyElem elem = instr->elem;
+    Span span;
+    if (is_one_span(program, instr, mask, tly_elem_size(elem), &span) && elem != TLY_I1 && !instr->is_volatile &&
+        (!other || is_uniform(other)))
+        return load_span(program, instr, &span, other ? other->base : 0, tly_elem_size(elem));
     Tile result;
     set_tile(&result, PLAIN, 0, NULL, 0);
     result.origin = ANY_ORIGIN;
@@ -167,6 +188,9 @@ HANDLER(store) {
     const Tile *pointer = operand(program, instr, 0), *values = operand(program, instr, 1),
                *mask = optional_operand(program, instr, 2);
     TlyElem elem = instr->elem;
+    Span span;
+    if (is_one_span(program, instr, mask, tly_elem_size(elem), &span))
+        return store_span(program, instr, &span, tly_elem_size(elem));
     if (instr->shape.axes) {
         Access access;
         return !tly_access_init(&access, instr, pointer, mask) || tly_store(program, &access, values);

@@ -2,11 +2,13 @@
  * slots that die with it. What does not depend on the program id goes to the setup, which a thread runs once. */
 #include <stdlib.h>
 
+#include "interp/chains/chain.h"
 #include "interp/handlers.h"
 #include "interp/liveness.h"
 #include "interp/select.h"
 
 enum { MAX_LOG2_SETUP_LANES = 14, MAX_SETUP_LANES = 1 << 20, GUESSED_ITERATIONS = 64, MAX_PARAMETERS = INT16_MAX };
+enum { MAX_FUSED_AT_ONCE = 512 };
 #define MAX_COST ((uint64_t)1 << 30)
 
 typedef struct {
@@ -21,7 +23,9 @@ typedef struct {
     Liveness liveness;
     bool *is_fixed; /* by value id: a parameter, or made by the setup; it never dies */
     Code body, setup;
-    Instr discard; /* stands in for new instructions once memory has run out */
+    Fuser fuser;
+    uint32_t fused; /* the body from here on is straight-line code, not yet searched for chains */
+    Instr discard;  /* stands in for new instructions once memory has run out */
     uint32_t next_op, region_depth;
     size_t setup_lanes;
     uint64_t cost, cost_at_poll;
@@ -77,15 +81,35 @@ static Instr *emit_to(Planner *planner, Code *code, Handler run, const TlyOp *op
     return instr;
 }
 
-static uint32_t emit(Planner *planner, Handler run, const TlyOp *op, Slots in, Slots out) {
+/* Fusing shortens the code, so it must be done before anything refers to a later instruction. */
+static uint32_t here(Planner *planner) {
+    Code *body = &planner->body;
+    if (planner->fuser.traits && !planner->error->kind && planner->fused < body->count)
+        body->count =
+            planner->fused + tly_fuse(&planner->fuser, body->instrs + planner->fused, body->count - planner->fused);
+    return planner->fused = body->count;
+}
+
+static uint32_t emit_straight(Planner *planner, Handler run, const TlyOp *op, Slots in, Slots out) {
+    if (planner->body.count - planner->fused >= MAX_FUSED_AT_ONCE) here(planner);
     emit_to(planner, &planner->body, run, op, in, out);
     return planner->body.count - 1;
+}
+
+static uint32_t emit(Planner *planner, Handler run, const TlyOp *op, Slots in, Slots out) {
+    here(planner);
+    uint32_t index = emit_straight(planner, run, op, in, out);
+    planner->fused = planner->body.count;
+    return index;
 }
 
 static Instr *at(Planner *planner, uint32_t index) {
     return planner->error->kind ? &planner->discard : &planner->body.instrs[index];
 }
-static void jump_here(Planner *planner, uint32_t from) { at(planner, from)->jump.target = planner->body.count; }
+static void jump_here(Planner *planner, uint32_t from) {
+    uint32_t target = here(planner);
+    at(planner, from)->jump.target = target;
+}
 
 static void set_dead(Instr *instr, Slots dead) {
     instr->dead = dead.slots;
@@ -116,7 +140,8 @@ static Slots dying(Planner *planner, uint32_t number, Moment moment, const TlyBl
 
 static void emit_move(Planner *planner, Slots from, Slots to, Slots dead) {
     Handler move = planner->observed ? tly_run_move_with_shadows : tly_run_move;
-    if (from.count || dead.count) set_dead(at(planner, emit(planner, move, NULL, from, to)), dead);
+    if (from.count || dead.count)
+        set_dead(at(planner, (from.count ? emit : emit_straight)(planner, move, NULL, from, to)), dead);
 }
 
 static void emit_release(Planner *planner, Slots dead) { emit_move(planner, (Slots){0}, (Slots){0}, dead); }
@@ -226,7 +251,7 @@ static void plan_while(Planner *planner, const TlyOp *op, uint32_t number) {
     Slots carried = arg_slots(planner, test, 0), results = result_slots(planner, op);
     uint64_t cost = planner->cost;
     emit_move(planner, operand_slots(planner, op, 0), carried, dying(planner, number, DYING_ON_ENTRY, NULL));
-    uint32_t head = planner->body.count;
+    uint32_t head = here(planner);
     plan_block(planner, test, 1, results, false);
     uint32_t leave = emit(planner, tly_run_jump_unless, op, slots_of(planner, test->last->operands, 1), (Slots){0});
     emit_move(planner, results, arg_slots(planner, body, 0), results);
@@ -291,6 +316,7 @@ static uint32_t plan_plain_op(Planner *planner, const TlyOp *op, uint32_t number
         instr.variable = variable_of(planner, op);
     }
     if (!instr.run) return NO_SLOT;
+    if (planner->fuser.traits) tly_note_traits(&planner->fuser, &instr);
     if (belongs_in_setup(planner, &instr)) {
         for (uint32_t i = 0; i < op->result_count; i++) planner->is_fixed[op->results[i]->id] = true;
         planner->setup_lanes += op->operand_count ? shape_lanes(&instr.shape) : 0;
@@ -304,7 +330,7 @@ static uint32_t plan_plain_op(Planner *planner, const TlyOp *op, uint32_t number
     instr.result_is_unused =
         op->result_count && !planner->observed && !planner->liveness.lives[op->results[0]->id].is_used;
     planner->cost += tly_instr_cost(&instr);
-    uint32_t index = emit(planner, NULL, op, in, out);
+    uint32_t index = (op->region_count ? emit : emit_straight)(planner, NULL, op, in, out);
     *at(planner, index) = instr;
     if (op->region_count) plan_region(planner, index, op->regions[0]);
     return index;
@@ -343,6 +369,9 @@ static bool plan_function(Planner *planner) {
     plan->slots = TLY_NEW(&plan->arena, uint32_t, func->value_count);
     plan->variables = TLY_NEW(&plan->arena, Variable, planner->observed ? func->op_count : 0);
     planner->is_fixed = TLY_NEW(&planner->scratch, bool, func->value_count);
+    planner->fuser = (Fuser){plan, planner->error};
+    if (!planner->observed && !(planner->fuser.traits = TLY_NEW(&planner->scratch, Traits, func->value_count)))
+        return tly_fail_memory(planner->error);
     if (!plan->backoff || !plan->slots || !plan->variables || !planner->is_fixed ||
         !tly_find_liveness(func, &planner->scratch, &planner->liveness))
         return tly_fail_memory(planner->error);

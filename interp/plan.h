@@ -70,6 +70,7 @@ struct Instr {
         Notice notice;
         TlyExternFn extern_fn;
         const TlyPtx *ptx;
+        const struct Chain *chain;
         uint32_t variable;
     };
 };

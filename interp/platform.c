@@ -52,6 +52,22 @@ uint64_t tly_thread_nanoseconds(void) { return read_clock(CLOCK_THREAD_CPUTIME_I
 void tly_yield_processor(void) { sched_yield(); }
 void tly_sleep_briefly(void) { nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL); }
 
+void *tly_allocate_aligned(size_t alignment, size_t size) { return aligned_alloc(alignment, size); }
+void tly_free_aligned(void *memory) { free(memory); }
+
+static pthread_key_t pool_key;
+static bool has_key;
+
+static void create_key(void) { has_key = pthread_key_create(&pool_key, tly_pool_destroy) == 0; }
+
+void *tly_kept_pool(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_key);
+    return has_key ? pthread_getspecific(pool_key) : NULL;
+}
+
+bool tly_keep_pool(void *pool) { return has_key && pthread_setspecific(pool_key, pool) == 0; }
+
 static bool forked;
 
 static void after_fork(void) {

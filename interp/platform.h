@@ -15,6 +15,13 @@ uint64_t tly_thread_nanoseconds(void); /* that this thread has run for */
 void tly_yield_processor(void);
 void tly_sleep_briefly(void);
 
+void *tly_allocate_aligned(size_t alignment, size_t size);
+void tly_free_aligned(void *memory);
+
+/* This thread's pool of buffers, or NULL. One that is kept is destroyed when the thread ends. */
+void *tly_kept_pool(void);
+bool tly_keep_pool(void *pool);
+
 /* True in the child of a fork, where GNU OpenMP would wait for ever on its parent's threads. */
 bool tly_is_forked(void);
 

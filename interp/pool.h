@@ -13,6 +13,7 @@ typedef struct {
 
 /* This thread's pool, or NULL when memory runs out. */
 Pool *tly_thread_pool(void);
+void tly_pool_destroy(void *pool);
 Buffer *tly_pool_grow(Pool *pool, unsigned log2_size);
 /* Gives memory back after a launch with unusually large tiles. */
 void tly_pool_trim(Pool *pool);

@@ -4,7 +4,7 @@
  * handlers pass tiles around by value and can return at any point. */
 #pragma once
 
-#include <pthread.h>
+#include <omp.h>
 
 #include "interp/plan.h"
 #include "interp/pool.h"
@@ -14,7 +14,7 @@ typedef struct {
     const Plan *plan;
     const TlyLaunch *launch;
     atomic_bool stopping, warned;
-    pthread_mutex_t mutex; /* guards the error and the host's print */
+    omp_lock_t lock; /* guards the error and the host's print */
     TlyError *error;
     uint64_t failed_program;
     uint32_t shadow_size;
@@ -61,6 +61,7 @@ typedef struct {
 struct TlyProgram {
     Worker *worker;
     const Isa *isa;
+    const TlyArg *args;
     const Instr *instrs, *pc;
     State state;
     uint32_t id[3];
@@ -204,6 +205,8 @@ static inline const char *lanes_of(Program *program, const Tile *tile, const Sha
 }
 /* Keeps the lanes of a plain tile whose `bits` are as in `value`; it then no longer varies with them. */
 bool tly_select_lanes(Program *program, Tile *tile, uint32_t bits, uint32_t value, size_t size);
+/* The lanes of a plain tile where `bit` is clear, and those where it is set. The tile is left as it is. */
+bool tly_unzip(Program *program, const Tile *tile, unsigned bit, size_t size, Tile halves[2]);
 /* Makes a plain tile take the lanes of `high` where `bit` is set. Neither varies with that bit. */
 bool tly_zip(Program *program, Tile *tile, Tile high, unsigned bit, size_t size);
 
@@ -241,6 +244,8 @@ typedef enum { NOT_SYMBOLIC, SYMBOLIC, SYMBOLIC_FAILED } Outcome;
 
 /* Tries a lanewise instruction without expanding its operands. */
 Outcome tly_try_symbolic(Program *program, const Instr *instr, const Tile *const *in, Tile *out);
+/* The handler of a lanewise op on tiles: one of its own if it is common in index arithmetic. */
+Handler tly_index_handler(const TlyLaneOp *op, const Shape *shape);
 /* The extremes of a plain or affine integer tile, as signed numbers. False if it may wrap. */
 bool tly_tile_range(Program *program, const Tile *tile, TlyType type, int64_t *low, int64_t *high);
 /* Makes a box plain if it is full or empty. */

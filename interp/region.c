@@ -88,15 +88,13 @@ static bool start_from_operands(Program *program, const Instr *instr) {
 static bool split_into_args(Program *program, const Instr *instr, uint32_t bit, uint32_t left_bits,
                             uint32_t left_value) {
     for (uint32_t i = 0; i < instr->in_count; i++) {
-        Tile left, right;
-        copy_tile(&left, slot(program, instr->out[i]));
-        copy_tile(&right, &left);
+        Tile halves[2], *left = &halves[(left_value & bit) != 0], *right = &halves[(left_value & bit) == 0];
         size_t size = size_of(instr->op->operands[i]);
-        if (!tly_select_lanes(program, &left, left_bits, left_value, size) ||
-            !tly_select_lanes(program, &right, bit, ~left_value, size))
+        if (!tly_unzip(program, slot(program, instr->out[i]), __builtin_ctz(bit), size, halves) ||
+            !tly_select_lanes(program, left, left_bits, left_value, size))
             return false;
-        set_slot(program, instr->region.args[i], &left);
-        set_slot(program, instr->region.args[instr->in_count + i], &right);
+        set_slot(program, instr->region.args[i], left);
+        set_slot(program, instr->region.args[instr->in_count + i], right);
     }
     return true;
 }
@@ -105,16 +103,19 @@ static bool reduce_rows(Program *program, const Instr *instr, ReduceKernel kerne
     Tile tile;
     copy_tile(&tile, operand(program, instr, 0));
     size_t size = tly_elem_size(instr->source_elem), length = (size_t)1 << axis.count;
-    if (!tly_densify(program, &tile, &instr->source_shape, instr->source_elem) ||
-        !tly_spread(program, &tile, tile.varies | bit_run(0, axis.count), size))
+    bool has_rows = tile.form == PLAIN && !(~tile.varies & (length - 1));
+    if (!has_rows && (!tly_densify(program, &tile, &instr->source_shape, instr->source_elem) ||
+                      !tly_spread(program, &tile, tile.varies | bit_run(0, axis.count), size)))
         return false;
     uint32_t varies = tile.varies >> axis.count;
     Buffer *scratch = new_buffer(program, length / 4 * size),
-           *out = scratch ? new_buffer(program, lanes_in(varies) * size) : NULL;
+           *out = scratch && varies ? new_buffer(program, lanes_in(varies) * size) : scratch;
     if (!out) return false;
     flush(program);
     kernel(out->data, tile.buffer->data, lanes_in(varies), length, scratch->data);
-    return set_plain_result(program, instr, out, varies, size);
+    Tile *result = slot(program, instr->out[0]);
+    set_plain(result, out, varies, size);
+    return keep_result(result);
 }
 
 /* One op along an outer axis: whole blocks of rows meet, with no copy to separate them. */
@@ -135,6 +136,14 @@ static bool halve_columns(Program *program, const Instr *instr, Axis axis, unsig
     return true;
 }
 
+static bool combine_halves(Program *program, const Instr *instr, unsigned bit) {
+    Tile halves[2], combined = {.origin = ANY_ORIGIN};
+    return tly_unzip(program, slot(program, instr->out[0]), bit, instr->lanewise.out_size, halves) &&
+           tly_apply(program, &instr->lanewise, (const Tile *[]){halves, halves + 1, halves + 1},
+                     halves[0].buffer != halves[1].buffer, &combined) &&
+           set_result(program, instr, &combined);
+}
+
 HANDLER(reduce) {
     Axis axis = axis_of(instr);
     ReduceKernel kernel = instr->region.reduce_rows;
@@ -144,6 +153,10 @@ HANDLER(reduce) {
     if (!start_from_operands(program, instr) || !halve_columns(program, instr, axis, &bit)) return false;
     while (bit-- > axis.first) {
         uint32_t gone = bit_run(bit, axis.first + axis.count - bit);
+        if (instr->lanewise.kernel && !program->worker->run->launch->observer) {
+            if (!combine_halves(program, instr, bit)) return false;
+            continue;
+        }
         if (!split_into_args(program, instr, 1U << bit, 1U << bit, 0) ||
             !run_region(program, instr, shape_bits(&instr->source_shape) & ~gone, mark))
             return false;

@@ -71,9 +71,9 @@ HANDLER(print) {
     bool printed = stream && print_operands(program, instr, stream);
     printed = stream && fclose(stream) == 0 && printed;
     if (printed) {
-        pthread_mutex_lock(&run->mutex);
+        omp_set_lock(&run->lock);
         host->print(host->context, text, length);
-        pthread_mutex_unlock(&run->mutex);
+        omp_unset_lock(&run->lock);
     }
     free(text);
     return printed || tly_program_fail(program, TLY_ERROR_MEMORY, instr->op, "out of memory for printing");

@@ -21,6 +21,11 @@
 #define INT_PREDICATE(id, text, lane) INT_KERNELS(id, lane)
 #include "compiler/ir/predicates.def"
 
+SCALAR_KERNEL(advance_32, , x + (uint64_t)(int32_t)y * lanewise->op.pointee_size)
+SCALAR_KERNEL(advance_64, , x + y * lanewise->op.pointee_size)
+SCALAR_KERNEL(extend_32, (void)y, (uint64_t)(int32_t)x)
+SCALAR_KERNEL(float_of_32, (void)y, tly_to_bitsf((float)(int32_t)x))
+
 static uint64_t evaluate(const Lanewise *lanewise, uint64_t a, uint64_t b, uint64_t c) {
     return tly_lane_eval(&lanewise->op, a, b, c);
 }
@@ -40,11 +45,14 @@ ScalarKernel tly_scalar_kernel(const TlyLaneOp *op) {
 #define INT_OP(id, ...) [TLY_OP_##id] = {[TLY_I32] = id##_32, [TLY_I64] = id##_64},
 #define FLOAT_OP(id, ...) [TLY_OP_##id] = {[TLY_F32] = id##_32},
 #include "compiler/ir/ops.def"
+        [TLY_OP_ADDPTR] = {[TLY_I32] = advance_32, [TLY_I64] = advance_64},
+        [TLY_OP_EXTSI] = {[TLY_I32] = extend_32},
     };
     static const ScalarKernel by_predicate[TLY_CMP_COUNT][TLY_ELEM_COUNT] = {
 #define INT_PREDICATE(id, ...) [TLY_CMP_##id] = {[TLY_I32] = id##_32, [TLY_I64] = id##_64},
 #include "compiler/ir/predicates.def"
     };
+    if (op->code == TLY_OP_SITOFP && op->from == TLY_I32 && op->to == TLY_F32) return float_of_32;
     ScalarKernel own = op->code == TLY_OP_CMPI ? by_predicate[op->predicate][op->from] : by_op[op->code][op->from];
     return own ? own : tly_lane_is_builtin(op->code) ? evaluate : by_vector;
 }

@@ -74,9 +74,9 @@ static bool pass_arguments(Program *program) {
 }
 
 static void fail_for_memory(Run *run) {
-    pthread_mutex_lock(&run->mutex);
+    omp_set_lock(&run->lock);
     tly_fail_memory(run->error);
-    pthread_mutex_unlock(&run->mutex);
+    omp_unset_lock(&run->lock);
     atomic_store(&run->stopping, true);
 }
 
@@ -92,6 +92,7 @@ static Program *create_program(Worker *worker) {
     }
     program->worker = worker;
     program->isa = plan->isa;
+    program->args = worker->run->launch->args;
     program->instrs = plan->instrs;
     program->pc = plan->instrs + plan->setup;
     program->bindings = (const TlyOp **)(program->slots + plan->slot_count);
@@ -295,7 +296,7 @@ bool tly_schedule(const Plan *plan, const TlyLaunch *launch, TlyError *error) {
         schedule.run.shadow_size |= observer->shadow_size;
         schedule.run.shuffle_seed |= observer->shuffle_seed;
     }
-    pthread_mutex_init(&schedule.run.mutex, NULL);
+    omp_init_lock(&schedule.run.lock);
     schedule.share_count = plan->may_wait ? 1 : threads;
     schedule.claim = plan->may_wait ? 1 : TLY_MAX(1, TLY_MIN(WORK_PER_CLAIM / plan->cost, programs / threads / 4));
     for (unsigned i = 0; i < schedule.share_count; i++) {
@@ -308,6 +309,6 @@ bool tly_schedule(const Plan *plan, const TlyLaunch *launch, TlyError *error) {
     } else {
         work_in_parallel(&schedule, threads, programs);
     }
-    pthread_mutex_destroy(&schedule.run.mutex);
+    omp_destroy_lock(&schedule.run.lock);
     return !atomic_load(&schedule.run.stopping) || tly_fail(error, TLY_ERROR_INTERRUPTED, NULL, "interrupted");
 }

@@ -126,6 +126,7 @@ bool tly_select_instr(Plan *plan, Instr *instr, bool on_vectors, TlyError *error
     instr->keeps_queue = run == tly_run_lanewise || run == tly_run_scalar || run == tly_run_reshape ||
                          run == tly_run_remap || run == tly_run_constant || run == tly_run_grid ||
                          run == tly_run_make_range;
+    if (run == tly_run_lanewise) instr->run = tly_index_handler(&instr->lanewise.op, &instr->shape);
     if (run == tly_run_atomic || op->code == TLY_OP_DESCRIPTOR_REDUCE)
         instr->lanewise = tly_atomic_update(plan->isa, op);
     if (run == tly_run_reduce || run == tly_run_scan) select_combiner(plan->isa, instr);

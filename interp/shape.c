@@ -102,12 +102,13 @@ HANDLER(zip) {
 
 HANDLER(split) {
     Tile pairs = *operand(program, instr, 0);
-    if (!tly_densify(program, &pairs, &instr->source_shape, instr->source_elem)) return false;
+    Tile halves[2];
+    if (!tly_densify(program, &pairs, &instr->source_shape, instr->source_elem) ||
+        !tly_unzip(program, &pairs, 0, tly_elem_size(instr->source_elem), halves))
+        return false;
     for (uint32_t side = 0; side < 2; side++) {
-        Tile half = pairs;
-        if (!tly_select_lanes(program, &half, 1, side, tly_elem_size(instr->source_elem))) return false;
-        half.varies >>= 1;
-        set_slot(program, instr->out[side], &half);
+        halves[side].varies >>= 1;
+        set_slot(program, instr->out[side], &halves[side]);
     }
     return true;
 }

@@ -1,12 +1,12 @@
 /* Index arithmetic on affine tiles and boxes. Adding and scaling wrap just as the lanes would, so they always
  * apply. Widening, dividing and comparing apply only once the tile is known not to wrap. */
-#include "interp/program.h"
+#include "interp/handlers.h"
 
 typedef struct {
     Program *program;
     const Shape *shape;
     TlyElem elem;
-    unsigned bits;
+    unsigned bits, axes;
 } Context;
 
 typedef struct {
@@ -31,7 +31,7 @@ static inline Outcome combine(const Context *context, unsigned bits, const Tile 
                               Tile *out) {
     uint64_t base = (a ? base_of(a) : 0) + factor * (uint64_t)tly_sign_extend(base_of(b), context->bits);
     int64_t slopes = 0;
-    for (unsigned axis = 0; axis < context->shape->axes; axis++) {
+    for (unsigned axis = 0; axis < context->axes; axis++) {
         uint64_t stride = (uint64_t)(a ? stride_of(a, axis) : 0) + factor * (uint64_t)stride_of(b, axis);
         slopes |= out->stride[axis] = tly_sign_extend(stride, bits);
     }
@@ -54,7 +54,7 @@ static inline bool signed_range(const Context *context, const Tile *tile, Range 
     if (base < -huge || base > huge || range->low < -huge || range->high > huge) return false;
     range->low += base;
     range->high += base;
-    for (unsigned axis = 0; tile->form == AFFINE && axis < context->shape->axes; axis++) {
+    for (unsigned axis = 0; tile->form == AFFINE && axis < context->axes; axis++) {
         if (tile->stride[axis] < -steep || tile->stride[axis] > steep) return false;
         int64_t span = tile->stride[axis] * (axis_extent(context->shape, axis) - 1);
         *(span < 0 ? &range->low : &range->high) += span;
@@ -69,7 +69,8 @@ bool tly_tile_range(Program *program, const Tile *tile, TlyType type, int64_t *l
     copy_tile(&affine, tile);
     affine.base = base_of(tile);
     Range range;
-    if (!signed_range(&(Context){program, &shape, type.elem, tly_elem_bits(type.elem)}, &affine, &range)) return false;
+    if (!signed_range(&(Context){program, &shape, type.elem, tly_elem_bits(type.elem), shape.axes}, &affine, &range))
+        return false;
     *low = range.low;
     *high = range.high;
     return true;
@@ -107,13 +108,9 @@ static Outcome scale(const Context *context, const Tile *a, uint64_t factor, Til
 
 static Outcome add_to_pointer(const Context *context, const TlyLaneOp *op, const Tile *pointer, const Tile *steps,
                               Tile *out) {
-    Tile dense;
     Range range;
-    if (steps->form != PLAIN && context->bits < 64 && (steps->form == BOX || !signed_range(context, steps, &range))) {
-        dense = *steps;
-        steps = &dense;
-        if (!tly_densify(context->program, &dense, context->shape, context->elem)) return SYMBOLIC_FAILED;
-    }
+    if (steps->form != PLAIN && context->bits < 64 && (steps->form == BOX || !signed_range(context, steps, &range)))
+        return NOT_SYMBOLIC;
     if (!steps->buffer)
         take_table(out, pointer);
     else if (!compute_table(context, *op, pointer, table_of(steps, 0), out))
@@ -175,7 +172,7 @@ static Outcome less(const Context *context, const Tile *a, const Tile *b, int64_
     int64_t start = tly_sign_extend(a->base, context->bits) - tly_sign_extend(b->base, context->bits) - slack;
     int64_t low = start, high = start, slope = 0;
     unsigned sloping = 0, sloping_axis = 0;
-    for (unsigned axis = 0; axis < shape->axes; axis++) {
+    for (unsigned axis = 0; axis < context->axes; axis++) {
         int64_t stride = stride_of(a, axis) - stride_of(b, axis);
         if (!stride) continue;
         *(stride < 0 ? &low : &high) += stride * (axis_extent(shape, axis) - 1);
@@ -220,7 +217,7 @@ static Outcome combine_masks(const Context *context, TlyOpCode code, const Tile 
     Tile other = {0};
     set_box(&other, a->buffer ? b : a, context->shape);
     set_box(out, a->buffer ? a : b, context->shape);
-    for (unsigned axis = 0; axis < context->shape->axes; axis++) {
+    for (unsigned axis = 0; axis < context->axes; axis++) {
         out->low[axis] = TLY_MAX(out->low[axis], other.low[axis]);
         out->high[axis] = TLY_MIN(out->high[axis], other.high[axis]);
     }
@@ -230,10 +227,12 @@ static Outcome combine_masks(const Context *context, TlyOpCode code, const Tile 
     return symbolic_if(done);
 }
 
-static Outcome on_affine(const Context *context, const TlyLaneOp *op, const Tile *a, const Tile *b, Tile *out) {
-    switch (op->code) {
+static Outcome on_affine(const Context *context, TlyOpCode code, const TlyLaneOp *op, const Tile *a, const Tile *b,
+                         Tile *out) {
+    switch (code) {
+    case TLY_OP_ADDPTR: return add_to_pointer(context, op, a, b, out);
     case TLY_OP_ADDI:
-    case TLY_OP_SUBI: return add(context, op->code, a, b, out);
+    case TLY_OP_SUBI: return add(context, code, a, b, out);
     case TLY_OP_MULI:
         if (is_uniform(a)) return scale(context, b, a->base, out);
         return is_uniform(b) ? scale(context, a, b->base, out) : NOT_SYMBOLIC;
@@ -255,9 +254,16 @@ static Outcome on_affine(const Context *context, const TlyLaneOp *op, const Tile
 
 Outcome tly_try_symbolic(Program *program, const Instr *instr, const Tile *const *in, Tile *out) {
     const TlyLaneOp *op = &instr->lanewise.op;
-    Context context = {program, &instr->shape, op->from, tly_elem_bits(op->from)};
+    Context context = {program, &instr->shape, op->from, tly_elem_bits(op->from), instr->shape.axes};
     switch (op->code) {
-    case TLY_OP_ADDPTR: return add_to_pointer(&context, op, in[0], in[1], out);
+    case TLY_OP_ADDPTR: {
+        Outcome outcome = add_to_pointer(&context, op, in[0], in[1], out);
+        if (outcome != NOT_SYMBOLIC) return outcome;
+        Tile wrapped = *in[1];
+        return tly_densify(program, &wrapped, &instr->shape, op->from)
+                   ? add_to_pointer(&context, op, in[0], &wrapped, out)
+                   : SYMBOLIC_FAILED;
+    }
     case TLY_OP_BITCAST:
     case TLY_OP_INT_TO_PTR:
     case TLY_OP_PTR_TO_INT:
@@ -266,7 +272,41 @@ Outcome tly_try_symbolic(Program *program, const Instr *instr, const Tile *const
     case TLY_OP_ANDI:
     case TLY_OP_ORI: return op->from == TLY_I1 ? combine_masks(&context, op->code, in[0], in[1], out) : NOT_SYMBOLIC;
     default:
-        return in[0]->form == AFFINE || in[1]->form == AFFINE ? on_affine(&context, op, in[0], in[1], out)
+        return in[0]->form == AFFINE || in[1]->form == AFFINE ? on_affine(&context, op->code, op, in[0], in[1], out)
                                                               : NOT_SYMBOLIC;
     }
+}
+
+/* A copy that the compiler can see has no table. */
+static inline Tile without_table(const Tile *tile, unsigned axes) {
+    Tile copy = {tile->base, .form = tile->form == AFFINE ? AFFINE : PLAIN};
+    for (unsigned axis = 0; axis < axes; axis++) copy.stride[axis] = tile->stride[axis];
+    return copy;
+}
+
+/* The ops that most addresses and masks are made of, each compiled for one width and number of axes. */
+#define INDEX_OPS(X, bits, axes) \
+    X(ADDI, bits, axes) X(MULI, bits, axes) X(ADDPTR, bits, axes) X(CMPI, bits, axes) X(EXTSI, bits, axes)
+#define INDEX_HANDLERS(X) INDEX_OPS(X, 32, 1) INDEX_OPS(X, 32, 2) INDEX_OPS(X, 64, 1) INDEX_OPS(X, 64, 2)
+
+#define DEFINE_HANDLER(id, bits, axes)                                                                          \
+    __attribute__((flatten)) static bool id##_##bits##_##axes(Program *program, const Instr *instr) {           \
+        const Tile *a = operand(program, instr, 0), *b = operand(program, instr, TLY_OP_##id != TLY_OP_EXTSI);  \
+        if (a->buffer || b->buffer || (TLY_OP_##id != TLY_OP_ADDPTR && a->form != AFFINE && b->form != AFFINE)) \
+            return tly_run_lanewise(program, instr);                                                            \
+        Context context = {program, &instr->shape, TLY_I##bits, bits, axes};                                    \
+        Tile *out = &program->slots[instr->out[0]];                                                             \
+        const Tile left = without_table(a, axes), right = without_table(b, axes);                               \
+        Outcome outcome = on_affine(&context, TLY_OP_##id, &instr->lanewise.op, &left, &right, out);            \
+        if (outcome == NOT_SYMBOLIC) return tly_run_lanewise(program, instr);                                   \
+        out->origin = TLY_OP_##id == TLY_OP_ADDPTR ? a->origin : ANY_ORIGIN;                                    \
+        return true;                                                                                            \
+    }
+INDEX_HANDLERS(DEFINE_HANDLER)
+
+Handler tly_index_handler(const TlyLaneOp *op, const Shape *shape) {
+#define MATCH(id, bits, count) \
+    if (op->code == TLY_OP_##id && op->from == TLY_I##bits && shape->axes == (count)) return id##_##bits##_##count;
+    INDEX_HANDLERS(MATCH)
+    return tly_run_lanewise;
 }

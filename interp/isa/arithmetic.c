@@ -52,8 +52,37 @@ LANE_KERNEL(CLAMPF_32) {
     BLOCK_KERNEL(                                                                                                   \
         name, uint32_t, int32_t, int32_t, char, int32_t a = x[i], b = y[i]; double exact = (double)a / (b ? b : 1); \
         uint32_t quotient = (uint32_t)(int32_t)(exact > INT32_MAX ? INT32_MIN : exact); out[i] = b ? (value) : ~0U)
-DIVISION_KERNEL(quotient_32, quotient)
-DIVISION_KERNEL(remainder_32, (uint32_t)a - quotient * (uint32_t)b)
+DIVISION_KERNEL(any_quotient_32, quotient)
+DIVISION_KERNEL(any_remainder_32, (uint32_t)a - quotient * (uint32_t)b)
+
+/* Indices are usually divided by one number, and both are below 2^31. Then a product and a shift are exact. */
+#define INDEX_DIVISION_KERNEL(name, T, otherwise, value)                                                      \
+    LANE_KERNEL(name) {                                                                                       \
+        T *out = result, divisor = 1;                                                                         \
+        uint32_t reciprocal = 1U << 31, shift = 31;                                                           \
+        for (size_t block = begin; block < end; block += BLOCK, out += BLOCK) {                               \
+            const T *x = operand_block(in[0], block, sizeof(T)), *y = operand_block(in[1], block, sizeof(T)); \
+            T first = y[0], unfit = first >> 31 | !first;                                                     \
+            for (int i = 0; i < BLOCK; i++) unfit |= x[i] >> 31 | (y[i] ^ first);                             \
+            if (unfit) {                                                                                      \
+                otherwise(out, in, block, block + BLOCK, lanewise);                                           \
+                continue;                                                                                     \
+            }                                                                                                 \
+            if (first != divisor) {                                                                           \
+                divisor = first;                                                                              \
+                shift = 94 - __builtin_clzll(2 * (uint64_t)divisor - 1);                                      \
+                reciprocal = (uint32_t)(((1ULL << shift) + divisor - 1) / divisor);                           \
+            }                                                                                                 \
+            INDEPENDENT for (int i = 0; i < BLOCK; i++) {                                                     \
+                uint32_t a = (uint32_t)x[i], quotient = (uint32_t)((uint64_t)a * reciprocal >> shift);        \
+                out[i] = (value);                                                                             \
+            }                                                                                                 \
+        }                                                                                                     \
+    }
+INDEX_DIVISION_KERNEL(quotient_32, uint32_t, any_quotient_32, quotient)
+INDEX_DIVISION_KERNEL(remainder_32, uint32_t, any_remainder_32, a - quotient * (uint32_t)divisor)
+INDEX_DIVISION_KERNEL(quotient_64, uint64_t, DIVSI_64, quotient)
+INDEX_DIVISION_KERNEL(remainder_64, uint64_t, REMSI_64, a - quotient * (uint32_t)divisor)
 
 #define BY_WIDTH(id, first) \
     { [first##8] = id##_8, [first##16] = id##_16, [first##32] = id##_32, [first##64] = id##_64 }
@@ -84,8 +113,8 @@ LaneKernel PER_ISA(arithmetic)(const TlyLaneOp *op) {
         if (elem == TLY_I1 && op->predicate <= TLY_CMP_NE) elem = TLY_I8;
         return by_predicate[op->predicate][elem];
     case TLY_OP_CMPF: return by_predicate[op->predicate][elem];
-    case TLY_OP_DIVSI: return elem == TLY_I32 ? quotient_32 : by_op[op->code][elem];
-    case TLY_OP_REMSI: return elem == TLY_I32 ? remainder_32 : by_op[op->code][elem];
+    case TLY_OP_DIVSI: return elem == TLY_I32 ? quotient_32 : elem == TLY_I64 ? quotient_64 : by_op[op->code][elem];
+    case TLY_OP_REMSI: return elem == TLY_I32 ? remainder_32 : elem == TLY_I64 ? remainder_64 : by_op[op->code][elem];
     case TLY_OP_ANDI:
     case TLY_OP_ORI:
     case TLY_OP_XORI:

@@ -1,5 +1,5 @@
 /* Conversions. They are branch-free restatements of compiler/ir/number.c, and are tested against it. */
-#include "interp/isa/kernels.h"
+#include "interp/isa/small_floats.h"
 
 #define CAST(name, Out, In, value) BLOCK_KERNEL(name, Out, In, char, char, In a = x[i]; out[i] = (Out)(value))
 
@@ -45,33 +45,6 @@ SATURATING(f32_to_u32, uint32_t, 0, UINT32_MAX, 0x1p32F)
 static const LaneKernel to_signed[TLY_ELEM_COUNT] = {[TLY_I8] = f32_to_s8, f32_to_s16, f32_to_s32, f32_to_s64};
 static const LaneKernel to_unsigned[TLY_ELEM_COUNT] = {[TLY_I8] = f32_to_u8, f32_to_u16, f32_to_u32};
 
-enum { MANTISSA = 23, BIAS = 127, SIGN = 31, INFINITE = 0x7f800000 };
-
-ALWAYS_INLINE uint32_t widen(TlyElem elem, uint32_t bits) {
-    const TlyFloatFormat format = tly_float_formats[elem];
-    uint32_t width = tly_elem_bits(elem), sign = bits >> (width - 1), code = bits & ((1U << (width - 1)) - 1);
-    uint32_t normal = (code << (MANTISSA - format.mantissa_bits)) + ((uint32_t)(BIAS - format.bias) << MANTISSA);
-    float least = tly_from_bitsf((uint32_t)(BIAS + 1 - format.bias - format.mantissa_bits) << MANTISSA);
-    uint32_t magnitude = code >> format.mantissa_bits ? normal : tly_to_bitsf((float)(int32_t)code * least);
-    bool is_infinite = format.infinity && code == format.infinity;
-    bool is_nan = format.nan_is_negative_zero ? bits == format.nan : !format.has_no_nan && code > format.largest;
-    return is_infinite ? sign << SIGN | INFINITE : is_nan ? TLY_NAN32 : sign << SIGN | magnitude;
-}
-
-ALWAYS_INLINE uint32_t narrow(TlyElem elem, uint32_t bits) {
-    const TlyFloatFormat format = tly_float_formats[elem];
-    uint32_t magnitude = bits & ~(1U << SIGN), dropped = MANTISSA - format.mantissa_bits;
-    uint32_t rebiased = magnitude - ((uint32_t)(BIAS - format.bias) << MANTISSA);
-    uint32_t normal = (rebiased + (1U << (dropped - 1)) - 1 + (magnitude >> dropped & 1)) >> dropped;
-    /* Adding a number whose last place is the least subnormal makes the hardware round. */
-    uint32_t anchor = (BIAS + 1 - format.bias + dropped) << MANTISSA;
-    uint32_t subnormal = tly_to_bitsf(tly_from_bitsf(magnitude) + tly_from_bitsf(anchor)) - anchor;
-    uint32_t code = magnitude < (uint32_t)(BIAS + 1 - format.bias) << MANTISSA ? subnormal : normal;
-    code = TLY_MIN(code, tly_elem_is_fp8(elem) ? format.largest : format.infinity);
-    uint32_t sign = format.nan_is_negative_zero && code == 0 ? 0 : bits >> SIGN << (tly_elem_bits(elem) - 1);
-    return magnitude > INFINITE ? format.nan : code | sign;
-}
-
 #define SMALL_FLOAT(id, Bits)                             \
     CAST(to_f32_##id, uint32_t, Bits, widen(TLY_##id, a)) \
     CAST(from_f32_##id, Bits, uint32_t, narrow(TLY_##id, a))
@@ -82,46 +55,24 @@ SMALL_FLOAT(F8E5B16, uint8_t)
 SMALL_FLOAT(F8E4B15, uint8_t)
 
 CAST(to_f32_BF16, uint32_t, uint16_t, tly_canonicalf(tly_from_bitsf((uint32_t)a << 16)))
-CAST(from_f32_BF16, uint16_t, uint32_t, ((a & ~(1U << SIGN)) > INFINITE ? TLY_NAN32 : a + 0x7fff + (a >> 16 & 1)) >> 16)
+CAST(from_f32_BF16, uint16_t, uint32_t, ((a & ~(1U << SIGN)) > INFINITE ? TLY_NAN32 : ROUND_TO_BF16(a)) >> 16)
 CAST(to_f32_F64, uint32_t, double, tly_canonicalf((float)a))
 CAST(from_f32_F64, uint64_t, float, tly_canonical(a))
 
-#if defined(__AVX512F__)
-typedef __m512 Singles;
-typedef __m256i Halves;
-#define SIMD(name) _mm512_##name
-static Singles canonical(Singles x) {
-    return _mm512_mask_mov_ps(x, _mm512_cmp_ps_mask(x, x, _CMP_UNORD_Q), (Singles)_mm512_set1_epi32(TLY_NAN32));
-}
-#elif defined(__AVX2__)
-typedef __m256 Singles;
-typedef __m128i Halves;
-#define SIMD(name) _mm256_##name
-static Singles canonical(Singles x) {
-    return _mm256_blendv_ps(x, (Singles)_mm256_set1_epi32(TLY_NAN32), _mm256_cmp_ps(x, x, _CMP_UNORD_Q));
-}
-#endif
-
-#if defined(SIMD)
-#define HARDWARE_CAST(name, Out, OutVector, In, InVector, value)                \
+#define F16_CAST(name, Out, OutVector, In, InVector, value)                     \
     LANE_KERNEL(name) {                                                         \
         const Operand source = in[0];                                           \
         Out *out = result;                                                      \
         for (size_t block = begin; block < end; block += BLOCK, out += BLOCK) { \
             const In *x = operand_block(source, block, sizeof(In));             \
-            for (int i = 0; i < BLOCK; i += VECTOR_BYTES / sizeof(float)) {     \
-                InVector a;                                                     \
-                memcpy(&a, x + i, sizeof a);                                    \
-                OutVector converted = value;                                    \
-                memcpy(out + i, &converted, sizeof converted);                  \
+            for (int i = 0; i < BLOCK; i += WORDS) {                            \
+                InVector a = *(const InVector *)(x + i);                        \
+                *(OutVector *)(out + i) = value;                                \
             }                                                                   \
         }                                                                       \
     }
-HARDWARE_CAST(to_f32_F16, float, Singles, uint16_t, Halves, canonical(SIMD(cvtph_ps)(a)))
-HARDWARE_CAST(from_f32_F16, uint16_t, Halves, float, Singles, SIMD(cvtps_ph)(canonical(a), _MM_FROUND_TO_NEAREST_INT))
-#else
-SMALL_FLOAT(F16, uint16_t)
-#endif
+F16_CAST(to_f32_F16, float, Words, uint16_t, Halves, canonical(widen_f16(a)))
+F16_CAST(from_f32_F16, uint16_t, Halves, float, Words, narrow_f16(canonical(a)))
 
 #define FLOAT_ROW(prefix)                                                                                           \
     {                                                                                                               \

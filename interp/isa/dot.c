@@ -7,6 +7,11 @@ enum { PANEL_VECTORS = 4, ACCUMULATORS = 16 };
 #elif defined(__AVX2__)
 #define VECTOR_FMA(suffix, a, b, c) _mm256_fmadd_##suffix(a, b, c)
 enum { PANEL_VECTORS = 2, ACCUMULATORS = 8 };
+#elif defined(__aarch64__)
+#define NEON_FMA_ps vfmaq_f32
+#define NEON_FMA_pd vfmaq_f64
+#define VECTOR_FMA(suffix, a, b, c) NEON_FMA_##suffix(c, b, a)
+enum { PANEL_VECTORS = 4, ACCUMULATORS = 16 };
 #else
 enum { PANEL_VECTORS = 2, ACCUMULATORS = 8 };
 #endif

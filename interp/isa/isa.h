@@ -41,7 +41,8 @@ typedef struct {
     int64_t row, column;
 } Plane;
 
-/* Reduces each row by halving. `scratch` holds length / 4 lanes, and length is at least 16. */
+/* Reduces each row by halving. `scratch` holds length / 4 lanes, and may be `out` for one row. Length is at least 16.
+ */
 typedef void (*ReduceKernel)(void *out, const void *in, size_t rows, size_t length, void *scratch);
 typedef void (*ScanKernel)(void *out, const void *in, size_t rows, size_t length); /* length is at least 8 */
 
@@ -58,6 +59,7 @@ enum { DOT_PANEL_DEPTH = 128, DOT_PANEL_BYTES = DOT_PANEL_DEPTH * 256 };
 /* `size` is that of an element: 1, 2, 4 or 8 bytes. A NULL mask is all true. */
 typedef struct {
     const char *name;
+    const struct Stages *stages;
     /* These give NULL where they have no kernel. */
     LaneKernel (*arithmetic)(const TlyLaneOp *op);
     LaneKernel (*cast)(const TlyLaneOp *op);
@@ -73,6 +75,9 @@ typedef struct {
     void (*range)(const void *in, const uint8_t *mask, size_t lanes, size_t size, int64_t *low, int64_t *high);
     void (*copy)(Plane to, Plane from, size_t rows, size_t columns, size_t size); /* in any order */
     void (*copy_masked)(char *to, const char *from, const uint8_t *mask, size_t lanes, size_t size);
+    /* `count` chunks of each side, in turn. A chunk is a power of two of bytes. */
+    void (*zip)(char *out, const char *even, const char *odd, size_t count, size_t chunk);
+    void (*unzip)(char *even, char *odd, const char *in, size_t count, size_t chunk);
     void (*gather)(void *out, const uint64_t *addresses, const uint8_t *mask, size_t lanes, size_t size);
     void (*scatter)(const uint64_t *addresses, const void *in, const uint8_t *mask, size_t lanes, size_t size);
 } Isa;

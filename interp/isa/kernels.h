@@ -6,6 +6,8 @@
 
 #if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #define PASTE_(a, b) a##b
@@ -44,6 +46,7 @@
         }                                                                                 \
     }
 
+extern const struct Stages PER_ISA(stages);
 LaneKernel PER_ISA(arithmetic)(const TlyLaneOp *op);
 LaneKernel PER_ISA(cast)(const TlyLaneOp *op);
 LaneKernel PER_ISA(math)(const TlyLaneOp *op);
@@ -55,5 +58,7 @@ void PER_ISA(ramp)(void *out, size_t length, size_t count, uint64_t step, size_t
 void PER_ISA(range)(const void *in, const uint8_t *mask, size_t lanes, size_t size, int64_t *low, int64_t *high);
 void PER_ISA(copy)(Plane to, Plane from, size_t rows, size_t columns, size_t size);
 void PER_ISA(copy_masked)(char *to, const char *from, const uint8_t *mask, size_t lanes, size_t size);
+void PER_ISA(zip)(char *out, const char *even, const char *odd, size_t count, size_t chunk);
+void PER_ISA(unzip)(char *even, char *odd, const char *in, size_t count, size_t chunk);
 void PER_ISA(gather)(void *out, const uint64_t *addresses, const uint8_t *mask, size_t lanes, size_t size);
 void PER_ISA(scatter)(const uint64_t *addresses, const void *in, const uint8_t *mask, size_t lanes, size_t size);

@@ -22,10 +22,8 @@
     SLEEF_KERNEL(id##_64, double, uint64_t, TlySleefF64, TLY_SLEEF_F64(sleef, ulps), tly_canonical)
 #include "compiler/ir/ops.def"
 
-#define POLYNOMIAL_KERNEL(name)                                                  \
-    BLOCK_KERNEL(name##_32, uint32_t, float, char, char,                         \
-                 out[i] = (tly_to_bitsf(name(x[i])) & -(uint32_t)!isnan(x[i])) | \
-                          (TLY_NAN32 & -(uint32_t)(isnan(x[i]) != 0)))
+#define POLYNOMIAL_KERNEL(name) \
+    BLOCK_KERNEL(name##_32, uint32_t, float, char, char, out[i] = unless_nan(x[i], name(x[i])))
 POLYNOMIAL_KERNEL(polynomial_exp)
 POLYNOMIAL_KERNEL(polynomial_exp2)
 POLYNOMIAL_KERNEL(polynomial_erf)

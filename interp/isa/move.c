@@ -67,12 +67,81 @@ void PER_ISA(copy_masked)(char *to, const char *from, const uint8_t *mask, size_
     BY_SIZE(size, INDEPENDENT EACH(i, lanes) if (mask[i])((T *)to)[i] = ((const T *)from)[i]);
 }
 
+enum { RUN = 16 };
+
+/* Addresses that are not affine often still come in runs, as those of `i % channels` do. */
+ALWAYS_INLINE bool is_run(const uint64_t *addresses, const uint8_t *mask, size_t size) {
+    static const uint8_t all_live[RUN] = {[0 ... RUN - 1] = 1};
+    if (addresses[RUN - 1] - addresses[0] != (RUN - 1) * size || (mask && memcmp(mask, all_live, RUN) != 0))
+        return false;
+    uint64_t strays = 0;
+#if defined(__AVX512F__)
+    typedef VECTOR(uint64_t, RUN / 2) Eight;
+    Eight wanted = addresses[0] + (Eight){0, 1, 2, 3, 4, 5, 6, 7} * size, *found = (Eight *)addresses;
+    Eight wrong = (found[0] ^ wanted) | (found[1] ^ (wanted + RUN / 2 * size));
+    strays = _mm512_test_epi64_mask((__m512i)wrong, (__m512i)wrong);
+#else
+    UNROLLED EACH(i, RUN) strays |= (addresses[i] - addresses[0]) ^ i * size;
+#endif
+    return !strays;
+}
+
+#define BY_RUNS(whole_run, one_lane)                                                                      \
+    BY_SIZE(                                                                                              \
+        size, for (size_t start = 0; start < lanes; start += RUN) {                                       \
+            if (lanes - start >= RUN && is_run(addresses + start, mask ? mask + start : NULL, sizeof(T))) \
+                whole_run;                                                                                \
+            else                                                                                          \
+                for (size_t i = start; i < TLY_MIN(start + RUN, lanes); i++)                              \
+                    if (!mask || mask[i]) one_lane;                                                       \
+        })
+
 void PER_ISA(gather)(void *out, const uint64_t *addresses, const uint8_t *mask, size_t lanes, size_t size) {
-    BY_SIZE(size, EACH(i, lanes) if (!mask || mask[i])((T *)out)[i] = *(const T *)(uintptr_t)addresses[i]);
+    BY_RUNS(memcpy((T *)out + start, (const void *)(uintptr_t)addresses[start], RUN * sizeof(T)),
+            ((T *)out)[i] = *(const T *)(uintptr_t)addresses[i]);
 }
 
 void PER_ISA(scatter)(const uint64_t *addresses, const void *in, const uint8_t *mask, size_t lanes, size_t size) {
-    BY_SIZE(size, EACH(i, lanes) if (!mask || mask[i]) * (T *)(uintptr_t)addresses[i] = ((const T *)in)[i]);
+    BY_RUNS(memcpy((void *)(uintptr_t)addresses[start], (const T *)in + start, RUN * sizeof(T)),
+            *(T *)(uintptr_t)addresses[i] = ((const T *)in)[i]);
+}
+
+/* Runs the statement with T as a type that a chunk is made of, and `parts` of them in one. */
+#define WITH_PARTS(Type, count, ...)  \
+    {                                 \
+        typedef Type T;               \
+        const size_t parts = (count); \
+        __VA_ARGS__;                  \
+    }
+#define BY_CHUNK(chunk, ...)                                                            \
+    do {                                                                                \
+        if ((chunk) <= 8) {                                                             \
+            enum { parts = 1 };                                                         \
+            BY_SIZE(chunk, INDEPENDENT __VA_ARGS__);                                    \
+        } else if ((chunk) == 16)                                                       \
+            WITH_PARTS(VECTOR(char, 16), 1, __VA_ARGS__)                                \
+        else if ((chunk) == 32)                                                         \
+            WITH_PARTS(VECTOR(char, 32), 1, __VA_ARGS__)                                \
+        else                                                                            \
+            WITH_PARTS(VECTOR(char, VECTOR_BYTES), (chunk) / VECTOR_BYTES, __VA_ARGS__) \
+    } while (0)
+
+void PER_ISA(zip)(char *out, const char *even, const char *odd, size_t count, size_t chunk) {
+    BY_CHUNK(
+        chunk, EACH(i, count * parts) {
+            size_t at = 2 * i - (i & (parts - 1));
+            ((T *)out)[at] = ((const T *)even)[i];
+            ((T *)out)[at + parts] = ((const T *)odd)[i];
+        });
+}
+
+void PER_ISA(unzip)(char *even, char *odd, const char *in, size_t count, size_t chunk) {
+    BY_CHUNK(
+        chunk, EACH(i, count * parts) {
+            size_t at = 2 * i - (i & (parts - 1));
+            ((T *)even)[i] = ((const T *)in)[at];
+            ((T *)odd)[i] = ((const T *)in)[at + parts];
+        });
 }
 
 #define ZIP4(i, n) i, (i) + (n), (i) + 1, (i) + 1 + (n)

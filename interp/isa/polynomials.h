@@ -32,13 +32,13 @@ ALWAYS_INLINE float at_most(float value, float positive_limit) {
     return tly_from_bitsf((uint32_t)TLY_MIN(bits, limit));
 }
 
-/* Lanes that underflow are computed from 0, because an underflow is very slow on some processors. */
-ALWAYS_INLINE float polynomial_exp(float x) {
-    float clamped = at_most(zero_if(x <= -104, x), 89);
-    float rounded = fmaf(clamped, 0x1.715476p0F, ROUNDER), n = rounded - ROUNDER;
-    float high = fmaf(n, -0x1.62e4p-1F, clamped), low = n * -0x1.7f7d1cp-20F, r = high + low;
+/* e^x is exp_fraction(x) times 2 to the power that exp_power(x) holds in its low bits; exp2 likewise. */
+ALWAYS_INLINE float exp_power(float x) { return fmaf(x, 0x1.715476p0F, ROUNDER); }
+ALWAYS_INLINE float exp_fraction(float x) {
+    float n = exp_power(x) - ROUNDER;
+    float high = fmaf(n, -0x1.62e4p-1F, x), low = n * -0x1.7f7d1cp-20F, r = high + low;
     float tail = HORNER(r, 0x1.6a4f1ep-10F, 0x1.123984p-7F, 0x1.5558aep-5F, 0x1.555492p-3F, 0x1.fffffcp-2F);
-    return zero_if(x <= -104, scale(1 + (high + fmaf(r * r, tail, low)), rounded));
+    return 1 + (high + fmaf(r * r, tail, low));
 }
 
 /* 2^r - 1, for |r| <= 1/2, over r. */
@@ -46,10 +46,22 @@ ALWAYS_INLINE float exp2_slope(float r) {
     return HORNER(r, 0x1.416b5p-13F, 0x1.5f082ep-10F, 0x1.3b2dep-7F, 0x1.c6af7cp-5F, 0x1.ebfbdcp-3F, 0x1.62e43p-1F);
 }
 
-ALWAYS_INLINE float polynomial_exp2(float x) {
-    float clamped = at_most(zero_if(x <= -150, x), 128), rounded = clamped + ROUNDER, r = clamped - (rounded - ROUNDER);
-    return zero_if(x <= -150, scale(fmaf(exp2_slope(r), r, 1), rounded));
+ALWAYS_INLINE float exp2_power(float x) { return x + ROUNDER; }
+ALWAYS_INLINE float exp2_fraction(float x) {
+    float r = x - (exp2_power(x) - ROUNDER);
+    return fmaf(exp2_slope(r), r, 1);
 }
+
+/* Each with the arguments at which it has reached zero and infinity. */
+#define EXPONENTIALS(X) X(EXP, exp, -104, 89) X(EXP2, exp2, -150, 128)
+
+/* Lanes that underflow are computed from 0, because an underflow is very slow on some processors. */
+#define EXPONENTIAL(id, name, low, high)                                                    \
+    ALWAYS_INLINE float polynomial_##name(float x) {                                        \
+        float clamped = at_most(zero_if(x <= (low), x), high);                              \
+        return zero_if(x <= (low), scale(name##_fraction(clamped), name##_power(clamped))); \
+    }
+EXPONENTIALS(EXPONENTIAL)
 
 /* Below 1 an odd series; above, 1 - 2^p(x), where p fits the logarithm of erfc. */
 ALWAYS_INLINE float polynomial_erf(float x) {
@@ -62,4 +74,9 @@ ALWAYS_INLINE float polynomial_erf(float x) {
     float two_to_n = tly_from_bitsf((tly_to_bitsf(rounded) + 127) << 23);
     float outer = fmaf(-fmaf(exp2_slope(r), r, 1), two_to_n, 1);
     return copysignf(size < 1 ? fmaf(series, size, size) : outer, x);
+}
+
+/* The bits of a function's value at x, or of the canonical NaN. */
+ALWAYS_INLINE uint32_t unless_nan(float x, float value) {
+    return (tly_to_bitsf(value) & -(uint32_t)!isnan(x)) | (TLY_NAN32 & -(uint32_t)(isnan(x) != 0));
 }

@@ -25,34 +25,75 @@ typedef double F64;
 
 #define HALVE(f, to, from, half) INDEPENDENT for (size_t i = 0; i < (half); i++) to[i] = f(from[i], from[i + (half)])
 
-/* The tree is that of the general path: lane i meets lane i + length / 2. Two levels are done in each pass. */
-#define REDUCE(id, T)                                                                                                  \
-    static void reduce_##id##_##T(void *out, const void *in, size_t rows, size_t length, void *scratch) {              \
-        for (size_t row = 0; row < rows; row++) {                                                                      \
-            const T *from = (const T *)in + row * length;                                                              \
-            T *to = scratch, sixteen[16], eight[8], four[4];                                                           \
-            size_t left = length;                                                                                      \
-            for (; left >= 64; left /= 4, from = to) {                                                                 \
-                size_t quarter = left / 4;                                                                             \
-                for (size_t start = 0; start < quarter; start += 16)                                                   \
-                    INDEPENDENT for (size_t i = start; i < start + 16; i++) to[i] = id##_##T(                          \
-                        id##_##T(from[i], from[i + 2 * quarter]), id##_##T(from[i + quarter], from[i + 3 * quarter])); \
-            }                                                                                                          \
-            if (left == 32) {                                                                                          \
-                HALVE(id##_##T, sixteen, from, 16);                                                                    \
-                from = sixteen;                                                                                        \
-            }                                                                                                          \
-            HALVE(id##_##T, eight, from, 8);                                                                           \
-            HALVE(id##_##T, four, eight, 4);                                                                           \
-            ((T##Bits *)out)[row] = FINISH_##T(id##_##T(id##_##T(four[0], four[2]), id##_##T(four[1], four[3])));      \
-        }                                                                                                              \
+/* Lanes i, i + n, i + 2 n and so on, in the order of halving. */
+#define TREE_2(f, from, i, n) f(from[i], from[(i) + (n)])
+#define TREE_4(f, from, i, n) f(TREE_2(f, from, i, 2 * (n)), TREE_2(f, from, (i) + (n), 2 * (n)))
+#define TREE_8(f, from, i, n) f(TREE_4(f, from, i, 2 * (n)), TREE_4(f, from, (i) + (n), 2 * (n)))
+#define SHRINK(radix, f, to, from, n)                \
+    for (size_t start = 0; start < (n); start += 16) \
+    INDEPENDENT for (size_t i = start; i < start + 16; i++) to[i] = TREE_##radix(f, from, i, n)
+
+/* The tree is that of the general path: lane i meets lane i + length / 2. Three levels are done in each pass. */
+#define REDUCE(id, T)                                                                                     \
+    static void reduce_##id##_##T(void *out, const void *in, size_t rows, size_t length, void *scratch) { \
+        for (size_t row = 0; row < rows; row++) {                                                         \
+            const T *from = (const T *)in + row * length;                                                 \
+            T *to = scratch, sixteen[16], eight[8], four[4];                                              \
+            size_t left = length;                                                                         \
+            for (; left > 128; from = to) {                                                               \
+                left /= 8;                                                                                \
+                SHRINK(8, id##_##T, to, from, left);                                                      \
+            }                                                                                             \
+            if (left == 128)                                                                              \
+                SHRINK(8, id##_##T, sixteen, from, 16);                                                   \
+            else if (left == 64)                                                                          \
+                SHRINK(4, id##_##T, sixteen, from, 16);                                                   \
+            else if (left == 32)                                                                          \
+                SHRINK(2, id##_##T, sixteen, from, 16);                                                   \
+            else                                                                                          \
+                memcpy(sixteen, from, sizeof sixteen);                                                    \
+            HALVE(id##_##T, eight, sixteen, 8);                                                           \
+            HALVE(id##_##T, four, eight, 4);                                                              \
+            ((T##Bits *)out)[row] = FINISH_##T(TREE_4(id##_##T, four, 0, 1));                             \
+        }                                                                                                 \
     }
+
+ALWAYS_INLINE float greater(float challenger, float best) { return challenger > best ? challenger : best; }
+ALWAYS_INLINE float lesser(float challenger, float best) { return challenger < best ? challenger : best; }
+
+/* Plain comparisons pass over NaNs, but leave the sign of a zero to chance. The length is a multiple of 64. */
+#define ROUGH_EXTREME(f, worst)                                                          \
+    ALWAYS_INLINE float rough_##f(const float *in, size_t length) {                      \
+        float a[16], b[16], c[16], d[16], eight[8], four[4];                             \
+        INDEPENDENT for (int i = 0; i < 16; i++) a[i] = b[i] = c[i] = d[i] = worst;      \
+        for (const float *end = in + length; in < end; in += 64) {                       \
+            INDEPENDENT for (int i = 0; i < 16; i++) {                                   \
+                a[i] = f(in[i], a[i]);                                                   \
+                b[i] = f(in[i + 16], b[i]);                                              \
+                c[i] = f(in[i + 32], c[i]);                                              \
+                d[i] = f(in[i + 48], d[i]);                                              \
+            }                                                                            \
+        }                                                                                \
+        INDEPENDENT for (int i = 0; i < 16; i++) a[i] = f(f(a[i], b[i]), f(c[i], d[i])); \
+        HALVE(f, eight, a, 8);                                                           \
+        HALVE(f, four, eight, 4);                                                        \
+        return TREE_4(f, four, 0, 1);                                                    \
+    }
+ROUGH_EXTREME(greater, -INFINITY)
+ROUGH_EXTREME(lesser, INFINITY)
 
 /* The extreme of floats is that of integer keys in the same order, which needs no tree and no tests for signed zeros.
  * `sign` is 0 for the greatest and -1 for the least; a NaN takes a key that always wins, or always loses. */
 ALWAYS_INLINE void extreme_f32(uint32_t *out, const float *in, size_t rows, size_t length, int32_t sign,
                                int32_t nan_key) {
     for (size_t row = 0; row < rows; row++, in += length) {
+        float rough = nan_key == INT32_MAX || length < 64 ? 0
+                      : sign                              ? rough_lesser(in, length)
+                                                          : rough_greater(in, length);
+        if (rough != 0 && !isinf(rough)) {
+            out[row] = tly_to_bitsf(rough);
+            continue;
+        }
         int32_t best = INT32_MIN;
         for (size_t i = 0; i < length; i++) {
             int32_t bits = (int32_t)tly_to_bitsf(in[i]), key = (bits ^ (bits >> 31 & INT32_MAX)) ^ sign;

@@ -18,6 +18,11 @@ typedef __m256 TlySleefF32;
 typedef __m256d TlySleefF64;
 #define TLY_SLEEF_F32(name, ulps) TLY_SLEEF_NAME(name, f8, ulps, avx)
 #define TLY_SLEEF_F64(name, ulps) TLY_SLEEF_NAME(name, d4, ulps, avx)
+#elif defined(__aarch64__)
+typedef float32x4_t TlySleefF32;
+typedef float64x2_t TlySleefF64;
+#define TLY_SLEEF_F32(name, ulps) TLY_SLEEF_NAME(name, f4, ulps, advsimdnofma)
+#define TLY_SLEEF_F64(name, ulps) TLY_SLEEF_NAME(name, d2, ulps, advsimdnofma)
 #else
 typedef float TlySleefF32;
 typedef double TlySleefF64;

@@ -5,6 +5,7 @@
 
 const Isa PER_ISA(isa) = {
     .name = QUOTE(TLY_ISA),
+    .stages = &PER_ISA(stages),
     .arithmetic = PER_ISA(arithmetic),
     .cast = PER_ISA(cast),
     .math = PER_ISA(math),
@@ -16,6 +17,8 @@ const Isa PER_ISA(isa) = {
     .range = PER_ISA(range),
     .copy = PER_ISA(copy),
     .copy_masked = PER_ISA(copy_masked),
+    .zip = PER_ISA(zip),
+    .unzip = PER_ISA(unzip),
     .gather = PER_ISA(gather),
     .scatter = PER_ISA(scatter),
 };

@@ -1,0 +1,64 @@
+/* A chain is a run of loads and lanewise ops on one shape, and perhaps a store, done in a single pass over the lanes.
+ * fuse.c finds chains, compile.c turns each into stages, and run.c connects those to tiles and memory. */
+#pragma once
+
+#include "interp/isa/stages.h"
+#include "interp/plan.h"
+
+enum { MAX_MEMBERS = 64, MAX_PORTS = 32, NO_PORT = UINT8_MAX };
+
+/* What a port leads to. */
+typedef struct {
+    const Instr *access; /* a load or store */
+    uint32_t slot;       /* or a tile */
+    uint8_t elem, size;
+    bool is_scalar;     /* it is read AS_SCALAR */
+    uint8_t overwrites; /* for a result: an input that dies before it is written, or NO_PORT */
+} Outlet;
+
+typedef struct Chain {
+    const Stage *stages;
+    uint32_t rows, columns;
+    /* Where each kind of port ends. The last ones are spare strips, for values that must wait. */
+    uint8_t loads, accesses, inputs, results, ports;
+    Outlet *outlets;
+} Chain;
+
+/* What the plan knows of a value's lanes. */
+typedef struct {
+    uint32_t steady; /* the lane bits that it cannot vary with */
+    bool is_data;    /* it is not index arithmetic, which is better left symbolic */
+} Traits;
+
+typedef struct {
+    Plan *plan;
+    TlyError *error;
+    Traits *traits; /* by value id */
+} Fuser;
+
+/* Call for every instruction, in order. */
+void tly_note_traits(Fuser *fuser, const Instr *instr);
+Traits tly_traits_of(const Fuser *fuser, const TlyValue *value);
+
+/* Replaces the chains in straight-line code by an instruction each. Returns the new count. */
+uint32_t tly_fuse(Fuser *fuser, Instr *instrs, uint32_t count);
+
+typedef struct {
+    const Instr *members[MAX_MEMBERS];
+    uint32_t member_count;
+    uint32_t dying[4 * MAX_MEMBERS], dying_count; /* slots of the members that nothing needs afterwards */
+} Group;
+
+static inline bool has_slot(const uint32_t *slots, uint32_t count, uint32_t slot) {
+    for (uint32_t i = 0; i < count; i++)
+        if (slots[i] == slot) return true;
+    return false;
+}
+
+static inline bool dies_in(const Group *group, uint32_t slot) {
+    return has_slot(group->dying, group->dying_count, slot);
+}
+
+bool tly_has_stages(const Isa *isa, const Instr *instr);
+/* NULL if it needs too many ports, or memory ran out. */
+const Chain *tly_compile_chain(Fuser *fuser, const Group *group);

@@ -1,0 +1,72 @@
+/* Conversions between f32 and narrower floats, for one lane and for one vector. */
+#pragma once
+
+#include "interp/isa/kernels.h"
+
+enum { MANTISSA = 23, BIAS = 127, SIGN = 31, INFINITE = 0x7f800000 };
+
+ALWAYS_INLINE uint32_t widen(TlyElem elem, uint32_t bits) {
+    const TlyFloatFormat format = tly_float_formats[elem];
+    uint32_t width = tly_elem_bits(elem), sign = bits >> (width - 1), code = bits & ((1U << (width - 1)) - 1);
+    uint32_t normal = (code << (MANTISSA - format.mantissa_bits)) + ((uint32_t)(BIAS - format.bias) << MANTISSA);
+    float least = tly_from_bitsf((uint32_t)(BIAS + 1 - format.bias - format.mantissa_bits) << MANTISSA);
+    uint32_t magnitude = code >> format.mantissa_bits ? normal : tly_to_bitsf((float)(int32_t)code * least);
+    bool is_infinite = format.infinity && code == format.infinity;
+    bool is_nan = format.nan_is_negative_zero ? bits == format.nan : !format.has_no_nan && code > format.largest;
+    return is_infinite ? sign << SIGN | INFINITE : is_nan ? TLY_NAN32 : sign << SIGN | magnitude;
+}
+
+ALWAYS_INLINE uint32_t narrow(TlyElem elem, uint32_t bits) {
+    const TlyFloatFormat format = tly_float_formats[elem];
+    uint32_t magnitude = bits & ~(1U << SIGN), dropped = MANTISSA - format.mantissa_bits;
+    uint32_t rebiased = magnitude - ((uint32_t)(BIAS - format.bias) << MANTISSA);
+    uint32_t normal = (rebiased + (1U << (dropped - 1)) - 1 + (magnitude >> dropped & 1)) >> dropped;
+    /* Adding a number whose last place is the least subnormal makes the hardware round. */
+    uint32_t anchor = (BIAS + 1 - format.bias + dropped) << MANTISSA;
+    uint32_t subnormal = tly_to_bitsf(tly_from_bitsf(magnitude) + tly_from_bitsf(anchor)) - anchor;
+    uint32_t code = magnitude < (uint32_t)(BIAS + 1 - format.bias) << MANTISSA ? subnormal : normal;
+    code = TLY_MIN(code, tly_elem_is_fp8(elem) ? format.largest : format.infinity);
+    uint32_t sign = format.nan_is_negative_zero && code == 0 ? 0 : bits >> SIGN << (tly_elem_bits(elem) - 1);
+    return magnitude > INFINITE ? format.nan : code | sign;
+}
+
+/* The high half is the result. Not for NaNs. */
+#define ROUND_TO_BF16(bits) ((bits) + 0x7fff + ((bits) >> 16 & 1))
+
+enum { WORDS = VECTOR_BYTES / 4 };
+typedef VECTOR(uint32_t, WORDS) Words;
+typedef VECTOR(float, WORDS) Singles;
+typedef VECTOR(uint16_t, WORDS) Halves;
+
+ALWAYS_INLINE Words canonical(Words x) {
+#if defined(__AVX512F__)
+    __mmask16 is_nan = _mm512_cmp_ps_mask((__m512)x, (__m512)x, _CMP_UNORD_Q);
+    return (Words)_mm512_mask_mov_epi32((__m512i)x, is_nan, _mm512_set1_epi32(TLY_NAN32));
+#else
+    Words is_nan = (Words)((Singles)x != (Singles)x); // NOLINT(misc-redundant-expression)
+    return (x & ~is_nan) | is_nan >> 1;
+#endif
+}
+
+/* Both keep a NaN a NaN, and a canonical one canonical when narrowing. */
+#if defined(__AVX512F__)
+ALWAYS_INLINE Words widen_f16(Halves x) { return (Words)_mm512_cvtph_ps((__m256i)x); }
+ALWAYS_INLINE Halves narrow_f16(Words x) { return (Halves)_mm512_cvtps_ph((__m512)x, _MM_FROUND_TO_NEAREST_INT); }
+#elif defined(__AVX2__)
+ALWAYS_INLINE Words widen_f16(Halves x) { return (Words)_mm256_cvtph_ps((__m128i)x); }
+ALWAYS_INLINE Halves narrow_f16(Words x) { return (Halves)_mm256_cvtps_ph((__m256)x, _MM_FROUND_TO_NEAREST_INT); }
+#elif defined(__aarch64__)
+ALWAYS_INLINE Words widen_f16(Halves x) { return (Words)vcvt_f32_f16((float16x4_t)x); }
+ALWAYS_INLINE Halves narrow_f16(Words x) { return (Halves)vcvt_f16_f32((float32x4_t)x); }
+#else
+static inline Words widen_f16(Halves x) {
+    uint32_t lanes[WORDS];
+    INDEPENDENT for (int i = 0; i < WORDS; i++) lanes[i] = widen(TLY_F16, x[i]);
+    return *(Words *)lanes;
+}
+static inline Halves narrow_f16(Words x) {
+    uint32_t lanes[WORDS];
+    INDEPENDENT for (int i = 0; i < WORDS; i++) lanes[i] = narrow(TLY_F16, x[i]);
+    return __builtin_convertvector(*(Words *)lanes, Halves);
+}
+#endif

@@ -32,10 +32,12 @@ demo: build
 test: SETUP_ARGS := -Csetup-args=-Dtests=true
 test: packages-TEST packages-BROWSER $(VENV)/group-test $(VENV)/group-libraries build-gpu
 	meson test -C $(BUILD)
-	$(BIN)/pytest -n auto tests/language tests/python tests/cuda
+	$(BIN)/pytest -n auto tests/language tests/python tests/cuda tests/hip
 	$(BIN)/pytest -n auto tests/language --backend sim:sm_90 --assemble
 	$(BIN)/pytest -n auto tests/language --backend sim:sm_80 --unsampled -m "not per_target"
 	$(BIN)/pytest -n auto tests/language --backend sim:sm_80 --assemble -m per_target
+	$(BIN)/pytest -n auto tests/language --backend sim:gfx942
+	$(BIN)/pytest -n auto tests/language --backend sim:gfx1100 -m per_target
 	$(BIN)/pytest -n auto tests/libraries
 
 test-gpu: $(VENV)/group-test build-gpu
@@ -78,7 +80,7 @@ sanitize: packages-GPU packages-TEST $(VENV)/group-build $(VENV)/group-test
 lint: packages-GPU packages-TEST packages-LINT $(VENV)/group-build $(VENV)/group-lint
 	meson setup --reconfigure build/lint -Dtests=true > /dev/null
 	clang-format --dry-run --Werror $(C_FILES)
-	printf '%s\n' $(filter-out examples/% tests/cuda/%,$(filter %.c,$(C_FILES))) | xargs -P "$$(nproc)" -n 4 clang-tidy --quiet -p build/lint
+	printf '%s\n' $(filter-out examples/% tests/cuda/% tests/hip/%,$(filter %.c,$(C_FILES))) | xargs -P "$$(nproc)" -n 4 clang-tidy --quiet -p build/lint
 	ruff format --check
 	ruff check
 	mypy

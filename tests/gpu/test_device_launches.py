@@ -7,6 +7,7 @@ import torch
 
 import tilery
 import tilery.language as tl
+from tilery.backends import _platform
 from tilery.language.extra import cuda
 from tilery.tools.tensor_descriptor import TensorDescriptor
 
@@ -29,6 +30,7 @@ def values(x):
     return x.unique().tolist()
 
 
+@pytest.mark.nvidia
 def test_a_kernel_describes_itself(add):
     x = zeros(1000)
     kernel = add[(4,)](x, 2.0, 1000, 256)
@@ -86,6 +88,7 @@ def test_a_cooperative_grid_can_wait_for_itself():
         kernel[(10**6,)](zeros(1, dtype=torch.int32), out, launch_cooperative_grid=True)
 
 
+@pytest.mark.nvidia
 def test_dependent_launches_and_clusters(add):
     if torch.cuda.get_device_capability() < (9, 0):
         pytest.skip("needs sm_90")
@@ -157,7 +160,7 @@ def test_arrays_that_share_memory(wrap, interpret):
     with tilery.settings(interpret=interpret):
         compiled = kernel[(1,)](wrap(x), wrap(x[5:]))
     assert x.tolist() == [100, 1, 2, 3, 4, 100, 6, 7]
-    assert ("ptx" in compiled.asm, compiled.metadata.target.backend) == (not interpret, "cuda")
+    assert ("llir" in compiled.asm, compiled.metadata.target.backend) == (not interpret, _platform.current().name)
 
 
 def test_descriptors_follow_their_arrays():
@@ -187,6 +190,7 @@ def test_shared_memory_past_48_kib_and_past_the_limit():
         kernel[(1,)](ones, ones, out, 1024)
 
 
+@pytest.mark.nvidia
 def test_the_driver_compiles_ptx(add, monkeypatch, tmp_path):
     monkeypatch.setenv("TRITON_PTXAS_PATH", "/nowhere/ptxas")
     x = zeros(64)
@@ -232,9 +236,13 @@ def test_printing_and_asserting_without_torch(run_alone):
         print("the first has passed", flush=True)
         kernel[(1,)](x, 42)
     """
-    before, _, after = run_alone(script, status=1, TILERY_OFFLOAD="1").partition("the first has passed")
+    is_nvidia = _platform.current().name == "cuda"  # after a trap, ROCm may raise or abort
+    before, _, after = run_alone(script, status=1 if is_nvidia else None, TILERY_OFFLOAD="1").partition(
+        "the first has passed"
+    )
     assert "too large" not in before and "script.py:8" in after and "too large: 100%s" in after, before + after
-    assert all(f"idx ({i}) seen: {41 + i}" in before + after for i in (0, 1)) and "device-side assert" in after
+    assert all(f"idx ({i}) seen: {41 + i}" in before + after for i in (0, 1))
+    assert "device-side assert" in after or not is_nvidia
 
 
 def test_the_doctor_finds_the_gpu(capsys):

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.nvidia
+
 SCRIPT = Path(__file__).with_name("compiled_models.py")
 IN_PROCESS = {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
 WORKERS = {"TORCHINDUCTOR_COMPILE_THREADS": "4"}

@@ -12,6 +12,8 @@ from shipped import MATMUL, ROOT, c_compiler, compile_to_c, link_headers, load_s
 from tilery import _core
 from tilery.backends.nvidia.driver import libcuda_dirs
 
+pytestmark = pytest.mark.nvidia
+
 EXAMPLES = ROOT / "examples" / "c"
 SOFTMAX = {"kernel": "softmax", "grid": "rows", "path": EXAMPLES / "softmax.py", "num_warps": 4, "target": None}
 

@@ -10,6 +10,8 @@ from tilery.conformance import verify
 from tilery.conformance._judge import judge
 from tilery.conformance._subjects import find_subject
 
+pytestmark = pytest.mark.nvidia
+
 
 @pytest.mark.parametrize("workload", small_workloads.NAMES)
 def test_a_workload_passes_on_device_arrays(workload):

@@ -47,8 +47,13 @@ class Backend:
         return {} if self.is_reference else {"simulate": self.name.removeprefix("sim:")}
 
 
+def named(name):
+    """The name gpu stands for whichever the machine has."""
+    return _platform.current().name if name == "gpu" else name
+
+
 def pytest_addoption(parser):
-    parser.addoption("--backend", choices=BACKENDS, default="interp", help="what runs the kernels of tests/language")
+    parser.addoption("--backend", type=named, choices=BACKENDS, default="interp", help="what runs tests/language")
     parser.addoption("--assemble", action="store_true", help="make the machine code of each kernel that is simulated")
     parser.addoption("--unsampled", action="store_true", help="compile every case of the tests marked `sampled`")
 

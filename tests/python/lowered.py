@@ -5,24 +5,25 @@ import os
 import numpy as np
 import pytest
 
-from tilery.backends import _plugin
-from tilery.backends.nvidia._cuda import cuda
+from tilery.backends import _platform, _plugin
 from tilery.compiler._program import Program
 
 needs_plugin = pytest.mark.skipif(not _plugin.is_installed(), reason="the GPU plug-in is not built")
 
 # sm_80 has software for what sm_90 has instructions. On a GPU, its own target is run too.
-MACHINES = ["sm_80", "sm_90", *(["cuda"] if cuda.is_available() else [])]
+GPU = _platform.current()
+MACHINES = ["sm_80", "sm_90", "gfx942", *([GPU.name] if GPU.is_available() else [])]
+AMD = ("gfx942", "hip")
 IS_THOROUGH = bool(os.environ.get("TILERY_TEST_THOROUGH"))
 
 
 def target_of(machine):
-    """A machine is "interp", "cuda" or a simulated target."""
-    return cuda.target() if machine == "cuda" else "cpu" if machine == "interp" else machine
+    """A machine is "interp", "cuda", "hip" or a simulated target."""
+    return GPU.target() if machine == GPU.name else "cpu" if machine == "interp" else machine
 
 
 def load(program, machine):
-    return program.on("sim" if machine.startswith("sm_") else machine)
+    return program.on("sim" if machine.startswith(("sm_", "gfx")) else machine)
 
 
 def run(text, machine, programs, arrays, **options):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import ml_dtypes
 import numpy as np
 import pytest
-from lowered import IS_THOROUGH, MACHINES, assemble, load, needs_plugin, target_of
+from lowered import AMD, IS_THOROUGH, MACHINES, assemble, load, needs_plugin, target_of
 from snippets import define, kernel
 
 import tilery.language as tl
@@ -229,7 +229,7 @@ def with_asm(text, constraints, args="x", dtype="tl.int32", pack=1, lanes=128):
     return f"p = out + tl.arange(0, {lanes}); x = tl.load(p)\ntl.store(p, {call})"
 
 
-@pytest.mark.parametrize("machine", MACHINES[1:])
+@pytest.mark.parametrize("machine", [machine for machine in MACHINES[1:] if machine not in AMD])
 @pytest.mark.parametrize(
     "body",
     [

@@ -61,6 +61,10 @@ static TlyReg update(TlyEmitter *emitter, const TlyAccess *access) {
     TlyReg bits = pack(emitter, access, access->values);
     if (op->code == TLY_OP_ATOMIC_CAS)
         return tly_emit_swap(emitter, access->pointer, pack(emitter, access, &access->expected), bits, sync);
+    /* An i1 is a byte in memory, and is -1 when it is true. */
+    static const TlyRmwKind on_bits[] = {
+        [TLY_RMW_ADD] = TLY_RMW_XOR, [TLY_RMW_MIN] = TLY_RMW_OR, [TLY_RMW_MAX] = TLY_RMW_AND};
+    if (access->elem == TLY_I1 && kind < TLY_COUNT(on_bits) && on_bits[kind]) kind = on_bits[kind];
     bool on_floats = tly_elem_is_float(access->elem) && kind != TLY_RMW_XCHG;
     TlyReg value = on_floats ? tly_emit_vector(emitter, access->values, access->count) : bits;
     return tly_emit_cast(emitter, TLY_BITCAST, tly_emit_atomic(emitter, kind, access->pointer, value, sync),

@@ -84,7 +84,7 @@ TlyReg tly_hip_convert_pair(const TlyThread *thread, TlyElem from, TlyElem to, T
     return result ? encode_pair(emitter, to, result, pair) : NULL;
 }
 
-/* Functions that no library of AMD's has by that name */
+/* External functions */
 
 static const char *after(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
@@ -144,8 +144,20 @@ static TlyReg call_in_ocml(TlyEmitter *emitter, const TlyOp *op, const char *nam
     return NULL;
 }
 
+/* OCML's lose the sign of a zero. */
+static TlyReg call_odd_at_zero(TlyEmitter *emitter, const TlyOp *op, const TlyReg *args) {
+    TlyElem elem = op->results[0]->type.elem;
+    if (op->operand_count != 1 || op->operands[0]->type.elem != elem || !tly_elem_is_float(elem) ||
+        tly_elem_is_fp8(elem))
+        return NULL;
+    TlyReg value = tly_emit_pure_call(emitter, op->attrs.text, tly_reg_type_for(elem), args, 1);
+    return tly_emit_select(emitter, compare_with(emitter, TLY_CMP_OEQ, args[0], 0), args[0], value);
+}
+
 TlyReg tly_hip_call_extern(const TlyThread *thread, const TlyOp *op, const TlyReg *args) {
     const char *builtin = after(op->attrs.text, "__triton_hip_"), *nvidia = after(op->attrs.text, "__nv_");
+    if (after(op->attrs.text, "__ocml_expm1_") || after(op->attrs.text, "__ocml_log1p_"))
+        return call_odd_at_zero(thread->emitter, op, args);
     if (builtin && op->operand_count) return call_triton_builtin(thread, op, builtin, args);
     return nvidia ? call_in_ocml(thread->emitter, op, nvidia, args) : NULL;
 }

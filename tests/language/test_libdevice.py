@@ -18,6 +18,7 @@ DTYPES = {"i": np.int32, "I": np.uint32, "l": np.int64, "L": np.uint64, "f": np.
 INF, NAN = math.inf, math.nan
 # A GPU runs its vendor's library. No function tested here has a larger bound in NVIDIA's tables.
 GPU_ULPS = 12
+OCML_ULPS = 16  # its tgamma is the coarsest
 
 
 @tilery.jit
@@ -159,7 +160,7 @@ def test_accuracy(name, letter, backend):
         if backend.is_reference:
             assert ulps <= (2 if letter == "f" else bound), x
         elif min(abs(x), abs(nearest)) >= np.finfo(dtype).tiny:  # subnormals may be flushed
-            assert ulps <= GPU_ULPS, x
+            assert ulps <= (OCML_ULPS if backend.is_amd else GPU_ULPS), x
 
 
 @pytest.mark.reference

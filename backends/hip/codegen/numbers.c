@@ -107,7 +107,9 @@ static TlyReg call_triton_builtin(const TlyThread *thread, const TlyOp *op, cons
     if (from != TLY_F32 && from != TLY_F64) return NULL;
     if (from == to && strcmp(name, "fabs") == 0) return tly_emit_intrinsic(emitter, "fabs", args, 1);
     if (to != TLY_I64 || strcmp(name, "llrint") != 0) return NULL;
-    return tly_hip_float_to_int(thread, tly_emit_intrinsic(emitter, "rint", args, 1), 64, true);
+    return tly_emit_select(emitter, tly_emit_compare(emitter, TLY_CMP_UNO, args[0], args[0]),
+                           tly_emit_constant(emitter, TLY_REG(I64), 1ULL << 63),
+                           tly_hip_float_to_int(thread, tly_emit_intrinsic(emitter, "rint", args, 1), 64, true));
 }
 
 /* The functions of libdevice that OCML has too, though Triton's table for it does not. */
@@ -144,20 +146,24 @@ static TlyReg call_in_ocml(TlyEmitter *emitter, const TlyOp *op, const char *nam
     return NULL;
 }
 
-/* OCML's lose the sign of a zero. */
-static TlyReg call_odd_at_zero(TlyEmitter *emitter, const TlyOp *op, const TlyReg *args) {
+/* OCML's expm1 and log1p lose the sign of a zero, and its i1 of a double below -8 is NaN. */
+static TlyReg call_and_mend(TlyEmitter *emitter, const TlyOp *op, const char *name, const TlyReg *args) {
     TlyElem elem = op->results[0]->type.elem;
-    if (op->operand_count != 1 || op->operands[0]->type.elem != elem || !tly_elem_is_float(elem) ||
-        tly_elem_is_fp8(elem))
+    if (op->operand_count != 1 || op->operands[0]->type.elem != elem || (elem != TLY_F32 && elem != TLY_F64))
         return NULL;
-    TlyReg value = tly_emit_pure_call(emitter, op->attrs.text, tly_reg_type_for(elem), args, 1);
-    return tly_emit_select(emitter, compare_with(emitter, TLY_CMP_OEQ, args[0], 0), args[0], value);
+    bool is_odd = after(name, "i1_");
+    if (!is_odd && !after(name, "expm1_") && !after(name, "log1p_")) return NULL;
+    TlyReg x = is_odd ? tly_emit_intrinsic(emitter, "fabs", args, 1) : args[0];
+    TlyReg value = tly_emit_pure_call(emitter, op->attrs.text, tly_reg_type_for(elem), &x, 1);
+    /* All three have the sign of their argument. */
+    return tly_emit_intrinsic(emitter, "copysign", TLY_REGS(value, args[0]));
 }
 
 TlyReg tly_hip_call_extern(const TlyThread *thread, const TlyOp *op, const TlyReg *args) {
-    const char *builtin = after(op->attrs.text, "__triton_hip_"), *nvidia = after(op->attrs.text, "__nv_");
-    if (after(op->attrs.text, "__ocml_expm1_") || after(op->attrs.text, "__ocml_log1p_"))
-        return call_odd_at_zero(thread->emitter, op, args);
-    if (builtin && op->operand_count) return call_triton_builtin(thread, op, builtin, args);
-    return nvidia ? call_in_ocml(thread->emitter, op, nvidia, args) : NULL;
+    const char *name;
+    if (!op->operand_count) return NULL;
+    if ((name = after(op->attrs.text, "__triton_hip_"))) return call_triton_builtin(thread, op, name, args);
+    if ((name = after(op->attrs.text, "__ocml_"))) return call_and_mend(thread->emitter, op, name, args);
+    name = after(op->attrs.text, "__nv_");
+    return name ? call_in_ocml(thread->emitter, op, name, args) : NULL;
 }

@@ -271,3 +271,13 @@ def test_a_later_store_wins(backend):
     assert_same(c, abs(product(a, b).sum(0)))
     if plan := plan_of(backend, kernel):
         assert "= fill" in plan and "send" not in plan
+
+
+@pytest.mark.parametrize("stages", [5, 6])
+def test_stages_are_dropped_until_the_rings_fit(backend, stages):
+    backend.require(90)
+    (a, b), c = operands(128, 256, 320), np.zeros((128, 256), np.float32)
+    kernel = matmul[(1, 1)](a, b, c, 128, 256, 320, 320, 256, 128, 256, num_warps=8, num_stages=stages)
+    assert_same(c, product(a, b))
+    if plan := plan_of(backend, kernel):
+        assert "slots=4" in plan

@@ -70,8 +70,10 @@ static Held *operand_of(Planner *planner, const TlyOp *dot, const Product *produ
     bool takes_registers = product->method == BY_WARPS || (product->method == BY_GROUPS && role == OPERAND_A);
     /* One that comes from outside a loop would keep its registers for the whole of it. */
     bool is_near = info->depth == info_of(planner, dot->results[0])->depth && info->copies && !info->copies->buffer;
-    /* But such a GPU has more registers than shared memory. */
-    bool is_resident = reads_by_vectors(planner, product) && info->depth < info_of(planner, dot->results[0])->depth &&
+    /* But a GPU that reads by vectors has more registers than shared memory, as has any once that is short. */
+    bool spares_shared =
+        reads_by_vectors(planner, product) || (product->method == BY_WARPS && planner->thrift >= SHRINK_SCRATCH);
+    bool is_resident = spares_shared && info->depth < info_of(planner, dot->results[0])->depth &&
                        register_count(&wanted) * tly_elem_size(base->type.elem) <= MAX_RESIDENT_BYTES;
     if (is_resident || (takes_registers && is_near && tly_is_exchangeable(planner, &info->copies->layout, &wanted)))
         return tly_hold(planner, value, &product->layouts[role]);

@@ -190,7 +190,8 @@ static Prefetch plan_region(Search *search, uint32_t slots) {
 uint32_t tly_slots_of(const Planner *planner, const TlyOp *loop) {
     uint32_t slots =
         TLY_MIN(loop->attrs.loop.num_stages ? loop->attrs.loop.num_stages : planner->options->num_stages, MAX_SLOTS);
-    return slots > 1 ? slots - (planner->thrift >= DROP_A_STAGE) : 1;
+    uint32_t dropped = (planner->thrift >= DROP_A_STAGE) + (planner->thrift >= DROP_TWO_STAGES);
+    return slots > dropped ? slots - dropped : 1;
 }
 
 Prefetch tly_plan_prefetch(Planner *planner, const TlyOp *loop) {

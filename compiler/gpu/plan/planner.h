@@ -31,7 +31,7 @@ typedef struct {
 enum { MAX_PRODUCTS_IN_FLIGHT = 7 };
 
 /* What is given up when shared memory is short. Each includes those before it. */
-typedef enum { SPEND_FREELY, SHRINK_SCRATCH, DROP_A_STAGE, THRIFT_COUNT } Thrift;
+typedef enum { SPEND_FREELY, SHRINK_SCRATCH, DROP_A_STAGE, DROP_TWO_STAGES, THRIFT_COUNT } Thrift;
 
 typedef struct {
     const Box *box;

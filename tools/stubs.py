@@ -33,10 +33,18 @@ def parameter(param):
     return param.replace(annotation=param.empty, default=param.default if is_literal else ...)
 
 
+def unwrapped(value):
+    return unwrapped(value.fn) if hasattr(value, "fn") else value
+
+
+def is_ours(value):
+    """Whether it is a function of the language, and not one that a user has added to a class."""
+    return inspect.isfunction(value) and value.__module__.split(".")[1:2] == ["language"]
+
+
 def function(name, value):
     """Its parameters take tensors and Python's values alike, so they have no types."""
-    while hasattr(value, "fn"):
-        value = value.fn
+    value = unwrapped(value)
     signature = inspect.signature(value)
     shown = [parameter(param) for param in signature.parameters.values() if not param.name.startswith("_")]
     result = signature.return_annotation
@@ -50,7 +58,7 @@ def members(cls):
     for name, value in sorted(vars(cls).items()):
         if isinstance(value, property):
             yield "@property\n" + function(name, value.fget)
-        elif (inspect.isfunction(value) or hasattr(value, "fn")) and name.startswith("_") == name.endswith("__"):
+        elif is_ours(unwrapped(value)) and name.startswith("_") == name.endswith("__"):
             yield function(name, value)
     yield "def __getattr__(self, name: str) -> Any: ..."
 
@@ -67,9 +75,14 @@ def declaration(name, value):
     return f"{name}: {type(value).__name__}"
 
 
+def names(module):
+    """pytest adds some that are no identifiers to the modules of an installed plug-in."""
+    return sorted(filter(str.isidentifier, module.__all__))
+
+
 def stub(module):
     imports = [] if module is tl else ["from tilery.language import tensor"]
-    declarations = [declaration(name, getattr(module, name)) for name in sorted(module.__all__)]
+    declarations = [declaration(name, getattr(module, name)) for name in names(module)]
     return "\n".join([HEADING, *imports, *declarations, ""])
 
 

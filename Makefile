@@ -16,7 +16,7 @@ PACKAGE_SETS := packages-BUILD packages-GPU packages-TEST packages-BROWSER packa
 GROUPS := $(addprefix $(VENV)/group-,build cuda test libraries lint bench wheel)
 
 .PHONY: build build-gpu demo test test-gpu gpu-bundle wheel test-wheel install stubs sanitize lint format bench clean
-.PHONY: $(PACKAGE_SETS)
+.PHONY: test-aarch64 $(PACKAGE_SETS)
 .NOTPARALLEL:
 
 # This builds the GPU plug-in too if LLVM 22 is installed. build-gpu installs it.
@@ -42,6 +42,10 @@ test: packages-TEST packages-BROWSER $(VENV)/group-test $(VENV)/group-libraries 
 
 test-gpu: $(VENV)/group-test build-gpu
 	$(BIN)/pytest -n auto --maxprocesses 8 @tests/on-gpu.txt --unsampled
+
+# It needs the packages that the script lists.
+test-aarch64: $(VENV)/group-test build
+	tests/aarch64/run
 
 gpu-bundle: build-gpu
 	tools/gpu-bundle $(BUILD) build/tilery-gpu.tar.gz
@@ -93,6 +97,8 @@ bench: $(VENV)/group-bench build
 	$(BIN)/python bench/measure.py
 	$(BIN)/python bench/measure.py --file bench/more_kernels.py
 	$(BIN)/python bench/overheads.py
+	$(BIN)/python bench/scaling.py threads
+	$(BIN)/python bench/scaling.py grid
 
 clean:
 	rm -rf build dist $(VENV)

@@ -105,6 +105,13 @@ def test_large_kernels_and_launch_options(gpu, folder):
     c_compiler("-xc++", *STRICT, "-fsyntax-only", *folder.glob("*.c"))
 
 
+def test_clusters(gpu, folder):
+    signature = "*fp16:16, *fp16:16, *fp32:16, i32:16, i32:16, i32:16, i32:16, 128, 128, 64"
+    name = compile_to_c(folder, "matmul", signature, "3", num_warps=4, option=["num_ctas=2"])
+    assert getattr(built(gpu, folder), name)(0, 16, 32, 48, 256, 384, 64, 0) == 0
+    assert (gpu.launches[0].grid, gpu.launches[0].attributes) == ((6, 1, 1), {4: (2, 1, 1)})
+
+
 def test_descriptors(gpu, folder):
     name = compile_to_c(folder, "copy_block", "tensordesc<fp16[8, 16]>, *fp16", "source.shape[1]")
     gpu.layout = "QIiiqqQ"

@@ -356,7 +356,7 @@ TlyRecorder *tly_recorder_create(const TlyFunc *func, TlyLaunch *launch, const T
     if (recorder->sites && count != options->role_count)
         tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "the kernel has %u sites, but %u have roles", count,
                  options->role_count);
-    if (!error->kind && !prepare(recorder, count)) tly_fail_memory(error);
+    if (recorder->sites && !error->kind && !prepare(recorder, count)) tly_fail_memory(error);
     if (error->kind) {
         tly_recorder_destroy(recorder);
         return NULL;

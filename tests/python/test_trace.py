@@ -115,6 +115,18 @@ def test_steps_follow_loops_branches_and_calls_and_each_line_has_its_cost():
     assert recording.costs() == {line: tuple(2 * figure for figure in cost) for line, cost in own.items()}
 
 
+def test_each_subexpression_has_the_value_that_its_text_has():
+    text = "W * 2 * i - n + (i + 1) * 3 - tl.sum(i).to(tl.int64) + tl.where(i < 2, -i, i).reshape(2, 2).reshape(4)"
+    body = f"i = tl.arange(0, 4)\nfor _ in tl.static_range(2):\n  tl.store(out + i + 5 - n, {text})"
+    recording = record(kernel(body, W=tl.constexpr(7))[(1,)], np.zeros(4, np.int64), 5)
+    labels = {site["label"] for site in recording.sites.values()}
+    assert {"W * 2 * i", "W * 2 * i - n", "tl.sum(i)", "tl.where(i < 2, -i, i)", "out + i + 5 - n", text} < labels
+    for label in labels:
+        plain = label.replace(".to(tl.int64)", "")
+        expected = np.ravel(eval(plain, {"tl": np, "i": np.arange(4), "n": 5, "W": 7, "out": 0})).tolist()
+        assert [tile.tolist() for tile in recording.seen(label)] in ([expected], [expected] * 2), label
+
+
 def test_an_unrolled_loop_has_a_step_for_each_turn():
     body = "x = n\nfor i in tl.static_range(3):\n  x = x * 2 + i\nfor i in tl.static_range(2):\n  tl.store(out + i, x)"
     recording = record(kernel(body)[(1,)], np.zeros(2, np.int32), 1)
@@ -239,7 +251,7 @@ def strided(x_ptr, out_ptr, STRIDE: tl.constexpr):
 def test_a_gpu_target_adds_layouts_sectors_and_assembly(target, instruction):
     with tilery.settings(target=target):
         recording = record(strided[(1,)], whole_numbers(2052)[4:], np.zeros(256, np.float32), STRIDE=8, num_warps=2)
-    load, store = (int(number) for number, site in recording.sites.items() if site["marks"])
+    load, store = sorted(int(number) for number, site in recording.sites.items() if site["marks"])
     gpu = recording.gpu
     assert gpu["counts"][str(load)][1:3] == [256, 1024] and gpu["counts"][str(store)][1:3] == [32, 1024]
     (layout,) = gpu["layouts"][str(store)]

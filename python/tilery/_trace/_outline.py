@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from .. import _core
@@ -18,6 +17,7 @@ _LIBRARY = re.compile(r"/(tilery|triton)/(language|tools)/")
 _LOOPS = ("scf.for", "scf.while")
 _STORES = ("tt.store", "tt.descriptor_store")  # what they write is their second argument
 _UNSEEN = ("tly.bind", "ub.poison")  # they do nothing, so they begin a step only if they are shown
+_WRITES = 2  # TLY_MARK_WRITTEN
 _MAX_LABEL = 200
 _MAX_GAP = 2000  # lines between the ops of one function
 
@@ -69,6 +69,12 @@ def _stretches(lines: Iterable[int]) -> list[list[int]]:
     return stretches
 
 
+def _access_label(site: Site, call: ast.expr | None) -> str:
+    if site.op in _STORES and isinstance(call, ast.Call) and len(call.args) > 1:
+        call = call.args[1]
+    return ast.unparse(call)[:_MAX_LABEL] if call else site.op
+
+
 class Outline:
     """An account is a statement with the calls that led to it. Work is tallied by account, and shown by line."""
 
@@ -100,42 +106,40 @@ class Outline:
         return self._function_at[frame[0], frame[3], frame[1]], *self._function(frame).statement(frame[1])[:2]
 
     def _find_labels(self) -> dict[int, str]:
-        """For each site that is shown, its variable, or the text of the expression that it computes."""
-        valued = [number for number in range(len(self.sites)) if self._may_be_result(number)]
-        # Of a call to the library, only the last value is shown.
-        ends = {a for a, b in pairwise([*valued, None]) if b is None or self._places[a] != self._places[b]}
-        labels, seen = {}, Counter[Any]()
-        for number, (site, place) in enumerate(zip(self.sites, self._places, strict=True)):
-            frame = place.frames[0]
-            function = self._function(frame)
-            if site.variable and not (place.library_function or site.is_combiner):
+        """For each site that is shown, its variable, or the text of the expression that it computes.
+
+        An op names only where its expression starts, and several may start there. Going backwards, each op takes the
+        outermost that is left: the inner ones may have been constants, and one may have become several ops.
+        """
+        labels: dict[int, str] = {}
+        taken: defaultdict[Any, set[ast.expr]] = defaultdict(set)  # in the latest run of each statement
+        assigned = set()
+        for number, site in reversed(list(enumerate(self.sites))):
+            place = self._places[number]
+            (_, line, column, _), function, spans = place.frames[0], self._function(place.frames[0]), self._spans[place]
+            is_own = not (place.library_function or site.is_combiner)
+            if is_own and (site.variable or site.marks & _WRITES):
+                taken[spans].clear()
+            if site.variable:
                 # What a branch has assigned is assigned once more where the branches meet.
-                if not (function.statement(frame[1]).is_heading and self._joins_branches(number)):
+                if is_own and not (function.statement(line).is_heading and self._joins_branches(number)):
                     labels[number] = site.variable
-            elif site.marks or (number in ends if place.library_function else self._may_be_result(number)):
-                nodes = function.candidates(frame[1], frame[2], site.op, place.library_function)
-                if nodes:
-                    node = nodes[seen[place, site.op] % len(nodes)]
-                    if site.op in _STORES and isinstance(node, ast.Call) and len(node.args) > 1:
-                        node = node.args[1]
+                    assigned.add((site.source, spans))
+            elif site.marks or (site.element and site.op != "tly.bind" and not site.is_combiner):
+                nodes = function.candidates(line, column, site.op, place.library_function)
+                node = next((node for node in reversed(nodes) if node not in taken[spans]), None)
+                taken[spans].update([node] if node else [])
+                if site.marks:
+                    labels[number] = _access_label(site, node or next(iter(nodes), None))
+                elif node and (number, spans) not in assigned:
                     labels[number] = ast.unparse(node)[:_MAX_LABEL]
-                    seen[place, site.op] += 1
-                elif site.marks or (not function.is_python and site.shape):
+                elif not function.is_python:
                     labels[number] = site.op
-        for number, site in enumerate(self.sites):
-            # The variable shows it.
-            if site.variable and number in labels and site.source in labels and not self.sites[site.source].marks:
-                if self._spans[self._places[site.source]] == self._spans[self._places[number]]:
-                    del labels[site.source]
         return labels
 
     def _joins_branches(self, number: int) -> bool:
         source = self.sites[number].source
         return source >= 0 and self.sites[source].op == "scf.if" and self._places[source] == self._places[number]
-
-    def _may_be_result(self, number: int) -> bool:
-        site = self.sites[number]
-        return bool(site.element) and site.op != "tly.bind" and not site.is_combiner
 
     def _find_roles(self) -> list[Role]:
         roles, statement, previous, has_ended = [], -1, None, False

@@ -12,13 +12,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 _OPERATORS: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("addi", "addf", "addptr"), (ast.Add, ast.Sub)),
+    **dict.fromkeys(("addi", "addf"), (ast.Add,)),
     **dict.fromkeys(("subi", "subf"), (ast.Sub, ast.USub)),
     **dict.fromkeys(("muli", "mulf"), (ast.Mult,)),
     **dict.fromkeys(("divsi", "divui"), (ast.FloorDiv,)),
     **dict.fromkeys(("remsi", "remui", "remf"), (ast.Mod,)),
     **dict.fromkeys(("shrsi", "shrui"), (ast.RShift,)),
     **dict.fromkeys(("cmpi", "cmpf"), (ast.Compare,)),
+    "addptr": (ast.Add, ast.Sub),
     "divf": (ast.Div,),
     "negf": (ast.USub,),
     "andi": (ast.BitAnd, ast.And),
@@ -82,8 +83,8 @@ class Function:
         else:
             self.first = min(used)
             block = [lines[row - 1] if 0 < row <= len(lines) else "" for row in range(self.first, max(used) + 1)]
-        margin = min((len(line) - len(line.lstrip()) for line in block if line.strip()), default=0)
-        self.lines = [line[margin:].rstrip() for line in block]
+        margin = block[0][: len(block[0]) - len(block[0].lstrip(" \t"))]
+        self.lines = [line.removeprefix(margin).rstrip() for line in block]
 
     def _index(self, tree: ast.AST) -> None:
         for node in ast.walk(tree):  # outer nodes come first

@@ -35,22 +35,29 @@ const state = {
     if (!this.steps.length) return;
     if ("programNumber" in changes || "scope" in changes) renderSource(this);
     for (const render of [markSource, renderStep, renderTensors, renderVariables, renderListing]) render(this);
-    if (window === window.top) history.replaceState(null, "", `#${new URLSearchParams(LINKED.map((key) => [key, this[key]]))}`);
+    if (window === window.top)
+      history.replaceState(null, "", `#${new URLSearchParams(LINKED.map((key) => [key, this[key]]))}`);
   },
 
   /** Keeps to the same run of the same statement, where the other program has one. */
   chooseProgram(programNumber) {
     const account = this.steps[this.step]?.account;
     const runsOf = (steps) => range(steps.length).filter((step) => steps[step].account === account);
-    const run = runsOf(this.steps).indexOf(this.step), runs = runsOf(this.recording.stepsOf(this.recording.programs[programNumber]));
+    const run = runsOf(this.steps).indexOf(this.step),
+      runs = runsOf(this.recording.stepsOf(this.recording.programs[programNumber]));
     this.change({ programNumber, step: runs[run] ?? runs.at(-1) ?? this.step });
   },
 
   /** Goes to a statement's next run, or else its first. A line that only calls is in its callee's steps. */
   visit(statement) {
-    const framesAt = (step) => this.recording.accounts[this.steps[step].account].frames.map((frame) => lineKey(...frame));
+    const framesAt = (step) =>
+      this.recording.accounts[this.steps[step].account].frames.map((frame) => lineKey(...frame));
     const order = range(this.steps.length, this.step + 1).map((step) => step % this.steps.length);
-    this.change({ step: order.find((step) => framesAt(step)[0] === statement) ?? order.find((step) => framesAt(step).includes(statement)) });
+    this.change({
+      step:
+        order.find((step) => framesAt(step)[0] === statement) ??
+        order.find((step) => framesAt(step).includes(statement)),
+    });
   },
 };
 
@@ -66,11 +73,15 @@ function renderPosition() {
 
 function samplingNote({ programs, programCount, started, isCut, fault }) {
   const ran = started < programCount && `${grouped(started)} of its ${grouped(programCount)} programs ran`;
-  if (isCut) return `The recording reached its limit on work, and stopped${ran ? ` when ${ran}` : ""}. Memory and the counts are incomplete.`;
+  if (isCut)
+    return `The recording reached its limit on work, and stopped${ran ? ` when ${ran}` : ""}. Memory and the counts are incomplete.`;
   if (fault) return ran && `${ran} before the recording met the fault.`;
   const steppable = `You can step through ${programs.length}; ask for others with --programs.`;
-  if (ran) return `${ran}, spread over the grid. Memory shows only those, and the grid's counts are estimates. ${steppable}`;
-  return programs.length < programCount && `All ${grouped(programCount)} programs are counted and charted. ${steppable}`;
+  if (ran)
+    return `${ran}, spread over the grid. Memory shows only those, and the grid's counts are estimates. ${steppable}`;
+  return (
+    programs.length < programCount && `All ${grouped(programCount)} programs are counted and charted. ${steppable}`
+  );
 }
 
 function goToFault() {
@@ -79,16 +90,25 @@ function goToFault() {
 
 function renderNotes(recording) {
   const note = (kind, lead, text, ...rest) => text && make(`p.note.${kind}`, {}, make("b", {}, `${lead} `), text, rest);
-  const failure = recording.error ?? recording.fault, canShow = recording.faulty && recording.programNumber(recording.faulty) >= 0;
+  const failure = recording.error ?? recording.fault,
+    canShow = recording.faulty && recording.programNumber(recording.faulty) >= 0;
   const leftOut = index.leftOut.map(([name, count]) => `${counted(count, "launch", "launches")} of ${name}`).join(", ");
-  fill(byId("notes"),
-    note("error", recording.error ? "This launch failed:" : "The recording failed:", canShow ? recording.fault : failure,
-      canShow && make("button", { onclick: goToFault }, "Go to the fault")),
+  fill(
+    byId("notes"),
+    note(
+      "error",
+      recording.error ? "This launch failed:" : "The recording failed:",
+      canShow ? recording.fault : failure,
+      canShow && make("button", { onclick: goToFault }, "Go to the fault"),
+    ),
     note("", "This launch was not recorded:", recording.problem),
-    recording.programs && note("", recording.fault ? "Incomplete." : "This launch is sampled.", samplingNote(recording)),
+    recording.programs &&
+      note("", recording.fault ? "Incomplete." : "This launch is sampled.", samplingNote(recording)),
     note("", "There is no view of the GPU:", recording.gpuProblem),
-    recording.gpu?.hasFinished === false && note("", "The simulation is partial.", "Coalescing and bank conflicts are those of the start of the launch."),
-    note("", "Not on this page:", leftOut && `${leftOut}.`));
+    recording.gpu?.hasFinished === false &&
+      note("", "The simulation is partial.", "Coalescing and bank conflicts are those of the start of the launch."),
+    note("", "Not on this page:", leftOut && `${leftOut}.`),
+  );
 }
 
 async function openLaunch(launch, changes = {}) {
@@ -97,9 +117,14 @@ async function openLaunch(launch, changes = {}) {
   if (state.launch !== launch) return;
   state.recording = recording;
   renderNotes(recording);
-  const programs = recording.programs ?? [], isEmpty = !programs.length;
-  fill(byId("program"), programs.map(({ id }, value) => make("option", { value }, recording.idText(id))));
-  for (const part of [byId("stepper"), byId("program").parentElement, document.querySelector("main")]) part.hidden = isEmpty;
+  const programs = recording.programs ?? [],
+    isEmpty = !programs.length;
+  fill(
+    byId("program"),
+    programs.map(({ id }, value) => make("option", { value }, recording.idText(id))),
+  );
+  for (const part of [byId("stepper"), byId("program").parentElement, document.querySelector("main")])
+    part.hidden = isEmpty;
   const view = changes.view ?? state.view;
   state.change({ programNumber: 0, step: 0, ...changes, view: view === "threads" && !recording.gpu ? "values" : view });
   if (!("step" in changes) && recording.faulty && recording.programNumber(recording.faulty) >= 0) goToFault();
@@ -108,7 +133,9 @@ async function openLaunch(launch, changes = {}) {
 
 function linkedState() {
   const given = [...new URLSearchParams(location.hash.slice(1))].filter(([key]) => LINKED.includes(key));
-  return Object.fromEntries(given.map(([key, text]) => [key, typeof state[key] === "number" ? parseInt(text, 10) || 0 : text]));
+  return Object.fromEntries(
+    given.map(([key, text]) => [key, typeof state[key] === "number" ? parseInt(text, 10) || 0 : text]),
+  );
 }
 
 function onKey(event) {
@@ -129,9 +156,13 @@ function refuse(text) {
 function start() {
   byId("title").textContent = index.title ?? "";
   document.title = `${index.title ?? index.launches[0]?.label ?? "Empty"} · Tilery trace`;
-  if (index.version !== FORMAT_VERSION) return refuse(`This trace has version ${index.version}, and this page reads ${FORMAT_VERSION}.`);
+  if (index.version !== FORMAT_VERSION)
+    return refuse(`This trace has version ${index.version}, and this page reads ${FORMAT_VERSION}.`);
   if (!index.launches.length) return refuse("No launch was recorded.");
-  fill(byId("launch"), index.launches.map(({ number, label }, value) => make("option", { value }, `${number}. ${label}`)));
+  fill(
+    byId("launch"),
+    index.launches.map(({ number, label }, value) => make("option", { value }, `${number}. ${label}`)),
+  );
   byId("launch").onchange = ({ target }) => openLaunch(Number(target.value));
   byId("program").onchange = ({ target }) => state.chooseProgram(Number(target.value));
   byId("step").oninput = ({ target }) => state.change({ step: Number(target.value) });

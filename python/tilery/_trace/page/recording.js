@@ -7,14 +7,25 @@ const NO_SITE = 0xffffffff;
 
 /** Every narrower float is stored as an f32. */
 const LANE_ARRAYS = {
-  i1: Uint8Array, u1: Uint8Array, i8: Int8Array, u8: Uint8Array, i16: Int16Array, u16: Uint16Array,
-  i32: Int32Array, u32: Uint32Array, i64: BigInt64Array, u64: BigUint64Array, ptr: BigInt64Array, f64: Float64Array,
+  i1: Uint8Array,
+  u1: Uint8Array,
+  i8: Int8Array,
+  u8: Uint8Array,
+  i16: Int16Array,
+  u16: Uint16Array,
+  i32: Int32Array,
+  u32: Uint32Array,
+  i64: BigInt64Array,
+  u64: BigUint64Array,
+  ptr: BigInt64Array,
+  f64: Float64Array,
 };
 const WORD_ARRAYS = { 1: Uint8Array, 2: Uint16Array, 4: Uint32Array, 8: BigUint64Array };
 
 class Recording {
   static async open(base64) {
-    const binary = atob(base64), packed = new Uint8Array(binary.length);
+    const binary = atob(base64),
+      packed = new Uint8Array(binary.length);
     for (let i = 0; i < binary.length; i++) packed[i] = binary.charCodeAt(i);
     const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
     return new Recording(await new Response(stream).arrayBuffer());
@@ -34,7 +45,8 @@ class Recording {
 
   /** A piece with too few lanes has the first, and then what each bit of a lane's index adds to it. */
   lanes(offset, element, count) {
-    const Type = LANE_ARRAYS[element] ?? Float32Array, Words = WORD_ARRAYS[Type.BYTES_PER_ELEMENT];
+    const Type = LANE_ARRAYS[element] ?? Float32Array,
+      Words = WORD_ARRAYS[Type.BYTES_PER_ELEMENT];
     const stored = this.piece(offset, Words);
     if (stored.length === count) return this.piece(offset, Type);
     const words = new Words(count);
@@ -76,7 +88,8 @@ class Recording {
   /** Each step has its account, and its sights: what was seen of a site each time that it ran. */
   stepsOf(program) {
     if (program.steps) return program.steps;
-    const events = this.piece(program.events, Int32Array), steps = (program.steps = []);
+    const events = this.piece(program.events, Int32Array),
+      steps = (program.steps = []);
     let sight = null;
     for (let at = 0; at < events.length; at += 4) {
       const [kind, number, piece, array] = [events[at], events[at + 1] >>> 0, events[at + 2] >>> 0, events[at + 3]];
@@ -99,7 +112,8 @@ class Recording {
 
   /** The latest sight of each variable of the call that a step is in. */
   variablesAt(steps, last) {
-    const call = this.accounts[steps[last].account].call, variables = new Map();
+    const call = this.accounts[steps[last].account].call,
+      variables = new Map();
     steps.slice(0, last + 1).forEach((step, number) => {
       if (this.accounts[step.account].call !== call) return;
       for (const sight of step.sights) if (sight.site.isVariable) variables.set(sight.site.label, { sight, number });
@@ -108,13 +122,25 @@ class Recording {
   }
 }
 
+const lanesByMask = new Map();
+
+/** The row-major index of each lane of a site's tile that is recorded. */
+function keptLanes({ kept }) {
+  if (!lanesByMask.has(kept)) {
+    const lanes = [0];
+    for (let lane = 0; (lane = (lane - kept) & kept); ) lanes.push(lane);
+    lanesByMask.set(kept, lanes);
+  }
+  return lanesByMask.get(kept);
+}
+
 /** The recorded lanes of a site's tile, as rows and columns. A vector is wrapped, `wrap` lanes to a row. */
 class Lattice {
   constructor(site, wrap) {
     this.shape = site.shape;
-    this.lanes = [0];
-    for (let lane = 0; (lane = (lane - site.kept) & site.kept); ) this.lanes.push(lane);
-    const long = site.shape.filter((extent) => extent > 1), last = site.shape.at(-1) ?? 1;
+    this.lanes = keptLanes(site);
+    const long = site.shape.filter((extent) => extent > 1),
+      last = site.shape.at(-1) ?? 1;
     this.isVector = long.length < 2;
     this.isColumn = this.isVector && last === 1 && this.lanes.length > 1 && this.lanes.length <= 8;
     const inRow = (extent) => this.lanes.filter((lane) => lane < extent).length;
@@ -127,7 +153,8 @@ class Lattice {
   }
 
   rowLabel(row) {
-    const long = this.shape.filter((extent) => extent > 1), lane = this.lanes[row * this.columns];
+    const long = this.shape.filter((extent) => extent > 1),
+      lane = this.lanes[row * this.columns];
     return this.isVector ? String(lane) : unravel(lane, long).slice(0, -1).join(",");
   }
 

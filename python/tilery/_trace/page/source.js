@@ -1,23 +1,32 @@
 // The source, with what each line costs.
 
-const TOKENS = new RegExp([
-  /(?<comment>#.*)/,
-  /(?<literal>"[^"]*"|'[^']*'|\b\d[\d_.]*(?:e-?\d+)?\b|\b(?:True|False|None)\b)/,
-  /(?<keyword>\b(?:def|for|in|if|elif|else|while|return|and|or|not|is|with|assert|pass)\b)/,
-  /(?<language>\btl(?:\.\w+)+)/,
-].map((pattern) => pattern.source).join("|"), "g");
+const TOKENS = new RegExp(
+  [
+    /(?<comment>#.*)/,
+    /(?<literal>"[^"]*"|'[^']*'|\b\d[\d_.]*(?:e-?\d+)?\b|\b(?:True|False|None)\b)/,
+    /(?<keyword>\b(?:def|for|in|if|elif|else|while|return|and|or|not|is|with|assert|pass)\b)/,
+    /(?<language>\btl(?:\.\w+)+)/,
+  ]
+    .map((pattern) => pattern.source)
+    .join("|"),
+  "g",
+);
 
 /** Colours a function's lines, as lists of nodes. */
 function highlighted(lines) {
   let isInText = false;
   return lines.map((line) => {
-    const quotes = line.split('"""').length - 1, isText = isInText || quotes > 0;
+    const quotes = line.split('"""').length - 1,
+      isText = isInText || quotes > 0;
     isInText = isInText !== (quotes % 2 === 1);
     if (isText) return [make("span.comment", {}, line)];
     const nodes = [];
     let end = 0;
     for (const match of line.matchAll(TOKENS)) {
-      nodes.push(line.slice(end, match.index), make(`span.${Object.keys(match.groups).find((kind) => match.groups[kind])}`, {}, match[0]));
+      nodes.push(
+        line.slice(end, match.index),
+        make(`span.${Object.keys(match.groups).find((kind) => match.groups[kind])}`, {}, match[0]),
+      );
       end = match.index + match[0].length;
     }
     return [...nodes, line.slice(end)];
@@ -58,9 +67,14 @@ const GPU_FIGURES = [
 function figureCells(recording, tallies, accounts) {
   const total = totalOf(accounts.map((account) => tallies[account]));
   const cell = (text, isPoor) => make(`td.figure.${isPoor ? "poor" : ""}`, {}, text || "");
-  const cells = [total.bytes && bytesText(total.bytes), total.flops && flopsText(total.flops), intensityText(total)].map((text) => cell(text));
+  const cells = [
+    total.bytes && bytesText(total.bytes),
+    total.flops && flopsText(total.flops),
+    intensityText(total),
+  ].map((text) => cell(text));
   if (!recording.gpu) return cells;
-  const traffic = trafficAt(recording, accounts), isCopied = recording.gpu.copied.some((site) => accounts.includes(recording.accountOf[site]));
+  const traffic = trafficAt(recording, accounts),
+    isCopied = recording.gpu.copied.some((site) => accounts.includes(recording.accountOf[site]));
   return [
     ...cells,
     cell(traffic.requests ? percent(traffic.coalescing) : isCopied && "TMA", traffic.coalescing < POOR_COALESCING),
@@ -69,43 +83,95 @@ function figureCells(recording, tallies, accounts) {
 }
 
 function renderTotals(recording, tallies, isEstimate) {
-  const total = totalOf(tallies), about = isEstimate ? "≈" : "", { gpu } = recording;
+  const total = totalOf(tallies),
+    about = isEstimate ? "≈" : "",
+    { gpu } = recording;
   const figure = (text, label) => make("div", {}, make("b", {}, text), make("span.hint", {}, label));
-  fill(byId("totals"),
+  fill(
+    byId("totals"),
     figure(about + bytesText(total.read), "read"),
     figure(about + bytesText(total.written), "written"),
     figure(about + flopsText(total.flops), "FLOPs"),
     figure(about + (intensityText(total) || "0"), "FLOPs per byte"),
-    gpu && [figure(grouped(gpu.threads), `threads on ${gpu.target}`), figure(bytesText(gpu.sharedBytes), "shared memory")]);
+    gpu && [
+      figure(grouped(gpu.threads), `threads on ${gpu.target}`),
+      figure(bytesText(gpu.sharedBytes), "shared memory"),
+    ],
+  );
 }
 
 /** For a program; `markSource` then follows its steps. */
 function renderSource(state) {
-  const { recording, steps } = state, isGrid = state.scope === "grid";
-  const tallies = recording.talliesOf(isGrid ? null : state.program), accounts = accountsByLine(recording);
-  const reached = new Set(steps.flatMap((step) => recording.accounts[step.account].frames.map((frame) => lineKey(...frame))));
-  const statementAt = new Map(recording.accounts.flatMap(({ frames }) => frames).flatMap(([number, first, last]) =>
-    range(last - first + 1, first).map((line) => [lineKey(number, line), lineKey(number, first)])));
+  const { recording, steps } = state,
+    isGrid = state.scope === "grid";
+  const tallies = recording.talliesOf(isGrid ? null : state.program),
+    accounts = accountsByLine(recording);
+  const reached = new Set(
+    steps.flatMap((step) => recording.accounts[step.account].frames.map((frame) => lineKey(...frame))),
+  );
+  const statementAt = new Map(
+    recording.accounts
+      .flatMap(({ frames }) => frames)
+      .flatMap(([number, first, last]) =>
+        range(last - first + 1, first).map((line) => [lineKey(number, line), lineKey(number, first)]),
+      ),
+  );
   const figures = [...FIGURES, ...(recording.gpu ? GPU_FIGURES : [])];
   const rows = recording.functions.map(({ name, file, first, lines }, number) => [
-    number > 0 && make("tr", {}, make("th.function", { colSpan: 2 + figures.length, title: file }, `${name}, in ${baseName(file)}`)),
+    number > 0 &&
+      make(
+        "tr",
+        {},
+        make("th.function", { colSpan: 2 + figures.length, title: file }, `${name}, in ${baseName(file)}`),
+      ),
     ...highlighted(lines).map((nodes, index) => {
-      const key = lineKey(number, first + index), statement = statementAt.get(key), isReached = reached.has(statement);
+      const key = lineKey(number, first + index),
+        statement = statementAt.get(key),
+        isReached = reached.has(statement);
       // A long line wraps to a little more than its own indentation.
       const hang = `${lines[index].search(/\S|$/) + 2}ch`;
-      const cells = figureCells(recording, tallies, accounts.get(key) ?? []), hasFigures = cells.some((cell) => cell.textContent);
-      return make(`tr.${isReached ? "reached" : statement ? "unreached" : ""}`, { statement, onclick: () => isReached && state.visit(statement) },
+      const cells = figureCells(recording, tallies, accounts.get(key) ?? []),
+        hasFigures = cells.some((cell) => cell.textContent);
+      return make(
+        `tr.${isReached ? "reached" : statement ? "unreached" : ""}`,
+        { statement, onclick: () => isReached && state.visit(statement) },
         make("td.number", {}, String(first + index)),
-        make("td.code", { colSpan: hasFigures ? 1 : 1 + cells.length, style: { paddingLeft: hang, textIndent: `-${hang}` } }, nodes),
-        hasFigures && cells);
+        make(
+          "td.code",
+          { colSpan: hasFigures ? 1 : 1 + cells.length, style: { paddingLeft: hang, textIndent: `-${hang}` } },
+          nodes,
+        ),
+        hasFigures && cells,
+      );
     }),
   ]);
-  const { file } = recording.functions[0], [caller, line] = recording.launchedAt;
-  const origin = make("th.function", { colSpan: 2, title: `${file}, launched at ${caller}:${line}`, style: { paddingTop: 0 } }, baseName(file));
-  const heading = make("thead", {}, make("tr", {}, origin, figures.map(([label, title]) => make("th", { title }, label))));
+  const { file } = recording.functions[0],
+    [caller, line] = recording.launchedAt;
+  const origin = make(
+    "th.function",
+    { colSpan: 2, title: `${file}, launched at ${caller}:${line}`, style: { paddingTop: 0 } },
+    baseName(file),
+  );
+  const heading = make(
+    "thead",
+    {},
+    make(
+      "tr",
+      {},
+      origin,
+      figures.map(([label, title]) => make("th", { title }, label)),
+    ),
+  );
   fill(byId("source"), make("table", {}, heading, make("tbody", {}, rows)));
-  fill(byId("scope"), makeSwitch({ program: "This program", grid: "Whole grid" }, state.scope, (scope) => state.change({ scope })));
-  renderTotals(recording, tallies, isGrid && !recording.fault && (recording.isCut || recording.started < recording.programCount));
+  fill(
+    byId("scope"),
+    makeSwitch({ program: "This program", grid: "Whole grid" }, state.scope, (scope) => state.change({ scope })),
+  );
+  renderTotals(
+    recording,
+    tallies,
+    isGrid && !recording.fault && (recording.isCut || recording.started < recording.programCount),
+  );
 }
 
 /** Scrolls a box, and nothing around it, so that an element is in view. */

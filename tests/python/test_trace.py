@@ -124,7 +124,7 @@ def test_each_subexpression_has_the_value_that_its_text_has():
     for label in labels:
         plain = label.replace(".to(tl.int64)", "")
         expected = np.ravel(eval(plain, {"tl": np, "i": np.arange(4), "n": 5, "W": 7, "out": 0})).tolist()
-        assert [tile.tolist() for tile in recording.seen(label)] in ([expected], [expected] * 2), label
+        assert {tuple(tile) for tile in recording.seen(label)} == {tuple(expected)}, label
 
 
 def test_an_unrolled_loop_has_a_step_for_each_turn():

@@ -283,7 +283,7 @@ static bool is_predicate(const Parser *parser, uint16_t slot) {
         if ((uint32_t)(slot - declaration->slot) < TLY_MAX(declaration->count, 1)) return declaration->is_predicate;
     }
     for (uint32_t i = 0; i < parser->ptx->binding_count; i++)
-        if (parser->ptx->bindings[i].slot == slot) return parser->ptx->bindings[i].elem == TLY_I1;
+        if (parser->ptx->bindings[i].slot == slot) return parser->ptx->bindings[i].is_predicate;
     return false;
 }
 
@@ -435,8 +435,10 @@ static uint32_t assign_slots(const TlyPtx *ptx, const char *text, uint16_t first
         if (*at == '~') continue; /* a clobber */
         /* A number ties an input to that output's register. */
         unsigned long tied = ptx_is_digit(*at) ? strtoul(at, NULL, 10) : seen;
-        if (bindings && seen < ptx->binding_count)
+        if (bindings && seen < ptx->binding_count) {
             bindings[seen].slot = first_slot + (tied < ptx->output_count ? tied : seen);
+            bindings[seen].is_predicate = at[strspn(at, "=+&")] == 'b';
+        }
         *outputs += *at == '=';
         seen++;
     }

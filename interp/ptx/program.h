@@ -153,6 +153,7 @@ typedef struct {
     uint32_t value, first, count;
     TlyElem elem;
     uint16_t slot;
+    bool is_predicate; /* by its constraint */
 } PtxBinding;
 
 struct TlyPtx {

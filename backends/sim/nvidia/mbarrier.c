@@ -3,7 +3,7 @@
 
 #include "backends/sim/nvidia/statement.h"
 
-enum { MAX_MBARRIERS = 64, MAX_COUNT = (1 << 20) - 1, MBARRIER_BYTES = 8 };
+enum { MAX_MBARRIERS = 256, MAX_COUNT = (1 << 20) - 1, MBARRIER_BYTES = 8 };
 
 struct Mbarrier {
     uint64_t offset, phase;

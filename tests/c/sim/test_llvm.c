@@ -11,6 +11,26 @@ Test(llvm, a_predicate_makes_an_asynchronous_copy_ignore_its_source) {
     cr_expect_eq(bench.out[1], 0x01020304);
 }
 
+Test(llvm, a_constraint_tells_an_asynchronous_copys_length_from_its_predicate) {
+    static const struct {
+        const char *constraint, *operand;
+        uint32_t value;
+    } cases[] = {
+        {"r", "i32 0", 0}, {"r", "i32 1", 4}, {"r", "i32 4", 0x01020304}, {"b", "i1 0", 0x01020304}, {"b", "i1 1", 0}};
+    for (size_t i = 0; i < TLY_COUNT(cases); i++) {
+        Bench bench = {.in = {0x01020304}, .out = {7}};
+        char body[512];
+        (void)snprintf(body, sizeof body,
+                       "call void asm sideeffect \"{ .reg .b32 mine, x; .reg .b64 to; mad.lo.u32 mine, $2, 4, $3;"
+                       "cp.async.ca.shared.global [mine], [$1], 4, $4; cp.async.wait_all; ld.shared.b32 x, [mine];"
+                       "mad.wide.u32 to, $2, 4, $0; st.global.b32 [to], x; }\", \"l,l,r,r,%s\""
+                       "(ptr addrspace(1) %%out, ptr addrspace(1) %%in, i32 %%t, ptr addrspace(3) @smem, %s)",
+                       cases[i].constraint, cases[i].operand);
+        EXPECT_RUNS(bench, run_llvm(&bench, "", body));
+        cr_expect_eq(bench.out[0], cases[i].value, "%s", cases[i].operand);
+    }
+}
+
 Test(llvm, values) {
     static const struct {
         const char *code; /* it makes %r, an i32 */

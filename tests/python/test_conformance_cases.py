@@ -51,6 +51,17 @@ def test_a_sample_of_the_matrix_passes_on_the_interpreter():
     assert {name: result.details for name, result in results.items() if result.status != "passed"} == {}
 
 
+@pytest.mark.parametrize(
+    "statement, cause",
+    [("tl.load(p + 9)", "OutOfBoundsError: out-of-bounds load"), ("tl.arange(0, 3)", "range must be a power of 2")],
+)
+def test_an_errors_headline_is_its_cause(statement, cause):
+    imports = fuzzed(0).source.partition("\n\n")[0]
+    kernel = f"@tilery.jit\ndef kernel(p):\n    tl.store(p, {statement})"
+    source = f"{imports}\n{kernel}\ncase = Case(kernel, (1,), [Array('int32', 1)])\n"
+    assert cause in Examination("interp").examine_generated(Generated("faulty", source, False)).headline
+
+
 def test_two_operands_have_every_pair_of_edge_values():
     x, y = (Array("float32", 1024, "edges", period, period).make().base.view(np.float32) for period in (0, 28))
     pairs = set(zip(map(repr, x.tolist()), map(repr, y.tolist()), strict=True))

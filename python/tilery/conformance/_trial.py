@@ -157,8 +157,9 @@ def _failure(error: Exception) -> Result:
     if isinstance(error, Lost):
         return error.result
     kind = error.kind if isinstance(error, UpstreamError) else type(error).__name__
-    # A compilation error quotes the source first, and gives its cause after the caret.
-    cause = re.split(r"\n *\^\n", str(error).strip())[-1].partition("\n")[0]
+    cause = str(error).strip().partition("\n")[0]
+    if re.search(r"at \d+:\d+:$", cause):  # the frontend quotes the source first, and gives its cause after the caret
+        cause = re.split(r"\n *\^\n", str(error))[-1].partition("\n")[0]
     cause = re.sub(r"^/\S+:\d+:\d+: ", "", cause)  # a temporary file's name would make each failure a kind of its own
     details = str(error) if isinstance(error, UpstreamError) else "".join(traceback.format_exception(error, limit=-2))
     return Result("error", f"{kind}: {cause}", details)

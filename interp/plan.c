@@ -369,7 +369,7 @@ static bool plan_function(Planner *planner) {
     plan->slots = TLY_NEW(&plan->arena, uint32_t, func->value_count);
     plan->variables = TLY_NEW(&plan->arena, Variable, planner->observed ? func->op_count : 0);
     planner->is_fixed = TLY_NEW(&planner->scratch, bool, func->value_count);
-    planner->fuser = (Fuser){plan, planner->error};
+    planner->fuser = (Fuser){plan, planner->error, planner->is_fixed};
     if (!planner->observed && !(planner->fuser.traits = TLY_NEW(&planner->scratch, Traits, func->value_count)))
         return tly_fail_memory(planner->error);
     if (!plan->backoff || !plan->slots || !plan->variables || !planner->is_fixed ||

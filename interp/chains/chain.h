@@ -19,9 +19,11 @@ typedef struct {
 typedef struct Chain {
     const Stage *stages;
     uint32_t rows, columns;
+    uint32_t streams; /* a bit for each access whose addresses change from one program or iteration to the next */
     /* Where each kind of port ends. The last ones are spare strips, for values that must wait. */
     uint8_t loads, accesses, inputs, results, ports;
     Outlet *outlets;
+    const Port *usual_ports; /* with all but `data` set for a whole tile, a scalar or a spare strip */
 } Chain;
 
 /* What the plan knows of a value's lanes. */
@@ -33,11 +35,13 @@ typedef struct {
 typedef struct {
     Plan *plan;
     TlyError *error;
-    Traits *traits; /* by value id */
+    const bool *is_fixed; /* by value id: the same in every program */
+    Traits *traits;       /* by value id */
 } Fuser;
 
 /* Call for every instruction, in order. */
 void tly_note_traits(Fuser *fuser, const Instr *instr);
+const TlyValue *tly_unaliased(const TlyValue *value);
 Traits tly_traits_of(const Fuser *fuser, const TlyValue *value);
 
 /* Replaces the chains in straight-line code by an instruction each. Returns the new count. */

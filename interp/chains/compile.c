@@ -11,6 +11,7 @@ typedef struct {
     uint8_t port;   /* where it can be read, or NO_PORT */
     uint8_t result; /* the port that it leaves the chain by, or NO_PORT */
     Packing packing;
+    bool is_number; /* a constant, and not a NaN */
 } Value;
 
 typedef struct {
@@ -135,15 +136,17 @@ static void hold(Compiler *compiler, Value *value) {
 }
 
 /* Brings an operand into the registers, where the op will destroy it. */
-static void consume(Compiler *compiler, const TlyLaneOp *op, Value *value, uint32_t uses) {
+static void consume(Compiler *compiler, Value *value, uint32_t uses, bool shows_nans) {
     hold(compiler, value);
     value->uses -= uses;
     save_held(compiler);
-    if (compiler->is_loose && keeps_bits(op->code)) emit(compiler, compiler->isa->round[AS_F32], NO_PORT, 0);
+    if (!compiler->is_loose || !shows_nans) return;
+    emit(compiler, compiler->isa->round[AS_F32], NO_PORT, 0);
+    compiler->is_loose = false;
 }
 
 static void compile_unary(Compiler *compiler, const TlyLaneOp *op, Value *source) {
-    consume(compiler, op, source, 1);
+    consume(compiler, source, 1, keeps_bits(op->code));
     StageCode code = compiler->isa->apply(op, AS_HELD, false);
     if (code) emit(compiler, code, NO_PORT, 0);
     free_if_done(compiler, source);
@@ -152,7 +155,7 @@ static void compile_unary(Compiler *compiler, const TlyLaneOp *op, Value *source
 static void compile_binary(Compiler *compiler, const TlyLaneOp *op, Value *left, Value *right, uint8_t condition) {
     const Stages *isa = compiler->isa;
     if (left == right && isa->apply(op, AS_HELD, false)) {
-        consume(compiler, op, left, 2);
+        consume(compiler, left, 2, false);
         emit(compiler, isa->apply(op, AS_HELD, false), NO_PORT, 0);
         free_if_done(compiler, left);
         return;
@@ -167,7 +170,8 @@ static void compile_binary(Compiler *compiler, const TlyLaneOp *op, Value *left,
         put_aside(compiler, &widened);
     }
     const Value *source = isa->apply(op, second->packing, reversed) ? second : &widened;
-    consume(compiler, op, first, 1);
+    /* A select may leave NaNs loose if they can come only from the registers. */
+    consume(compiler, first, 1, keeps_bits(op->code) && !second->is_number);
     emit(compiler, isa->apply(op, source->packing, reversed), source->port, condition);
     second->uses--;
     free_if_done(compiler, first);
@@ -198,7 +202,7 @@ static void compile_op(Compiler *compiler, const Instr *instr) {
         compile_unary(compiler, op, first);
     }
     compiler->held = result;
-    compiler->is_loose = is_float(op->to) && !keeps_bits(op->code);
+    if (!keeps_bits(op->code)) compiler->is_loose = is_float(op->to);
     compiler->is_unrounded = is_narrow(op->to);
     if (result->result != NO_PORT) put(compiler, result->port = result->result, result->packing);
 }
@@ -224,6 +228,9 @@ static void add_inputs(Compiler *compiler, const Fuser *fuser, const Instr *memb
             bool is_scalar =
                 is_word(value->elem) && !(~tly_traits_of(fuser, source).steady & (compiler->chain.columns - 1));
             if (is_scalar) value->packing = AS_SCALAR;
+            const TlyOp *origin = tly_unaliased(source)->op;
+            value->is_number =
+                origin && origin->code == TLY_OP_CONSTANT && !isnan(tly_from_bitsf((uint32_t)origin->attrs.bits));
             value->port =
                 add_port(compiler, (Outlet){.slot = value->slot, .elem = value->elem, .is_scalar = is_scalar});
         }
@@ -237,6 +244,8 @@ static void lay_out_ports(Compiler *compiler, const Fuser *fuser, const Group *g
         const Instr *member = group->members[i];
         Value *value = member->writes ? NULL : add_value(compiler, member->out[0], member->elem);
         uint8_t port = member->lanewise.kernel ? NO_PORT : add_port(compiler, (Outlet){member, .elem = member->elem});
+        if (port != NO_PORT && !fuser->is_fixed[tly_unaliased(member->op->operands[0])->id])
+            chain->streams |= 1U << port;
         if (value) value->port = port;
         if (value) chain->loads = chain->ports;
     }
@@ -267,14 +276,25 @@ static void choose_overwrites(Compiler *compiler, const Group *group) {
     }
 }
 
+static Port usual_port(const Compiler *compiler, uint8_t port) {
+    const Chain *chain = &compiler->chain;
+    int64_t strip = compiler->isa->lanes, size = compiler->outlets[port].size;
+    if (port >= chain->results) return (Port){.half = strip / 2 * (int64_t)sizeof(uint32_t)};
+    if (compiler->outlets[port].is_scalar) return (Port){0};
+    return (Port){NULL, chain->rows > 1 ? chain->columns * size : 0, size, strip / 2 * size};
+}
+
 static const Chain *keep(Compiler *compiler, Fuser *fuser) {
     TlyArena *arena = &fuser->plan->arena;
     Chain *chain = TLY_NEW(arena, Chain, 1);
     Outlet *outlets = TLY_NEW(arena, Outlet, compiler->chain.results);
     Stage *stages = TLY_NEW(arena, Stage, compiler->stage_count);
     Instr *accesses = TLY_NEW(arena, Instr, compiler->chain.accesses);
-    if (!chain || !outlets || !stages || !accesses) return tly_fail_memory(fuser->error), NULL;
+    Port *ports = TLY_NEW(arena, Port, compiler->chain.ports);
+    if (!chain || !ports || !outlets || !stages || !accesses) return tly_fail_memory(fuser->error), NULL;
     *chain = compiler->chain;
+    for (uint8_t port = 0; port < chain->ports; port++) ports[port] = usual_port(compiler, port);
+    chain->usual_ports = ports;
     chain->stages = memcpy(stages, compiler->stages, compiler->stage_count * sizeof *stages);
     chain->outlets = memcpy(outlets, compiler->outlets, chain->results * sizeof *outlets);
     for (uint8_t port = 0; port < chain->accesses; port++) {

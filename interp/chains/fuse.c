@@ -5,8 +5,13 @@
 
 enum { MAX_WINDOW = 2 * MAX_MEMBERS };
 
-Traits tly_traits_of(const Fuser *fuser, const TlyValue *value) {
+const TlyValue *tly_unaliased(const TlyValue *value) {
     while (value->op && is_alias(value->op)) value = value->op->operands[0];
+    return value;
+}
+
+Traits tly_traits_of(const Fuser *fuser, const TlyValue *value) {
+    value = tly_unaliased(value);
     return tly_lanes(value->type) == 1 ? (Traits){UINT32_MAX} : fuser->traits[value->id];
 }
 

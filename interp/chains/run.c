@@ -4,6 +4,9 @@
 #include "interp/chains/chain.h"
 #include "interp/handlers.h"
 
+#define INLINED __attribute__((always_inline)) static inline
+#define RARE __attribute__((noinline)) static
+
 const uint8_t tly_true_strip[MAX_STRIP_LANES] = {[0 ... MAX_STRIP_LANES - 1] = 1};
 
 /* A port that leads to its lanes only inside an area, or whose rows have a table of offsets. */
@@ -41,6 +44,11 @@ static inline void lead_to_rows(Pass *pass, unsigned port, char *data, int64_t p
     to->half = pairs_rows(pass) ? pitch : pass->strip / 2 * size;
 }
 
+static inline void lead_as_usual(Pass *pass, const Chain *chain, unsigned port, const void *data) {
+    pass->ports[port] = chain->usual_ports[port];
+    pass->ports[port].data = (char *)data;
+}
+
 static inline void lead_to_strip(Pass *pass, unsigned port, char *data, int64_t size) {
     Port *to = &pass->ports[port];
     to->data = data;
@@ -70,7 +78,7 @@ static Area area_of(const Tile *box, const Shape *shape) {
     return (Area){box->low[0], box->high[0], box->low[1], box->high[1]};
 }
 
-__attribute__((noinline)) static bool reach_rows(Pass *pass, unsigned port, const Tile *mask, uint64_t other) {
+RARE bool reach_rows(Pass *pass, unsigned port, const Tile *mask, uint64_t other) {
     const Outlet *outlet = &pass->chain->outlets[port];
     Access access;
     if (!tly_access_init(&access, outlet->access, operand(pass->program, outlet->access, 0), mask)) return false;
@@ -95,10 +103,9 @@ __attribute__((noinline)) static bool reach_rows(Pass *pass, unsigned port, cons
 }
 
 /* Leads a port into the array, if its access has the right form and is plainly in bounds. */
-__attribute__((always_inline)) static inline bool reach_memory(Pass *pass, unsigned port) {
-    const Outlet *outlet = &pass->chain->outlets[port];
+INLINED bool reach_memory(Pass *pass, const Program *program, const Chain *chain, unsigned port) {
+    const Outlet *outlet = &chain->outlets[port];
     const Instr *instr = outlet->access;
-    const Program *program = pass->program;
     const Tile *mask = optional_operand(program, instr, instr->writes ? 2 : 1),
                *other = instr->writes ? NULL : optional_operand(program, instr, 2);
     pass->reach[port].low = pass->reach[port].high = 0;
@@ -106,8 +113,8 @@ __attribute__((always_inline)) static inline bool reach_memory(Pass *pass, unsig
     Span span;
     if (!is_one_span(program, instr, mask, outlet->size, &span))
         return reach_rows(pass, port, mask, other ? other->base : 0);
-    lead_to_rows(pass, port, (char *)(uintptr_t)operand(program, instr, 0)->base, 0, outlet->size);
-    if (span.end - span.first < pass->chain->columns)
+    lead_as_usual(pass, chain, port, (const void *)(uintptr_t)operand(program, instr, 0)->base);
+    if (span.end - span.first < chain->columns)
         add_window(pass, port, (Area){0, 1, span.first, span.end}, other ? other->base : 0, NULL);
     pass->reach[port].low = span.low;
     pass->reach[port].high = span.high;
@@ -131,7 +138,7 @@ static inline bool disturbs_loads(const Pass *pass, unsigned store) {
     return false;
 }
 
-__attribute__((noinline)) static bool reach_other_tile(Pass *pass, unsigned port, const Tile *source) {
+RARE bool reach_other_tile(Pass *pass, unsigned port, const Tile *source) {
     Program *program = pass->program;
     const Chain *chain = pass->chain;
     const Outlet *outlet = &chain->outlets[port];
@@ -164,32 +171,27 @@ __attribute__((noinline)) static bool reach_other_tile(Pass *pass, unsigned port
     return true;
 }
 
-static inline void lead_to_buffer(Pass *pass, unsigned port, const Buffer *buffer) {
-    int64_t size = pass->chain->outlets[port].size;
-    lead_to_rows(pass, port, buffer->data, pass->chain->columns * size, size);
-}
-
 static inline bool has_all_lanes(const Pass *pass, const Tile *tile) {
     return tile->form == PLAIN && tile->varies == shape_bits(pass->shape) && tile->buffer;
 }
 
-static inline bool reach_tile(Pass *pass, unsigned port, const Tile *tile) {
-    bool is_scalar = pass->chain->outlets[port].is_scalar;
+INLINED bool reach_tile(Pass *pass, const Chain *chain, unsigned port, const Tile *tile) {
+    bool is_scalar = chain->outlets[port].is_scalar;
     if (is_scalar && is_uniform(tile))
-        lead_to_strip(pass, port, (char *)&tile->base, 0);
+        lead_as_usual(pass, chain, port, &tile->base);
     else if (!is_scalar && has_all_lanes(pass, tile))
-        lead_to_buffer(pass, port, tile->buffer);
+        lead_as_usual(pass, chain, port, tile->buffer->data);
     else
         return reach_other_tile(pass, port, tile);
     return true;
 }
 
-static inline Buffer *make_result(Pass *pass, unsigned port) {
-    const Outlet *outlets = pass->chain->outlets, *outlet = outlets + port;
+INLINED Buffer *make_result(Pass *pass, const Chain *chain, unsigned port) {
+    const Outlet *outlets = chain->outlets, *outlet = outlets + port;
     const Tile *old = outlet->overwrites == NO_PORT ? NULL : &pass->program->slots[outlets[outlet->overwrites].slot];
     bool in_place = old && has_all_lanes(pass, old) && old->buffer->references == 1 && !old->buffer->is_borrowed;
     Buffer *buffer = in_place ? old->buffer : new_buffer(pass->program, shape_lanes(pass->shape) * outlet->size);
-    if (buffer) lead_to_buffer(pass, port, buffer);
+    if (buffer) lead_as_usual(pass, chain, port, buffer->data);
     return buffer;
 }
 
@@ -254,7 +256,10 @@ static void run_part(Pass *pass, Area *area) {
             uint32_t change = window->is_cut ? left + strip : is_outside ? live->left : live->right;
             area->right = TLY_MIN(area->right, change & -strip);
         }
-        if (is_outside || window->is_cut) {
+        if (is_outside && !window->other && !is_store(chain, window)) {
+            static const _Alignas(64) char zeros[MAX_STRIP_BYTES];
+            lead_to_strip(pass, window->port, (char *)zeros, window->size);
+        } else if (is_outside || window->is_cut) {
             lead_to_strip(pass, window->port, pass->strips[window->port], window->size);
             if (!is_store(chain, window))
                 idle |= 1U << i;
@@ -291,7 +296,7 @@ static uint32_t run_leading_strips(Pass *pass) {
     return end < needed ? end : chain->columns;
 }
 
-__attribute__((noinline)) static void run_windows(Pass *pass, uint32_t first_column) {
+RARE void run_windows(Pass *pass, uint32_t first_column) {
     const Chain *chain = pass->chain;
     for (uint32_t i = 0; i < pass->window_count; i++) pass->windows[i].inside = pass->ports[pass->windows[i].port];
     for (uint32_t top = 0, bottom; top < chain->rows; top = bottom) {
@@ -311,7 +316,7 @@ __attribute__((noinline)) static void run_windows(Pass *pass, uint32_t first_col
     }
 }
 
-static bool store_tile(Program *program, const Instr *store, Buffer *lanes) {
+RARE bool store_tile(Program *program, const Instr *store, Buffer *lanes) {
     Access access;
     Tile values = {.buffer = lanes, .varies = shape_bits(&store->shape)};
     return !tly_access_init(&access, store, operand(program, store, 0), optional_operand(program, store, 2)) ||
@@ -319,41 +324,40 @@ static bool store_tile(Program *program, const Instr *store, Buffer *lanes) {
 }
 
 /* `tiled` gets a bit for each load that went into its slot. */
-static inline bool run_pass(Pass *pass, uint32_t *tiled) {
-    Program *program = pass->program;
-    const Chain *chain = pass->chain;
+static inline bool run_pass(Pass *pass, Program *program, const Chain *restrict chain, uint32_t *tiled) {
     const Outlet *outlets = chain->outlets;
     for (unsigned port = 0; port < chain->loads; port++) {
-        if (reach_memory(pass, port)) continue;
+        if (reach_memory(pass, program, chain, port)) continue;
         *tiled |= 1U << port;
         if (!tly_run_load(program, outlets[port].access)) return false;
     }
-    pass->streams = (uint32_t)((1ULL << chain->accesses) - 1) & ~*tiled;
+    pass->streams = chain->streams & ~*tiled;
     Buffer *stored = NULL;
     if (chain->accesses > chain->loads) {
         unsigned store = chain->loads, window_count = pass->window_count;
-        if (reach_memory(pass, store) && !disturbs_loads(pass, store)) {
+        if (reach_memory(pass, program, chain, store) && !disturbs_loads(pass, store)) {
             if (program->worker->borrowed_count)
                 tly_return_borrowed(program->worker, pass->reach[store].low, pass->reach[store].high);
         } else {
             pass->window_count = window_count;
-            if (!(stored = make_result(pass, store))) return false;
+            if (!(stored = make_result(pass, chain, store))) return false;
         }
     }
     for (uint32_t left = *tiled; left; left &= left - 1) {
         unsigned port = __builtin_ctz(left);
-        if (!reach_tile(pass, port, &program->slots[outlets[port].access->out[0]])) return false;
+        if (!reach_tile(pass, chain, port, &program->slots[outlets[port].access->out[0]])) return false;
     }
     for (unsigned port = chain->accesses; port < chain->inputs; port++)
-        if (!reach_tile(pass, port, &program->slots[outlets[port].slot])) return false;
+        if (!reach_tile(pass, chain, port, &program->slots[outlets[port].slot])) return false;
     for (unsigned port = chain->inputs; port < chain->results; port++) {
-        Buffer *buffer = make_result(pass, port);
+        Buffer *buffer = make_result(pass, chain, port);
         if (!buffer) return false;
         Tile *result = &program->slots[outlets[port].slot];
         set_plain(result, buffer, shape_bits(pass->shape), outlets[port].size);
         keep_result(result);
     }
-    for (unsigned port = chain->results; port < chain->ports; port++) lead_to_strip(pass, port, pass->strips[port], 4);
+    for (unsigned port = chain->results; port < chain->ports; port++)
+        lead_as_usual(pass, chain, port, pass->strips[port]);
     if (pass->window_count) {
         uint32_t done = chain->rows == 1 ? run_leading_strips(pass) : 0;
         if (done < chain->columns) run_windows(pass, done);
@@ -372,7 +376,7 @@ HANDLER(chain) {
     pass.strip = program->isa->stages->lanes;
     pass.window_count = 0;
     uint32_t tiled = 0;
-    bool succeeded = run_pass(&pass, &tiled);
+    bool succeeded = run_pass(&pass, program, instr->chain, &tiled);
     for (; tiled; tiled &= tiled - 1) clear_slot(program, instr->chain->outlets[__builtin_ctz(tiled)].access->out[0]);
     return succeeded;
 }

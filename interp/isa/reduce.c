@@ -31,7 +31,7 @@ typedef double F64;
 #define TREE_8(f, from, i, n) f(TREE_4(f, from, i, 2 * (n)), TREE_4(f, from, (i) + (n), 2 * (n)))
 #define SHRINK(radix, f, to, from, n)                \
     for (size_t start = 0; start < (n); start += 16) \
-    INDEPENDENT for (size_t i = start; i < start + 16; i++) to[i] = TREE_##radix(f, from, i, n)
+    INDEPENDENT for (int i = 0; i < 16; i++)((to) + start)[i] = TREE_##radix(f, ((from) + start), i, n)
 
 /* The tree is that of the general path: lane i meets lane i + length / 2. Three levels are done in each pass. */
 #define REDUCE(id, T)                                                                                     \

@@ -89,4 +89,5 @@ def record(launch, *args, programs=None, **kwargs):
         launch(*args, **kwargs)
     (recording,) = recordings(trace._html())
     assert "problem" not in recording and "gpuProblem" not in recording, recording
+    assert recording.get("gpu", {"hasFinished": True})["hasFinished"], recording.gpu["fault"]
     return recording

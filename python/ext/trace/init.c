@@ -93,6 +93,11 @@ static bool read_choices(TlyArena *arena, PyObject *role_list, PyObject *wanted_
     return !PyErr_Occurred();
 }
 
+/* None if the launch finished, or was only stopped. */
+static PyObject *fault_of(const TlyError *error) {
+    return tly_py_text(error->kind && error->kind != TLY_ERROR_INTERRUPTED ? error->message : NULL);
+}
+
 static PyObject *describe_recording(const TlyRecording *recording, uint32_t array_count, const TlyError *error) {
     PyObject *charts = PyList_New(0), *programs = PyList_New(0);
     for (uint32_t i = 0; charts && i < array_count; i++) {
@@ -114,7 +119,7 @@ static PyObject *describe_recording(const TlyRecording *recording, uint32_t arra
         "(y#KKNINNNN)", recording->heap, (Py_ssize_t)recording->heap_size, (unsigned long long)recording->started,
         (unsigned long long)recording->covered, PyBool_FromLong(is_cut), recording->tallies, charts, programs,
         recording->has_fault ? Py_BuildValue("(III)", faulty[0], faulty[1], faulty[2]) : Py_NewRef(Py_None),
-        tly_py_text(error->kind && error->kind != TLY_ERROR_INTERRUPTED ? error->message : NULL));
+        fault_of(error));
 }
 
 static PyObject *record(TlyPyRehearsal *rehearsal, const TlyFunc *func, const TlyTraceOptions *options,
@@ -158,7 +163,8 @@ static PyObject *count(TlyPyRehearsal *rehearsal, double seconds) {
     if (!counts) return PyErr_NoMemory();
     PyObject *rows = tly_py_rehearse(rehearsal, seconds) ? PyList_New(0) : NULL;
     bool ok = rows && tly_py_append_counts(rows, lines, counts, line_count);
-    PyObject *result = ok ? Py_BuildValue("(ON)", rows, PyBool_FromLong(!rehearsal->error.kind)) : NULL;
+    PyObject *result =
+        ok ? Py_BuildValue("(ONN)", rows, PyBool_FromLong(!rehearsal->error.kind), fault_of(&rehearsal->error)) : NULL;
     Py_XDECREF(rows);
     return result;
 }
@@ -178,7 +184,7 @@ static PyMethodDef functions[] = {
     {"numbered_module", numbered_module, METH_O, "The kernel's IR, with site n at line n + 1."},
     {"record_launch", record_launch, METH_VARARGS, "record_launch(launch, arrays, roles, wanted, limits)"},
     {"count_launch", count_launch, METH_VARARGS,
-     "count_launch(launch, seconds): the simulator's counts, and whether it finished. None if tensor maps do not fit."},
+     "count_launch(launch, seconds): counts, whether it finished, and any fault. None if tensor maps do not fit."},
     {NULL},
 };
 

@@ -9,7 +9,7 @@ static bool should_stop(void *context) {
     PyGILState_STATE state = PyGILState_Ensure();
     bool is_interrupted = PyErr_Occurred() || PyErr_CheckSignals() < 0;
     PyGILState_Release(state);
-    return is_interrupted || tly_nanoseconds() > rehearsal->deadline;
+    return is_interrupted || tly_thread_nanoseconds() > rehearsal->deadline;
 }
 
 static bool find_storage(void *context, uint64_t address, TlyStorage *storage) {
@@ -56,7 +56,7 @@ bool tly_py_rehearsal_open(TlyPyRehearsal *rehearsal, PyObject *launch) {
 }
 
 bool tly_py_rehearse(TlyPyRehearsal *rehearsal, double seconds) {
-    rehearsal->deadline = tly_nanoseconds() + (uint64_t)(seconds * 1e9);
+    rehearsal->deadline = tly_thread_nanoseconds() + (uint64_t)(seconds * 1e9);
     PyThreadState *thread = PyEval_SaveThread();
     tly_kernel_launch(rehearsal->kernel->kernel, &rehearsal->launch, &rehearsal->error);
     PyEval_RestoreThread(thread);

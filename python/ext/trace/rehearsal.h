@@ -17,6 +17,6 @@ typedef struct {
 
 /* From (kernel, grid, values, storages), which must outlive it. Close it even if this fails. */
 bool tly_py_rehearsal_open(TlyPyRehearsal *rehearsal, PyObject *launch);
-/* False only with an exception, such as that of Ctrl-C. */
+/* `seconds` are of the processor. False only with an exception, such as that of Ctrl-C. */
 bool tly_py_rehearse(TlyPyRehearsal *rehearsal, double seconds);
 void tly_py_rehearsal_close(TlyPyRehearsal *rehearsal);

@@ -98,7 +98,7 @@ def _find_layouts(plan: str, sites: list[Site]) -> tuple[dict[int, list[Any]], l
     return layouts, copied
 
 
-def _counted(program: Program, launch: Callable[[_core.Kernel], Any]) -> tuple[Program, list[Any], bool]:
+def _counted(program: Program, launch: Callable[[_core.Kernel], Any]) -> tuple[Program, list[Any], bool, str | None]:
     """Also gives the program that ran, which has no tensor maps if they do not suit the arguments."""
     if (counted := _core.count_launch(launch(program.on("sim")), SIMULATED_SECONDS)) is not None:
         return program, *counted
@@ -108,7 +108,7 @@ def _counted(program: Program, launch: Callable[[_core.Kernel], Any]) -> tuple[P
 
 
 def _for_gpu(program: Program, outline: Outline, launch: Callable[[_core.Kernel], Any]) -> dict[str, Any]:
-    program, counts, has_finished = _counted(program, launch)
+    program, counts, has_finished, fault = _counted(program, launch)
     plan, target = program.listing("ttgir", simulated=True), program.target
     layouts, copied = _find_layouts(plan, outline.sites)
     assembly, name = ("amdgcn", target.arch) if target.backend == "hip" else ("ptx", f"sm_{target.arch}")
@@ -122,6 +122,7 @@ def _for_gpu(program: Program, outline: Outline, launch: Callable[[_core.Kernel]
         "copied": copied,
         "counts": {line - 1: row for (_, line), row in counts if 0 < line <= len(outline.sites) and any(row)},
         "hasFinished": has_finished,
+        "fault": fault and re.sub(r" at sites:\d+", "", fault),
     }
     listings = [
         _listing("Layouts", _plan_lines(plan)),

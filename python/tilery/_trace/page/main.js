@@ -84,6 +84,11 @@ function samplingNote({ programs, programCount, started, isCut, fault }) {
   );
 }
 
+function simulationNote({ fault }) {
+  const reason = fault ? `The simulator reported: ${fault}.` : "It reached its limit on time.";
+  return `${reason} Coalescing and bank conflicts are those of the start of the launch.`;
+}
+
 function goToFault() {
   state.change({ programNumber: state.recording.programNumber(state.recording.faulty), step: Infinity });
 }
@@ -105,8 +110,7 @@ function renderNotes(recording) {
     recording.programs &&
       note("", recording.fault ? "Incomplete." : "This launch is sampled.", samplingNote(recording)),
     note("", "There is no view of the GPU:", recording.gpuProblem),
-    recording.gpu?.hasFinished === false &&
-      note("", "The simulation is partial.", "Coalescing and bank conflicts are those of the start of the launch."),
+    recording.gpu?.hasFinished === false && note("", "The simulation is partial.", simulationNote(recording.gpu)),
     note("", "Not on this page:", leftOut && `${leftOut}.`),
   );
 }

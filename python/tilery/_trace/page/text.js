@@ -68,7 +68,7 @@ function briefFloat(value) {
   const size = Math.abs(value);
   if (size === 0 || (Number.isInteger(value) && size < 1e6)) return String(value);
   if (size >= 1e5 || size < 1e-3) return value.toExponential(size < 1e-9 || size >= 1e10 ? 0 : 1).replace("e+", "e");
-  return value.toFixed(clamp(2 - Math.floor(Math.log10(size)), 0, 3));
+  return value.toFixed(clamp(2 - Math.floor(Math.log10(size)), size < 1e4 ? 1 : 0, 3));
 }
 
 /** The shortest text that names this f32 or f64. */

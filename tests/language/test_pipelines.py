@@ -281,3 +281,36 @@ def test_stages_are_dropped_until_the_rings_fit(backend, stages):
     assert_same(c, product(a, b))
     if plan := plan_of(backend, kernel):
         assert "slots=4" in plan
+
+
+@tilery.jit
+def with_norms(a, b, c):
+    i = tl.arange(0, 64)
+    at, side = i[:, None] * 64 + i[None, :], i.to(tl.float32)
+    norm = tl.extra.libdevice.norm4d(side, side, side, side) + 0.5
+    tl.store(c + at, tl.dot(tl.load(a + at), tl.load(b + at)) + norm.to(tl.int32)[:, None])
+
+
+def test_a_cluster_splits_an_op_of_four_operands(backend):
+    backend.require(90)
+    (a, b), c = operands(64, 64, 64), np.zeros((64, 64), np.float32)
+    with_norms[(1,)](a, b, c, num_ctas=2)
+    assert_same(c, product(a, b) + 2 * np.arange(64)[:, None])
+
+
+@tilery.jit
+def wide_chain(q, k, v, out, steps):
+    at = tl.arange(0, 128)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    query, acc = tl.load(q + at), tl.zeros((128, 64), tl.float32)
+    for step in range(steps):
+        score = tl.dot(query, tl.load(k + step * 8192 + at).T)
+        acc = tl.dot(score.to(tl.float16), tl.load(v + step * 8192 + at), acc)
+    tl.store(out + at, acc)
+
+
+def test_a_producer_does_not_take_registers_that_the_products_need(backend):
+    (q, k, v), out = whole_numbers((3, 256, 64), np.float16, 1), np.zeros((128, 64), np.float32)
+    kernel = wide_chain[(1,)](q, k, v, out, 2, num_stages=2)
+    assert_same(out, product(product(q[:128], k.T), v))
+    if plan := plan_of(backend, kernel):
+        assert "producer" not in plan and plan.count("= copy") == 2

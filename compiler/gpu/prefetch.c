@@ -153,7 +153,7 @@ static void bind_first_iteration(Pass *pass) {
 static void bind_next_iteration(Pass *pass, TlyOp *const *ops, uint32_t count) {
     TlyBuilder *builder = &pass->builder;
     const TlyBlock *body = body_of(pass);
-    TlyValue *index = body->args[0], *step = pass->loop->operands[2], *next[MAX_SLICE];
+    TlyValue *index = body->args[0], *step = pass->loop->operands[2], *next[MAX_SLICE] = {0};
     for (uint32_t i = 0; i < body->arg_count; i++) pass->clones[body->args[i]->id] = NULL;
     copy_slice(pass, ops, count, NULL);
     TlyValue *left = tly_make_binary(builder, TLY_OP_SUBI, pass->loop->operands[1], index);

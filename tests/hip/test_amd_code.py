@@ -302,3 +302,9 @@ def test_a_missing_library_or_linker_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("TRITON_HIP_LLD_PATH", "false")
     with pytest.raises(RuntimeError, match="false -shared .* failed with status 1"):
         compiled(with_assembly, "gfx942", {"x": "*i32"}, constants)
+
+
+def test_the_simulator_divides_by_the_low_bits_of_a_register():
+    """Here a lane has a divisor of zero with bits set above its eight."""
+    case = ["--subject", "sim:gfx1100", "--only", "arith.remsi-int8-w1", "--jobs", "1"]
+    subprocess.run([sys.executable, "-m", "tilery", "conform", *case], check=True)

@@ -68,8 +68,10 @@ def test_bfloat16_atomic_add_accumulates_across_programs():
     assert acc.tolist() == x.sum(0).tolist()
 
 
-def test_float32_dot_defaults_to_tf32_inputs():
+def test_float32_dot_defaults_to_tf32_inputs(backend):
     """A float32 dot keeps ten mantissa bits of each input unless ieee precision is requested."""
+    if backend.is_amd and backend.target.arch != "gfx942":
+        pytest.skip("the target lacks tf32")
 
     @tilery.jit
     def kernel(a_ptr, b_ptr, default_ptr, ieee_ptr, N: tl.constexpr):

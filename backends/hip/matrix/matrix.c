@@ -50,8 +50,8 @@ typedef struct {
     MatrixInstruction shape; /* its name is the intrinsic's */
     unsigned families;
     TlyRegType operand;     /* as one call takes it */
-    const char *formats[2]; /* of A and B, if they are fp8 */
     bool truncates;         /* f32 to tf32 */
+    const char *formats[2]; /* of A and B, if they are fp8 */
 } Instruction;
 
 #define LOG2_1 0
@@ -68,8 +68,9 @@ typedef struct {
     {SHAPE_32(from, sum, run, large suffix), __VA_ARGS__}, { SHAPE_16(from, sum, run, small suffix), __VA_ARGS__ }
 /* The same, and before them, each twice over. */
 #define PAIRED(from, sum, run, twice, ...) MFMA(from, sum, twice, __VA_ARGS__), MFMA(from, sum, run, __VA_ARGS__)
-#define FP8(a, b) \
-    PAIRED(F8E5, F32, 8, 16, "f32.32x32x16.", "f32.16x16x32.", b "." a, SINCE_CDNA3, {TLY_REG_I64, 1}, {a, b})
+#define FP8(a, b)                                                                                      \
+    PAIRED(F8E5, F32, 8, 16, "f32.32x32x16.", "f32.16x16x32.", b "." a, SINCE_CDNA3, {TLY_REG_I64, 1}, \
+           .formats = {a, b})
 #define WMMA(from, sum, name) \
     {TLY_##from, TLY_##sum, 4, 4, 4, {&a_wmma, &b_wmma, &sums_wmma}, "llvm.amdgcn.wmma." name}, TLY_RDNA3
 

@@ -39,13 +39,6 @@ static bool fail_launch(const Loaded *kernel, const TlyCudaConfig *config, CUres
     return tly_refuse_cooperation(config->grid, blocks * multiprocessors, error);
 }
 
-static CUresult call_driver(const Loaded *kernel, const TlyCudaConfig *config, void **params) {
-    const TlyCuda *cuda = tly_cuda(kernel->base.driver);
-    if (config->attribute_count) return cuda->cuLaunchKernelEx(config, kernel->base.function, params, NULL);
-    return cuda->cuLaunchKernel(kernel->base.function, config->grid[0], config->grid[1], config->grid[2],
-                                config->block[0], 1, 1, config->shared_bytes, config->stream, params, NULL);
-}
-
 bool tly_cuda_queue(TlyDeviceKernel *base, const TlyLaunch *launch, const void **params, TlyError *error) {
     Loaded *kernel = (Loaded *)base;
     const uint32_t *grid = launch->grid;
@@ -61,7 +54,8 @@ bool tly_cuda_queue(TlyDeviceKernel *base, const TlyLaunch *launch, const void *
 
     if (kernel->maps) pthread_mutex_lock(&kernel->maps_lock);
     bool filled = !kernel->maps || point_at_maps(kernel, launch, params, error);
-    CUresult result = filled ? call_driver(kernel, &config, (void **)params) : 0;
+    CUresult result =
+        filled ? tly_cuda(base->driver)->cuLaunchKernelEx(&config, base->function, (void **)params, NULL) : 0;
     if (kernel->maps) pthread_mutex_unlock(&kernel->maps_lock);
     return filled && (!result || fail_launch(kernel, &config, result, error));
 }

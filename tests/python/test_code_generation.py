@@ -369,7 +369,7 @@ def options_of(made):
 
 def test_llvm_ir_assembles_to_the_same_ptx():
     made = program("tl.store(out, tl.sum(tl.load(out + tl.arange(0, 256))))")
-    again = _plugin.load().assemble(made.listing("llir"), options_of(made))
+    again = _plugin.load().assemble(made.listing("llir"), options_of(made), False)
     instructions = [sorted(re.findall(r"^\t([a-z]\S+)", ptx, re.MULTILINE)) for ptx in (again, made.listing("ptx"))]
     assert instructions[0] == instructions[1] and "inlined_at" in again
 
@@ -389,12 +389,12 @@ def test_llvm_ir_assembles_to_the_same_ptx():
 def test_bad_llvm_ir_is_refused(body, message):
     text = f"declare void @absent()\ndefine ptx_kernel void @k(i32 %n) {{\n{body}\nret void\n}}"
     with pytest.raises(Exception, match=message):
-        _plugin.load().assemble(text, options_of(program("pass", "sm_80")))
+        _plugin.load().assemble(text, options_of(program("pass", "sm_80")), False)
 
 
 def test_llvm_ir_for_another_machine_is_refused():
     with pytest.raises(Exception, match="is for x86_64-pc-linux-gnu, not for nvptx64"):
-        _plugin.load().assemble('target triple = "x86_64-pc-linux-gnu"', options_of(program("pass")))
+        _plugin.load().assemble('target triple = "x86_64-pc-linux-gnu"', options_of(program("pass")), False)
 
 
 @pytest.mark.parametrize(

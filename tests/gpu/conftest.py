@@ -16,6 +16,8 @@ def real_gpu(request, monkeypatch, tmp_path):
         pytest.skip(reason)
     if _platform.current().name != "cuda" and request.node.get_closest_marker("nvidia"):
         pytest.skip("needs an NVIDIA GPU")
+    if _platform.current().name == "hip" and "torch" in sys.modules and not _platform.current().torch():
+        pytest.skip("needs PyTorch for ROCm")
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
     for name in ("CACHE_DIR", "INTERPRET", "OFFLOAD", "SIMULATE", "TARGET"):
         monkeypatch.delenv(f"TILERY_{name}", raising=False)

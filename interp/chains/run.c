@@ -331,7 +331,7 @@ static inline bool run_pass(Pass *pass, Program *program, const Chain *restrict 
         *tiled |= 1U << port;
         if (!tly_run_load(program, outlets[port].access)) return false;
     }
-    pass->streams = chain->streams & ~*tiled;
+    pass->streams = chain->rows > 1 ? chain->streams & ~*tiled : 0;
     Buffer *stored = NULL;
     if (chain->accesses > chain->loads) {
         unsigned store = chain->loads, window_count = pass->window_count;

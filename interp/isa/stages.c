@@ -153,10 +153,11 @@ EXPONENTIALS(VECTOR_EXPONENTIAL)
 /* The ops that are quick enough to gain from staying in registers, by what their second operand can be. */
 #define UNARY(X) \
     X(ABSI) X(ABSF) X(NEGF) X(FLOOR) X(CEIL) X(SQRT) X(SQRT_RN) X(RSQRT) X(SITOFP) X(UITOFP) X(EXP) X(EXP2) X(ERF)
-#define ON_WORDS(X)                                                                                                 \
-    X(ADDI)                                                                                                         \
-    X(SUBI) X(MULI) X(ANDI) X(ORI) X(XORI) X(SHLI) X(SHRSI) X(SHRUI) X(MINSI) X(MINUI) X(MAXSI) X(MAXUI) X(MULHIUI) \
-        X(DIVF_RN) X(MINNUMF) X(MAXNUMF) X(MINIMUMF) X(MAXIMUMF)
+#define ON_WORDS(X)                                                                                                    \
+    X(ADDI)                                                                                                            \
+    X(SUBI)                                                                                                            \
+    X(MULI) X(ANDI) X(ORI) X(XORI) X(SHLI) X(SHRSI) X(SHRUI) X(MINSI) X(MINUI) X(MAXSI) X(MAXUI) X(MULHIUI) X(DIVF_RN) \
+        X(MINNUMF) X(MAXNUMF) X(MINIMUMF) X(MAXIMUMF)
 #define ON_ANY_FLOAT(X) X(ADDF) X(SUBF) X(MULF) X(DIVF)
 #define REVERSIBLE(X) X(SUBF) X(DIVF)
 
@@ -211,10 +212,10 @@ static StageCode apply(const TlyLaneOp *op, Packing packing, bool reversed) {
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 static void stop(PARAMETERS) {}
 
-/* The hardware loses track of rows that are far apart, and of a stream that pauses between programs. */
+/* The hardware loses track of rows that are far apart. It follows a single row better unaided. */
 ALWAYS_INLINE void prefetch(const Port *port, int64_t row, int64_t column) {
-    enum { LINE = 64, ROWS_AHEAD = 8, BYTES_AHEAD = 2048 };
-    uintptr_t at = (uintptr_t)locate(port, row, column).halves[0] + (port->row ? ROWS_AHEAD * port->row : BYTES_AHEAD);
+    enum { LINE = 64, ROWS_AHEAD = 8 };
+    uintptr_t at = (uintptr_t)locate(port, row, column).halves[0] + ROWS_AHEAD * port->row;
     if (port->column == 4)
         UNROLLED for (int line = 0; line < STRIP * 4; line += LINE) __builtin_prefetch((const void *)(at + line));
     else if (port->column)

@@ -151,13 +151,13 @@ ON_FLOATS(ERF, uint32_t, unless_nan(a, polynomial_erf(a)))
 EXPONENTIALS(VECTOR_EXPONENTIAL)
 
 /* The ops that are quick enough to gain from staying in registers, by what their second operand can be. */
+// clang-format off
 #define UNARY(X) \
     X(ABSI) X(ABSF) X(NEGF) X(FLOOR) X(CEIL) X(SQRT) X(SQRT_RN) X(RSQRT) X(SITOFP) X(UITOFP) X(EXP) X(EXP2) X(ERF)
-#define ON_WORDS(X)                                                                                                    \
-    X(ADDI)                                                                                                            \
-    X(SUBI)                                                                                                            \
-    X(MULI) X(ANDI) X(ORI) X(XORI) X(SHLI) X(SHRSI) X(SHRUI) X(MINSI) X(MINUI) X(MAXSI) X(MAXUI) X(MULHIUI) X(DIVF_RN) \
-        X(MINNUMF) X(MAXNUMF) X(MINIMUMF) X(MAXIMUMF)
+#define ON_WORDS(X) \
+    X(ADDI) X(SUBI) X(MULI) X(ANDI) X(ORI) X(XORI) X(SHLI) X(SHRSI) X(SHRUI) X(MINSI) X(MINUI) X(MAXSI) X(MAXUI) \
+    X(MULHIUI) X(DIVF_RN) X(MINNUMF) X(MAXNUMF) X(MINIMUMF) X(MAXIMUMF)
+// clang-format on
 #define ON_ANY_FLOAT(X) X(ADDF) X(SUBF) X(MULF) X(DIVF)
 #define REVERSIBLE(X) X(SUBF) X(DIVF)
 

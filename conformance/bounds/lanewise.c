@@ -57,6 +57,16 @@ static TlyBound integer_lane(const Evaluator *evaluator, const TlyLaneOp *op, Tl
     return tly_bound_anything(op->to, doubts ? doubts : TLY_FROM_UNDEFINED);
 }
 
+/* A float op that has no rule here or in accuracy.def has one right answer, and nothing is known of it on a range. */
+static TlyBound at_one_point(const TlyLaneOp *op, TlyBound a, TlyBound b, TlyBound c) {
+    if (!tly_is_single(a) || !tly_is_single(b) || !tly_is_single(c))
+        return tly_bound_anything(op->to, a.flags | b.flags | c.flags);
+    TlyBound x =
+        tly_bound_of_bits(op->to, tly_lane_eval(op, tly_bound_end(op->from, a, false),
+                                                tly_bound_end(op->from, b, false), tly_bound_end(op->from, c, false)));
+    return isnan(x.low) ? tly_any_nan(0) : x;
+}
+
 static TlyBound square(const TlyFormat *format, TlyBound x) {
     TlyBound size = tly_real_abs(x);
     return tly_real_multiply(format, size, size);
@@ -79,6 +89,7 @@ static Sheet *on_bounds(Evaluator *evaluator, const Step *step, Sheet **in) {
     TlyBound *out = bounds_of(result);
     size_t lanes = result->lanes;
     bool is_one_value = step->op->operands[0] == step->op->operands[last];
+    bool has_no_rule = tly_elem_is_float(op->from) && tly_elem_is_float(op->to);
 #define EACH(value)                                    \
     for (size_t i = 0; i < lanes; i++) out[i] = value; \
     break
@@ -98,7 +109,7 @@ static Sheet *on_bounds(Evaluator *evaluator, const Step *step, Sheet **in) {
     case TLY_OP_TRUNCF:
     case TLY_OP_FP_TO_FP: EACH(convert(op, format, a[i]));
     case TLY_OP_BITCAST: EACH(tly_bound_reinterpret(op->from, op->to, a[i]));
-    default: EACH(integer_lane(evaluator, op, a[i], b[i]));
+    default: EACH(has_no_rule ? at_one_point(op, a[i], b[i], c[i]) : integer_lane(evaluator, op, a[i], b[i]));
     }
 #undef EACH
     if (op->code == TLY_OP_MULF && !evaluator->numerics->fuses)

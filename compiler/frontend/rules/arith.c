@@ -291,6 +291,21 @@ static TlyTerm absolute(TlyRules *rules, TlyTerm x) {
     return tly_emit(rules, tly_is_int(x) ? TLY_OP_ABSI : TLY_OP_ABSF, x.type, NULL, TLY_OPERANDS(x.value));
 }
 
+/* Any arithmetic row of the op table, by its name in the IR. Its form says which types it takes. */
+static TlyTerm table_op(TlyRules *rules, const char *name, TlyTerms operands) {
+    TlyOpCode code = 0;
+    while (code < TLY_OP_COUNT && strcmp(name, tly_ops[code].name) != 0) code++;
+    if (code == TLY_OP_COUNT || !operands.count || tly_ops[code].form > TLY_FORM_FLOAT_TERNARY)
+        return tly_refuse(rules, "there is no math function '%s' of %u operands", name, operands.count);
+    promote_all(rules, operands);
+    TlyTerm first = operands.at[0];
+    bool takes_ints = tly_ops[code].form <= TLY_FORM_INT_BINARY;
+    if (takes_ints ? !tly_is_int(first) : !tly_is_float(first))
+        return tly_refuse(rules, "this function takes %s, not %s\nCast the operand first, with .to().",
+                          takes_ints ? "integers" : "floats", tly_lang_text(first.type).text);
+    return emit_lanewise(rules, code, NULL, operands);
+}
+
 TlyTerm tly_math(TlyRules *rules, const char *name, TlyTerms operands) {
     for (size_t i = 0; i < TLY_COUNT(math_functions); i++) {
         if (strcmp(name, math_functions[i].name) != 0 || operands.count != math_functions[i].arity) continue;
@@ -303,5 +318,5 @@ TlyTerm tly_math(TlyRules *rules, const char *name, TlyTerms operands) {
         if (math_functions[i].code == TLY_OP_ABSF) return absolute(rules, first);
         return emit_lanewise(rules, math_functions[i].code, NULL, operands);
     }
-    return tly_refuse(rules, "there is no math function '%s' of %u operands", name, operands.count);
+    return table_op(rules, name, operands);
 }

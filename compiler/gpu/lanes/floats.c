@@ -16,8 +16,6 @@ static const struct {
     [TLY_OP_MAXNUMF] = {"maximumnum", true},
     [TLY_OP_MINIMUMF] = {"minimum", true},
     [TLY_OP_MAXIMUMF] = {"maximum", true},
-    [TLY_OP_FLOOR] = {"floor"},
-    [TLY_OP_CEIL] = {"ceil"},
     [TLY_OP_SQRT_RN] = {"sqrt"},
 };
 
@@ -78,7 +76,7 @@ static TlyReg remainder_of(TlyEmitter *emitter, TlyElem elem, TlyReg a, TlyReg b
 static TlyReg through_f32(const TlyThread *thread, const TlyLaneOp *op, const TlyReg *args) {
     TlyEmitter *emitter = thread->emitter;
     TlyReg wide[3] = {0};
-    for (unsigned i = 0; i < 2 && args[i]; i++) wide[i] = tly_emit_cast(emitter, TLY_FPEXT, args[i], TLY_REG(F32));
+    for (unsigned i = 0; i < 3 && args[i]; i++) wide[i] = tly_emit_cast(emitter, TLY_FPEXT, args[i], TLY_REG(F32));
     TlyReg result = tly_lower_float(thread, &(TlyLaneOp){op->code, TLY_F32, TLY_F32}, wide);
     return tly_emit_cast(emitter, TLY_FPTRUNC, result, tly_reg_type_for(op->to));
 }
@@ -92,10 +90,10 @@ static TlyReg clamp(TlyEmitter *emitter, bool propagate_nan, const TlyReg *args)
 TlyReg tly_lower_float(const TlyThread *thread, const TlyLaneOp *op, const TlyReg *args) {
     TlyEmitter *emitter = thread->emitter;
     TlyReg a = args[0], b = args[1];
+    unsigned count = args[2] ? 3 : b ? 2 : 1;
     if (tly_elem_is_fp8(op->to)) return tly_emit_binary_with(emitter, TLY_AND, a, 0x7f); /* only absf takes these */
     if (tly_elem_bits(op->to) == 16 && !rows[op->code].packs) return through_f32(thread, op, args);
-    if (rows[op->code].intrinsic)
-        return tly_emit_intrinsic(emitter, rows[op->code].intrinsic, args, args[2] ? 3 : b ? 2 : 1);
+    if (rows[op->code].intrinsic) return tly_emit_intrinsic(emitter, rows[op->code].intrinsic, args, count);
     switch (op->code) {
     case TLY_OP_ADDF: return tly_emit_binary(emitter, TLY_FADD, a, b);
     case TLY_OP_SUBF: return tly_emit_binary(emitter, TLY_FSUB, a, b);
@@ -104,6 +102,8 @@ TlyReg tly_lower_float(const TlyThread *thread, const TlyLaneOp *op, const TlyRe
     case TLY_OP_NEGF: return negate(emitter, op->to, a);
     case TLY_OP_REMF: return remainder_of(emitter, op->to, a, b);
     case TLY_OP_CLAMPF: return clamp(emitter, op->propagate_nan, args);
-    default: return thread->target->approximate(thread, op->code, a, b);
+    default:
+        return tly_ops[op->code].accuracy == TLY_BOUNDED ? thread->target->approximate(thread, op->code, a, b)
+                                                         : lower_by_name(emitter, op->code, args, count);
     }
 }

@@ -7,7 +7,6 @@ static const struct {
     bool is_signed;
     const char *intrinsic;
 } rows[TLY_OP_COUNT] = {
-    [TLY_OP_ADDI] = {TLY_ADD},
     [TLY_OP_SUBI] = {TLY_SUB},
     [TLY_OP_MULI] = {TLY_MUL},
     [TLY_OP_MULHIUI] = {TLY_UMULH},
@@ -71,6 +70,9 @@ TlyReg tly_lower_integer(TlyEmitter *emitter, TlyOpCode code, TlyReg a, TlyReg b
     case TLY_OP_ABSI:
         return tly_emit_select(emitter, compare_with(emitter, TLY_CMP_SLT, a, 0),
                                tly_emit_binary(emitter, TLY_SUB, constant_like(emitter, a, 0), a), a);
-    default: return tly_emit_binary(emitter, rows[code].binary, a, b);
+    case TLY_OP_ADDI: return tly_emit_binary(emitter, TLY_ADD, a, b);
+    default:
+        return rows[code].binary ? tly_emit_binary(emitter, rows[code].binary, a, b)
+                                 : lower_by_name(emitter, code, (TlyReg[]){a, b}, b ? 2 : 1);
     }
 }

@@ -1,7 +1,14 @@
 /* What the files that lower lanewise ops share. */
 #pragma once
 
+#include <string.h>
+
 #include "compiler/gpu/target.h"
+
+/* An op with no lowering of its own is the intrinsic of LLVM that has its name: math.ceil is llvm.ceil. */
+static inline TlyReg lower_by_name(TlyEmitter *emitter, TlyOpCode code, const TlyReg *args, unsigned count) {
+    return tly_emit_intrinsic(emitter, strchr(tly_ops[code].name, '.') + 1, args, count);
+}
 
 /* One lane of an op of the form INT_UNARY or INT_BINARY. */
 TlyReg tly_lower_integer(TlyEmitter *emitter, TlyOpCode code, TlyReg a, TlyReg b);

@@ -103,7 +103,7 @@ from .core import (
     where,
 )
 from .extra.cuda._tensormap import _experimental_descriptor_load, _experimental_descriptor_store
-from .math import abs, ceil, cos, div_rn, erf, exp, exp2, fdiv, floor, fma, log, log2, rsqrt, sin, sqrt, sqrt_rn, umulhi
+from .math import *  # noqa: F403
 from .random import (
     pair_uniform_to_normal,
     philox,

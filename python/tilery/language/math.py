@@ -8,7 +8,25 @@ from ._builtin import builtin
 from ._types import bfloat16, float16, float32
 from ._values import _tensor_member_fn, tensor
 
-__all__ = "abs ceil cos div_rn erf exp exp2 fdiv floor fma log log2 rsqrt sin sqrt sqrt_rn umulhi".split()
+__all__ = [
+    "abs",
+    "ceil",
+    "cos",
+    "div_rn",
+    "erf",
+    "exp",
+    "exp2",
+    "fdiv",
+    "floor",
+    "fma",
+    "log",
+    "log2",
+    "rsqrt",
+    "sin",
+    "sqrt",
+    "sqrt_rn",
+    "umulhi",
+]
 
 
 def _unary(name: str, doc: str) -> Any:

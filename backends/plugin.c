@@ -72,6 +72,7 @@ static bool check_threads(Job *job) {
 
 static bool optimize_tiles(Job *job) {
     job->module = tly_module_clone(job->source, job->error);
+    if (job->module) tly_call_bodies(job->module);
     if (!job->module || !tly_inline(job->module, job->error) || !tly_optimize(job->module, job->error)) return false;
     if (!keeps(job, TLY_STAGE_TTIR)) return true;
     char *text = tly_print_module(job->module, true, job->error);

@@ -1,6 +1,7 @@
-/* Calls into libdevice and inline PTX, which take plain arrays. */
+/* Calls into libdevice, inline PTX and the references of Python ops, which take plain arrays. */
 #include "interp/access.h"
 #include "interp/handlers.h"
+#include "runtime/reference.h"
 
 enum { EXTERN_STRIP = 1024 };
 
@@ -78,4 +79,33 @@ HANDLER(inline_asm) {
         set_slot(program, instr->out[i], &result);
     }
     return true;
+}
+
+HANDLER(python) {
+    const TlyOp *op = instr->op;
+    Buffer *scratch = new_buffer(program, (instr->in_count + 2 * (size_t)instr->out_count) * sizeof(void *));
+    if (!scratch) return false;
+    const void **operands = (const void **)scratch->data;
+    void **results = (void **)scratch->data + instr->in_count;
+    Buffer **buffers = (Buffer **)results + instr->out_count;
+    for (uint32_t i = 0; i < instr->in_count; i++) {
+        TlyType type = op->operands[i]->type;
+        Shape shape = tly_shape_of(type);
+        if (!(operands[i] = lanes_of(program, operand(program, instr, i), &shape, type.elem))) return false;
+    }
+    for (uint32_t i = 0; i < instr->out_count; i++) {
+        TlyType type = op->results[i]->type;
+        if (!(buffers[i] = new_buffer(program, tly_lanes(type) * tly_elem_size(type.elem)))) return false;
+        results[i] = buffers[i]->data;
+    }
+    TlyError error = {0};
+    if (!tly_run_reference(&program->worker->run->launch->host, &(TlyReferenceCall){op, operands, results}, &error))
+        return tly_program_fail(program, error.kind, op, "%s", error.message);
+    for (uint32_t i = 0; i < instr->out_count; i++) {
+        TlyType type = op->results[i]->type;
+        Tile result;
+        set_plain(&result, buffers[i], (uint32_t)tly_lanes(type) - 1, tly_elem_size(type.elem));
+        set_slot(program, instr->out[i], &result);
+    }
+    return tly_run_poll(program, instr);
 }

@@ -53,6 +53,7 @@ HANDLER(descriptor_access);
 /* foreign.c */
 HANDLER(extern);
 HANDLER(inline_asm);
+HANDLER(python);
 
 /* report.c */
 HANDLER(print);

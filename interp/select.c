@@ -5,6 +5,7 @@
 static const Handler by_form[] = {
     [TLY_FORM_EXTERN] = tly_run_extern,
     [TLY_FORM_INLINE_ASM] = tly_run_inline_asm,
+    [TLY_FORM_PYTHON] = tly_run_python,
     [TLY_FORM_CONSTANT] = tly_run_constant,
     [TLY_FORM_POISON] = tly_run_constant,
     [TLY_FORM_GRID] = tly_run_grid,

@@ -6,11 +6,13 @@
 #include "interp/interp.h"
 #include "interp/platform.h"
 #include "runtime/backend.h"
+#include "runtime/reference.h"
 
 typedef struct {
     TlyKernel base;
     TlyModule *inlined, *optimized;
     TlyPlanCache *inlined_plans, *optimized_plans;
+    const TlyOp *first_python_op;
 } Interpreted;
 
 /* Moves an error's location into a module that outlives the failed kernel. */
@@ -28,6 +30,7 @@ static void keep_location(TlyModule *module, TlyError *error) {
 static bool prepare(Interpreted *kernel, const TlyModule *module, TlyError *error) {
     kernel->inlined = tly_module_clone(module, error);
     if (!kernel->inlined || !tly_inline(kernel->inlined, error)) return false;
+    kernel->first_python_op = tly_find_python_op(kernel->inlined->funcs->body->first);
     kernel->optimized = tly_module_clone(kernel->inlined, error);
     if (!kernel->optimized || !tly_optimize(kernel->optimized, error) || !tly_verify(kernel->optimized, error))
         return false;
@@ -38,6 +41,7 @@ static bool prepare(Interpreted *kernel, const TlyModule *module, TlyError *erro
 
 static bool run(TlyKernel *base, const TlyLaunch *launch, TlyError *error) {
     Interpreted *kernel = (Interpreted *)base;
+    if (!tly_has_references(&launch->host, kernel->first_python_op, error)) return false;
     bool as_written = launch->unoptimized || launch->observer;
     return tly_interpret(as_written ? kernel->inlined_plans : kernel->optimized_plans, launch, error);
 }

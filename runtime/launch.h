@@ -26,6 +26,8 @@ typedef struct {
     void *stream;
 } TlyArg;
 
+typedef struct TlyReferenceCall TlyReferenceCall;
+
 /* How a running launch reaches its host. Any callback may be NULL. Only `should_stop` is sure
  * to be called on the launching thread. */
 typedef struct {
@@ -37,6 +39,8 @@ typedef struct {
     /* Whole lines of device_print. */
     void (*print)(void *context, const char *text, size_t length);
     void (*warn)(void *context, const TlyError *warning);
+    /* Runs an op that was defined in Python: see reference.h. */
+    bool (*run_reference)(void *context, TlyReferenceCall *call, TlyError *error);
 } TlyHost;
 
 typedef struct TlyObserver TlyObserver;

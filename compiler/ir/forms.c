@@ -36,6 +36,7 @@ static Arity arity_of(TlyForm form) {
     case TLY_FORM_ATOMIC_CAS: return (Arity){3, 1};
     case TLY_FORM_SELECT: return (Arity){3, 1, .descriptors = ANYWHERE};
     case TLY_FORM_EXTERN: return (Arity){ANY, 1};
+    case TLY_FORM_PYTHON:
     case TLY_FORM_INLINE_ASM: return (Arity){ANY, ANY};
     case TLY_FORM_SPLIT: return (Arity){1, 2};
     case TLY_FORM_HISTOGRAM: return (Arity){2, 1, .optional = 0x2};
@@ -375,6 +376,19 @@ static bool call_is_typed(const TlyOp *op) {
            yields(body, op->results, op->result_count);
 }
 
+static const char *python_fault(const TlyOp *op) {
+    REQUIRE(op->attrs.text, "needs a name");
+    REQUIRE(op->result_count && op->operand_count, "needs an operand and a result");
+    REQUIRE(op->operand_count <= TLY_MAX_SIGNED_OPERANDS, "has too many operands");
+    for (uint32_t i = 0; i < op->operand_count + op->result_count; i++) {
+        TlyType type = i < op->operand_count ? in(op, i) : op->results[i - op->operand_count]->type;
+        REQUIRE(type.elem != TLY_PTR, "takes and gives no pointers");
+        REQUIRE(!op->attrs.elementwise || tly_same_shape(type, out(op)), "needs operands and results of one shape");
+    }
+    REQUIRE(!op->attrs.callee || call_is_typed(op), "does not match its body's parameters and results");
+    return NULL;
+}
+
 static bool histogram_is_typed(const TlyOp *op) {
     TlyType values = in(op, 0);
     return values.rank == 1 && tly_elem_is_int(values.elem) && out(op).rank == 1 && out(op).elem == TLY_I32 &&
@@ -417,6 +431,7 @@ const char *tly_form_fault(const TlyOp *op) {
     case TLY_FORM_SCAN: return combine_fault(op);
     case TLY_FORM_MAP:
     case TLY_FORM_INLINE_ASM: return packed_fault(op);
+    case TLY_FORM_PYTHON: return python_fault(op);
     case TLY_FORM_LOAD:
     case TLY_FORM_STORE:
     case TLY_FORM_ATOMIC_RMW:

@@ -69,6 +69,11 @@ TlyModule *tly_module_clone(const TlyModule *module, TlyError *error);
 
 static inline bool tly_op_has(const TlyOp *op, unsigned traits) { return tly_ops[op->code].traits & traits; }
 
+/* Each lane of its results depends on that lane of its operands alone. */
+static inline bool tly_op_is_elementwise(const TlyOp *op) {
+    return tly_op_has(op, TLY_LANEWISE) || op->attrs.elementwise;
+}
+
 /* Its READS, WRITES and EFFECT traits and those of its regions. A volatile load is an effect, and so
  * is a `while`, which may never end. */
 unsigned tly_op_effects(const TlyOp *op);

@@ -12,6 +12,7 @@ typedef enum {
 /* Operands -> results; attributes. T is one type throughout a line. `x?` may be NULL, and keeps its place.
  * Nothing broadcasts: the operands of a lanewise op have the result's shape, unless noted. */
 typedef enum {
+    /* The forms of arithmetic come first, and those of integers first among them. */
     TLY_FORM_INT_UNARY,          /* T -> T */
     TLY_FORM_INT_BINARY,         /* T, T -> T */
     TLY_FORM_FLOAT_UNARY,        /* T -> T */
@@ -24,6 +25,7 @@ typedef enum {
     TLY_FORM_ADDPTR,             /* pointers, integers -> pointers */
     TLY_FORM_EXTERN,             /* xs... -> y; text (the symbol), pure */
     TLY_FORM_INLINE_ASM,         /* xs... -> ys...; text, constraints, pack, pure */
+    TLY_FORM_PYTHON,             /* xs... -> ys...; text, constants, elementwise, unsigned_operands, callee? */
     TLY_FORM_CONSTANT,           /* -> T; bits */
     TLY_FORM_POISON,             /* -> T */
     TLY_FORM_GRID,               /* -> i32; axis */
@@ -132,6 +134,8 @@ typedef enum {
     TLY_RMW_XCHG,
 } TlyRmwKind;
 
+enum { TLY_MAX_SIGNED_OPERANDS = 64 }; /* the bits of unsigned_operands */
+
 /* Each form names the fields that it uses. The rest stay zero, which is always the default. */
 typedef struct {
     uint64_t bits; /* one lane, zero-extended */
@@ -141,11 +145,15 @@ typedef struct {
     TlyRounding rounding;
     TlyPrecision precision;
     uint32_t max_imprecise_acc;
-    bool propagate_nan, pure, allow_reorder, reverse, pad_with_nan, hex;
+    bool propagate_nan, pure, allow_reorder, reverse, pad_with_nan, hex, elementwise;
     bool must_not_wrap; /* a signed sum, difference or product, for the sanitizer alone: not printed or compared */
     uint8_t order[TLY_MAX_RANK];
     uint64_t unsigned_operands; /* bit i: show operand i as unsigned */
-    const char *text, *constraints;
+    const char *text;
+    union {
+        const char *constraints;
+        const char *constants; /* a JSON object, or NULL */
+    };
     struct TlyFunc *callee;
     struct {
         TlyCacheModifier cache;

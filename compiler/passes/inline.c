@@ -108,6 +108,18 @@ static TlyOp *expand(TlyRewriter *rewriter, TlyOp *call, TlyValue **map) {
     return previous ? previous->next : block->first;
 }
 
+static bool has_bodies(const TlyFunc *kernel) {
+    const TlyOp *op = kernel->body->first;
+    while (op && !op->attrs.callee) op = tly_op_walk_next(op);
+    return op;
+}
+
+void tly_call_bodies(TlyModule *module) {
+    for (const TlyFunc *func = module->funcs; func; func = func->next)
+        for (TlyOp *op = func->body->first; op; op = tly_op_walk_next(op))
+            if (op->attrs.callee) op->code = TLY_OP_CALL, op->attrs = (TlyAttrs){.callee = op->attrs.callee};
+}
+
 bool tly_inline(TlyModule *module, TlyError *error) {
     if (!check_limits(module, error)) return false;
     TlyFunc *kernel = module->funcs;
@@ -122,7 +134,7 @@ bool tly_inline(TlyModule *module, TlyError *error) {
         tly_rewrite_operands(&rewriter, op);
         op = op->code == TLY_OP_CALL ? expand(&rewriter, op, map) : tly_op_walk_next(op);
     }
-    kernel->next = NULL;
+    if (!has_bodies(kernel)) kernel->next = NULL;
     free((void *)map);
     return tly_rewrite_end(&rewriter);
 }

@@ -3,7 +3,10 @@
 
 #include "compiler/ir/ir.h"
 
-/* Inlines every call, so that the kernel is the only function left. Refuses recursion. */
+/* For a GPU, before inlining: each Python op that has a body becomes a call of it. */
+void tly_call_bodies(TlyModule *module);
+
+/* Inlines every call. The other functions go, unless a Python op still has one as its body. Refuses recursion. */
 bool tly_inline(TlyModule *module, TlyError *error);
 
 /* After inlining: drops variable bindings, then folds, merges, hoists and removes dead code. */

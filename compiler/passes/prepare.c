@@ -39,7 +39,13 @@ static bool rewrite(TlyModule *module, const TlyPreparation *options, TlyRule *c
     return !error->kind && (func->op_count == ops_before || tly_optimize(module, error));
 }
 
-static TlyValue *refuse_mark(TlyStep *step, TlyOp *op) {
+static TlyValue *refuse_cpu_op(TlyStep *step, TlyOp *op) {
+    if (op->code == TLY_OP_PYTHON)
+        tly_fail(step->builder.error, TLY_ERROR_PROGRAM, op->loc,
+                 "the op %.200s has no GPU body, so it runs only on the interpreter\n"
+                 "Give tilery.op a @jit function as `body`, and compile the kernel from its source, or run with "
+                 "TILERY_INTERPRET=1.",
+                 op->attrs.text);
     if (op->code == TLY_OP_MARK)
         tly_fail(step->builder.error, TLY_ERROR_PROGRAM, op->loc,
                  "%s works only on the interpreter, not on a GPU or the simulator\n"
@@ -52,7 +58,8 @@ static TlyValue *refuse_mark(TlyStep *step, TlyOp *op) {
 
 bool tly_prepare_for_gpu(TlyModule *module, const TlyPreparation *preparation, TlyError *error) {
     return tly_expand_descriptors(module, preparation, error) &&
-           REWRITE(refuse_mark, tly_apply_assumption, tly_expand_cat, tly_expand_dot_scaled, tly_drop_idle_dot_attrs) &&
+           REWRITE(refuse_cpu_op, tly_apply_assumption, tly_expand_cat, tly_expand_dot_scaled,
+                   tly_drop_idle_dot_attrs) &&
            REWRITE(tly_accumulate_in_dot, tly_select_in_load, tly_carry_scalars, tly_bound_short_loop) &&
            REWRITE(tly_split_dot, tly_unroll) && REWRITE(tly_sink_broadcast, tly_advance_base) &&
            REWRITE(tly_fuse_product) && tly_optimize(module, error) && tly_verify(module, error);

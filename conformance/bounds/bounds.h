@@ -38,7 +38,7 @@ typedef struct {
     const TlyBoundsArg *args;
     const TlySnapshot *storages;
     TlyNumerics numerics;
-    TlyHost host; /* only should_stop is used */
+    TlyHost host; /* only should_stop and run_reference are used */
 } TlyBoundsLaunch;
 
 typedef struct TlyBounds TlyBounds;

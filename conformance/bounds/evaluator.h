@@ -198,4 +198,5 @@ STEP(make);
 STEP(make_descriptor);
 STEP(map);
 STEP(move);
+STEP(python);
 STEP(while);

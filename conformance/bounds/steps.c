@@ -11,6 +11,7 @@ typedef struct {
 
 static bool (*const runners[TLY_FORM_YIELD + 1])(Evaluator *, const Step *) = {
     [TLY_FORM_INLINE_ASM] = tly_bounds_step_assembly,
+    [TLY_FORM_PYTHON] = tly_bounds_step_python,
     [TLY_FORM_CONSTANT] = tly_bounds_step_make,
     [TLY_FORM_POISON] = tly_bounds_step_make,
     [TLY_FORM_GRID] = tly_bounds_step_make,

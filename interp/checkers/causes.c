@@ -82,8 +82,9 @@ static Clause expression(const Cause *cause) {
         return clause("%s %s %s", operand_text(cause, 0).text, symbol_of(op->code), operand_text(cause, 1).text);
     if (tly_ops[op->code].form == TLY_FORM_CAST)
         return clause("casting %s to %s", operand_text(cause, 0).text, tly_elem_name(op->results[0]->type.elem));
-    const char *name = op->code == TLY_OP_EXTERN ? op->attrs.text : strchr(tly_ops[op->code].name, '.') + 1;
-    if (!tly_op_has(op, TLY_LANEWISE) || !op->operand_count) return clause("this %s", name);
+    const char *name = op->code == TLY_OP_EXTERN || op->code == TLY_OP_PYTHON ? op->attrs.text
+                                                                              : strchr(tly_ops[op->code].name, '.') + 1;
+    if (!tly_op_is_elementwise(op) || !op->operand_count) return clause("this %.64s", name);
     return clause("%.64s(%s%s%s)", name, operand_text(cause, 0).text, op->operand_count > 1 ? ", " : "",
                   op->operand_count > 1 ? operand_text(cause, 1).text : "");
 }

@@ -16,7 +16,7 @@ static bool computes(const TlyOp *op) {
     TlyForm form = tly_ops[op->code].form;
     return (tly_op_has(op, TLY_LANEWISE) && op->code != TLY_OP_BITCAST && op->code != TLY_OP_SELECT) ||
            form == TLY_FORM_DOT || form == TLY_FORM_DOT_SCALED || form == TLY_FORM_REDUCE || form == TLY_FORM_SCAN ||
-           form == TLY_FORM_MAP || form == TLY_FORM_INLINE_ASM;
+           form == TLY_FORM_MAP || form == TLY_FORM_INLINE_ASM || form == TLY_FORM_PYTHON;
 }
 
 /* Raises each of `worst` to the class of that lane of an operand, or where lanes mix, of any of its lanes. */
@@ -29,7 +29,7 @@ static void take_in(Moment *moment, const TlyValue *operand, uint8_t *worst, siz
 static Example example_at(Moment *moment, size_t lane, uint64_t result) {
     const TlyOp *op = moment->op;
     Example example = {.result = result};
-    for (uint32_t i = 0; tly_op_has(op, TLY_LANEWISE) && i < TLY_MIN(op->operand_count, 2); i++) {
+    for (uint32_t i = 0; tly_op_is_elementwise(op) && i < TLY_MIN(op->operand_count, 2); i++) {
         const void *lanes = tly_program_lanes(moment->program, op->operands[i]);
         if (lanes) example.operands[i] = read_lane(lanes, lane, tly_elem_size(op->operands[i]->type.elem));
     }
@@ -44,7 +44,7 @@ static void check_result(Moment *moment, const TlyValue *result) {
     while (lane < count && class_of(lanes, lane, elem) == FINITE) lane++;
     if (lane == count) return;
 
-    size_t apart = tly_op_has(op, TLY_LANEWISE) ? count : 1;
+    size_t apart = tly_op_is_elementwise(op) ? count : 1;
     uint8_t *worst = tly_program_scratch(moment->program, apart);
     for (uint32_t i = 0; worst && i < op->operand_count; i++) take_in(moment, op->operands[i], worst, apart);
     Taint *taints = NULL, taint = CLEAN;

@@ -122,6 +122,24 @@ static void spread_gather(Moment *moment) {
     }
 }
 
+/* Where any lane of a result may come from any lane of an operand. */
+static void spread_everywhere(Moment *moment) {
+    const TlyOp *op = moment->op;
+    Taint worst = CLEAN;
+    for (uint32_t i = 0; i < op->operand_count; i++) {
+        Source source = source_of(moment, op->operands[i], false);
+        for (size_t lane = 0; lane <= source.mask; lane++) {
+            Taint taint = lane_of(&source, lane).taint;
+            if (gravity_of(taint) > gravity_of(worst)) worst = tly_cause_passed_on(moment, taint, lane);
+        }
+    }
+    for (uint32_t i = 0; worst && i < op->result_count; i++) {
+        Taint *out = NULL;
+        for (size_t lane = 0; lane < lane_count(op->results[i]); lane++)
+            spoil(moment, op->results[i], &out, lane, worst);
+    }
+}
+
 static void spread_histogram(Moment *moment) {
     const TlyOp *op = moment->op;
     Source values = source_of(moment, op->operands[0], false);
@@ -306,7 +324,7 @@ void tly_spread_taints(Moment *moment) {
         return;
     else if (may_discard(op->code) || accepts_wrapping(op))
         spread_by_lane(moment);
-    else if (tly_op_has(op, TLY_LANEWISE) || form == TLY_FORM_INLINE_ASM)
+    else if (tly_op_is_elementwise(op) || form == TLY_FORM_INLINE_ASM)
         spread_plainly(moment);
     else if (form == TLY_FORM_DOT || form == TLY_FORM_DOT_SCALED)
         spread_dot(moment);
@@ -316,4 +334,6 @@ void tly_spread_taints(Moment *moment) {
         spread_map(moment);
     else if (form == TLY_FORM_HISTOGRAM)
         spread_histogram(moment);
+    else if (form == TLY_FORM_PYTHON)
+        spread_everywhere(moment);
 }

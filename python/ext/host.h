@@ -6,6 +6,7 @@
 typedef struct {
     PyObject *type, *exception, *traceback;
     PyObject *finder;  /* keeps alive the storages that it has found */
+    PyObject *cause;   /* what the reference of a Python op raised */
     PyObject *warning; /* the first, given on the launching thread so that it points at the launch */
 } TlyPyHost;
 

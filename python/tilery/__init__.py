@@ -10,6 +10,7 @@ from ._settings import settings
 from ._trace import trace
 from .compiler import CompilationError, compile
 from .errors import TritonError
+from .language._ops import op
 from .language.core import _aggregate as aggregate
 from .language.core import must_use_result
 from .runtime import (
@@ -57,6 +58,7 @@ __all__ = [
     "language",
     "must_use_result",
     "next_power_of_2",
+    "op",
     "reinterpret",
     "runtime",
     "set_allocator",

@@ -34,6 +34,7 @@ static void check_preparation(TlyModule *module) {
     for (TlyOp *op = module->funcs->body->first, *next; op; op = next) {
         next = tly_op_walk_next(op);
         if (op->code == TLY_OP_MARK) tly_op_unlink(op); /* which a GPU refuses */
+        if (op->code == TLY_OP_PYTHON) return;
     }
     TlyError error = {0};
     bool done = tly_prepare_for_gpu(module, &(TlyPreparation){.fuse_floats = true}, &error) &&

@@ -1,4 +1,4 @@
-/* Ops that apply a function to lanes: the user's own in a region, one from a library, or assembly text. */
+/* Ops that apply a function to lanes: the user's own in a region, one from a library or Python, or assembly. */
 #include <inttypes.h>
 
 #include "compiler/frontend/rules/rules.h"
@@ -122,4 +122,10 @@ void tly_inline_asm(TlyRules *rules, const char *text, const char *constraints, 
     if (results.count == 0) tly_refuse(rules, "inline assembly needs at least one result dtype");
     TlyAttrs attrs = {.text = text, .constraints = constraints, .pack = check_pack(rules, pack), .pure = pure};
     emit_foreign(rules, TLY_OP_INLINE_ASM, &attrs, inputs, results);
+}
+
+void tly_python_op(TlyRules *rules, TlyAttrs attrs, TlyTerms inputs, TlyTerms results) {
+    attrs.unsigned_operands = tly_unsigned_operands(rules, attrs.text, inputs);
+    for (uint32_t i = 0; i < results.count; i++) tly_check_supported(rules, results.at[i].type);
+    tly_emit_many(rules, (TlyOpSpec){TLY_OP_PYTHON, .attrs = &attrs}, inputs, results);
 }

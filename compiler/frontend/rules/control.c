@@ -63,11 +63,10 @@ void tly_bind(TlyRules *rules, const char *name, TlyTerm x) {
 }
 
 void tly_device_print(TlyRules *rules, const char *prefix, TlyTerms values, bool hex) {
-    enum { MAX_VALUES = 64 }; /* the bits of unsigned_operands */
     size_t length = strlen(prefix), size = length + sizeof " : ";
     char *text = TLY_NEW(&rules->scratch, char, size);
     if (!text) tly_fail_memory(rules->builder.error);
-    if (values.count > MAX_VALUES) tly_refuse(rules, "device_print takes at most %d values", MAX_VALUES);
+    uint64_t signs = tly_unsigned_operands(rules, "device_print", values);
     if (!text || tly_rules_failed(rules)) return;
 
     /* The prefix stands between a lane's index and its value: " name: ". */
@@ -75,8 +74,7 @@ void tly_device_print(TlyRules *rules, const char *prefix, TlyTerms values, bool
     if (values.count && length && prefix[length - 1] == ':') length--;
     bool indents = length > (values.count ? 0 : 2) && prefix[0] != ' ';
     (void)snprintf(text, size, "%s%.*s%s", indents ? " " : "", (int)length, prefix, values.count ? ": " : "");
-    TlyAttrs attrs = {.text = text, .hex = hex};
-    for (uint32_t i = 0; i < values.count; i++) attrs.unsigned_operands |= (uint64_t)values.at[i].type.is_unsigned << i;
+    TlyAttrs attrs = {.text = text, .hex = hex, .unsigned_operands = signs};
     tly_emit_many(rules, (TlyOpSpec){TLY_OP_PRINT, .attrs = &attrs}, values, (TlyTerms){0});
 }
 

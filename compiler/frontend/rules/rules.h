@@ -93,6 +93,9 @@ void tly_emit_many(TlyRules *rules, TlyOpSpec spec, TlyTerms operands, TlyTerms 
 /* Absent terms. When memory runs out the list is empty. */
 TlyTerms tly_new_terms(TlyRules *rules, size_t count);
 
+/* The attribute of that name. */
+uint64_t tly_unsigned_operands(TlyRules *rules, const char *user, TlyTerms operands);
+
 /* cast.c */
 
 /* These take the element type of `to`, and keep the shape of x. */
@@ -144,7 +147,7 @@ TlyTerm tly_clamp(TlyRules *rules, TlyTerm x, TlyTerm low, TlyTerm high, bool pr
 /* The scalar type in which run-time operands of these types meet. */
 TlyLangType tly_common_type(TlyRules *rules, TlyLangType a, TlyLangType b);
 
-/* A function of tl.math, by name. */
+/* A function of tl.math, by its name or by that of its row in the op table. */
 TlyTerm tly_math(TlyRules *rules, const char *name, TlyTerms operands);
 
 /* shape.c */
@@ -254,6 +257,9 @@ TlyTerm tly_extern(TlyRules *rules, const char *symbol, TlyTerms inputs, TlyLang
 /* `results` holds element types, and gets shapes and values. */
 void tly_inline_asm(TlyRules *rules, const char *text, const char *constraints, TlyTerms inputs, TlyTerms results,
                     int64_t pack, bool pure);
+
+/* An op defined in Python. `results` holds types, and gets values. If `attrs` has a callee, that is its body. */
+void tly_python_op(TlyRules *rules, TlyAttrs attrs, TlyTerms inputs, TlyTerms results);
 
 /* control.c: conditions, loop bounds, hints and debugging */
 

@@ -191,3 +191,12 @@ TlyTerms tly_new_terms(TlyRules *rules, size_t count) {
     if (!terms) tly_fail_memory(rules->builder.error);
     return (TlyTerms){terms, terms ? (uint32_t)count : 0};
 }
+
+uint64_t tly_unsigned_operands(TlyRules *rules, const char *user, TlyTerms operands) {
+    uint64_t bits = 0;
+    if (operands.count > TLY_MAX_SIGNED_OPERANDS)
+        tly_refuse(rules, "%s takes at most %d values", user, TLY_MAX_SIGNED_OPERANDS);
+    for (uint32_t i = 0; i < operands.count && !tly_rules_failed(rules); i++)
+        bits |= (uint64_t)operands.at[i].type.is_unsigned << i;
+    return bits;
+}

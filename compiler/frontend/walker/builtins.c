@@ -433,6 +433,33 @@ METHOD(inline_asm) {
     return give_tuple(w, results);
 }
 
+/* Each result is a pair of a dtype and a shape. With `has_body`, the op takes the place of the call just made. */
+METHOD(python_op) {
+    TlyAttrs attrs = {0};
+    PyObject *inputs = NULL, *types = NULL;
+    TlyTerms terms;
+    bool has_body = false;
+    if (!PARSE("szO&OO!O&", &attrs.text, &attrs.constants, to_flag, &attrs.elementwise, &inputs, &PyTuple_Type, &types,
+               to_flag, &has_body) ||
+        !to_terms(w, inputs, &terms))
+        return NULL;
+    TlyTerms results = tly_new_terms(&w->rules, (size_t)PyTuple_Size(types));
+    for (uint32_t i = 0; i < results.count; i++) {
+        TlyLangType type;
+        TlyInts extents;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(types, i), "O&O&", to_dtype, &type, to_ints, &extents)) return NULL;
+        results.at[i].type = tly_lang_shaped(type, tly_make_shape(&w->rules, &extents));
+    }
+    if (has_body) {
+        TlyOp *call = w->rules.builder.block ? w->rules.builder.block->last : NULL;
+        if (!call || call->code != TLY_OP_CALL) return fault("the body of %s has not been called", attrs.text);
+        attrs.callee = call->attrs.callee;
+        tly_op_unlink(call);
+    }
+    tly_python_op(&w->rules, attrs, terms, results);
+    return give_tuple(w, results);
+}
+
 METHOD(hint) {
     const char *name = NULL;
     TlyTerm x;
@@ -552,6 +579,7 @@ PyMethodDef builtin_methods[] = {
     ENTRY(map_elementwise),
     ENTRY(extern),
     ENTRY(inline_asm),
+    ENTRY(python_op),
     ENTRY(hint),
     ENTRY(assume),
     ENTRY(barrier),

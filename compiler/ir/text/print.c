@@ -191,10 +191,17 @@ static bool is_signed(const TlyOp *op, uint32_t index) {
     return tly_elem_is_int(op->operands[index]->type.elem) && !(index < 64 && op->attrs.unsigned_operands >> index & 1);
 }
 
+static const char *string_of(const TlyField *field, const TlyAttrs *attrs) {
+    return *(const char *const *)((const char *)attrs + field->offset);
+}
+
 static bool field_is_shown(const TlyOp *op, const TlyField *field) {
     if (field->required || field->kind == TLY_FIELD_UNUSED) return true;
-    if (field->kind == TLY_FIELD_SIGNS) return tly_elem_is_int(op->operands[0]->type.elem) && !is_signed(op, 0);
-    return tly_field_get(field, &op->attrs);
+    if (field->kind == TLY_FIELD_STRING) return string_of(field, &op->attrs);
+    if (field->kind != TLY_FIELD_SIGNS) return tly_field_get(field, &op->attrs);
+    for (uint32_t i = 0; i < op->operand_count; i++)
+        if (tly_elem_is_int(op->operands[i]->type.elem) && !is_signed(op, i)) return true;
+    return false;
 }
 
 static void put_field(Printer *printer, const TlyOp *op, const TlyField *field) {
@@ -206,7 +213,7 @@ static void put_field(Printer *printer, const TlyOp *op, const TlyField *field) 
     case TLY_FIELD_NUMBER: fprintf(out, "%d : i32", (int32_t)tly_field_get(field, attrs)); break;
     case TLY_FIELD_BOOL: put(printer, tly_field_get(field, attrs) ? "true" : "false"); break;
     case TLY_FIELD_NEGATED: put(printer, "false"); break;
-    case TLY_FIELD_STRING: put_string(out, *(const char *const *)((const char *)attrs + field->offset)); break;
+    case TLY_FIELD_STRING: put_string(out, string_of(field, attrs)); break;
     case TLY_FIELD_UNUSED: put_string(out, ""); break;
     case TLY_FIELD_PADDING: put(printer, "2 : i32"); break;
     case TLY_FIELD_NO_LICM: put(printer, "#llvm.loop_annotation<licm = <disable = true>>"); break;
@@ -405,6 +412,7 @@ static bool group_is_shown(const TlyOp *op, const char *pattern) {
     TlyPiece anchor = tly_next_piece(&pattern);
     if (anchor.kind == TLY_PIECE_LITERAL) anchor = tly_next_piece(&pattern);
     if (op->code == TLY_OP_LOAD && anchor.index == 2 && !op->operands[1]) return false; /* `other` needs a mask */
+    if (anchor.kind == TLY_PIECE_CALLEE) return op->attrs.callee;
     if (anchor.kind != TLY_PIECE_KEYWORD) return anchor.index < op->operand_count && op->operands[anchor.index];
     if (tly_field_get(anchor.field, &op->attrs)) return true;
     return op->code == TLY_OP_FP_TO_FP && /* upstream wants a mode on every narrowing */

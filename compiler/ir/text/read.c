@@ -138,13 +138,13 @@ static void read_module(TlyReader *reader) {
 static void resolve_calls(TlyReader *reader) {
     for (const TlyFunc *func = reader->builder.module->funcs; func && tly_reader_ok(reader); func = func->next) {
         for (TlyOp *op = func->body->first; op; op = tly_op_walk_next(op)) {
-            if (op->code != TLY_OP_CALL) continue;
-            TlyFunc **callee = (TlyFunc **)tly_table_find(&reader->funcs, op->attrs.text, strlen(op->attrs.text));
-            if (callee)
-                op->attrs.callee = *callee;
-            else
-                tly_fail(reader->builder.error, TLY_ERROR_PROGRAM, op->loc, "'tt.call' names an unknown function");
-            op->attrs.text = NULL;
+            if (!op->attrs.callee) continue;
+            const char *name = op->attrs.callee->name;
+            TlyFunc **callee = (TlyFunc **)tly_table_find(&reader->funcs, name, strlen(name));
+            op->attrs.callee = callee ? *callee : NULL;
+            if (!callee)
+                tly_fail(reader->builder.error, TLY_ERROR_PROGRAM, op->loc, "'%s' names an unknown function",
+                         tly_ops[op->code].name);
         }
     }
 }

@@ -130,6 +130,12 @@ static void read_described(TlyReader *reader, TlyDraft *draft) {
     (void)TLY_PUSH(reader, draft->results, tly_read_described(reader));
 }
 
+/* It may come later in the text, so a stand-in holds its name until the end. */
+static void read_callee(TlyReader *reader, TlyDraft *draft) {
+    TlyFunc *stand_in = draft->attrs.callee = TLY_NEW(&reader->scratch, TlyFunc, 1);
+    if (tly_reader_check(reader, stand_in)) stand_in->name = tly_scan_symbol(reader, &reader->scratch);
+}
+
 static void read_piece(TlyReader *reader, TlyDraft *draft, TlyPiece piece) {
     TlyValueList *operands = &draft->operands;
     switch (piece.kind) {
@@ -152,8 +158,7 @@ static void read_piece(TlyReader *reader, TlyDraft *draft, TlyPiece piece) {
     case TLY_PIECE_DESCRIBED: read_described(reader, draft); break;
     case TLY_PIECE_CONSTANT: tly_read_constant(reader, draft); break;
     case TLY_PIECE_TEXT: draft->attrs.text = tly_scan_string(reader, &reader->scratch); break;
-    /* The callee may come later in the text, so `text` holds its name until the end. */
-    case TLY_PIECE_CALLEE: draft->attrs.text = tly_scan_symbol(reader, &reader->scratch); break;
+    case TLY_PIECE_CALLEE: read_callee(reader, draft); break;
     case TLY_PIECE_ATTRIBUTES: tly_read_attributes(reader, draft); break;
     case TLY_PIECE_REGION: read_generic_region(reader, draft); break;
     default: break;
@@ -169,7 +174,7 @@ static bool group_follows(TlyReader *reader, TlyDraft *draft, const char *patter
     if (follows && reader->at == start) /* it has no token to know it by */
         follows = anchor.field ? accept_keyword(reader, draft, anchor.field) : *start == '%';
     else if (follows && !anchor.field)
-        follows = tly_scan_peek(reader) == '%';
+        follows = tly_scan_peek(reader) == (anchor.kind == TLY_PIECE_CALLEE ? '@' : '%');
     reader->at = start;
     return follows;
 }

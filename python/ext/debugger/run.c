@@ -12,7 +12,7 @@
 enum { NEVER, WHEN_STEPPING, WHEN_FOLLOWED, ALWAYS };
 
 /* Why the interpreter has yielded. Python hears of those up to POLLS. */
-typedef enum { AT_SITE, AT_FAULT, AT_END, POLLS, FINDS_STORAGE, PRINTS, WARNS } Pause;
+typedef enum { AT_SITE, AT_FAULT, AT_END, POLLS, FINDS_STORAGE, PRINTS, WARNS, RUNS_REFERENCE } Pause;
 static const char *const pause_names[] = {"site", "fault", "end", "poll"};
 
 /* The programs whose id is within these bounds on each axis. */
@@ -50,7 +50,9 @@ typedef struct {
         const char *text;
         size_t length;
         const TlyError *warning;
-        bool is_found;
+        TlyReferenceCall *call;
+        TlyError *error;
+        bool is_found, has_run;
     } request;
 } Run;
 
@@ -87,6 +89,14 @@ static void warn(void *context, const TlyError *warning) {
     Run *run = context;
     run->request.warning = warning;
     pause_for(run, WARNS);
+}
+
+static bool run_reference(void *context, TlyReferenceCall *call, TlyError *error) {
+    Run *run = context;
+    run->request.call = call;
+    run->request.error = error;
+    return pause_for(run, RUNS_REFERENCE) ? run->request.has_run
+                                          : tly_fail(error, TLY_ERROR_INTERRUPTED, NULL, "interrupted");
 }
 
 static bool selects(const Run *run, const uint32_t *id) {
@@ -139,7 +149,7 @@ PyObject *new_run(const TlyLaunch *launch) {
     run->launch = *launch;
     run->observer = (TlyObserver){run, notify, launch->observer, .skips_regions = true};
     run->launch.observer = &run->observer;
-    run->launch.host = (TlyHost){run, should_stop, find_storage, print, warn};
+    run->launch.host = (TlyHost){run, should_stop, find_storage, print, warn, run_reference};
     return (PyObject *)run;
 }
 
@@ -154,6 +164,8 @@ static bool resume(Run *run) {
             run->request.is_found = host->find_storage(host->context, run->request.address, run->request.storage);
         if (run->pause == PRINTS) host->print(host->context, run->request.text, run->request.length);
         if (run->pause == WARNS) host->warn(host->context, run->request.warning);
+        if (run->pause == RUNS_REFERENCE)
+            run->request.has_run = host->run_reference(host->context, run->request.call, run->request.error);
         if (run->pause != POLLS) continue;
         run->is_interrupted = host->should_stop(host->context);
         break;

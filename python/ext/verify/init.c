@@ -1,5 +1,5 @@
 /* _core.Bounds and _core.traced_module: conformance/bounds, for tilery.conformance._judge. */
-#include "python/ext/ext.h"
+#include "python/ext/host.h"
 
 #include "conformance/bounds/bounds.h"
 
@@ -7,6 +7,7 @@ typedef struct {
     PyObject ob_base;
     TlyBounds *bounds;
     TlyBoundsLaunch launch;
+    TlyPyHost host;   /* open while the reference runs */
     Py_buffer *views; /* of the storages */
     bool is_spent;    /* a program has been followed */
 } BoundsObject;
@@ -23,19 +24,6 @@ static void bounds_dealloc(PyObject *object) {
     PyMem_Free((void *)self->launch.args);
     PyMem_Free((void *)self->launch.storages);
     tly_py_free(object);
-}
-
-/* Only the calling thread asks, so an exception stays set on it. */
-static bool should_stop(void *Py_UNUSED(context)) {
-    PyGILState_STATE state = PyGILState_Ensure();
-    bool stop = PyErr_Occurred() || PyErr_CheckSignals() < 0;
-    PyGILState_Release(state);
-    return stop;
-}
-
-static PyObject *raise_error(const TlyError *error) {
-    if (!PyErr_Occurred()) Py_XDECREF(tly_py_diagnose("raise_launch_error", tly_py_error_details(error)));
-    return NULL;
 }
 
 static bool read_launch(BoundsObject *self, const TlyBlock *body, PyObject *arguments, PyObject *storages) {
@@ -69,7 +57,7 @@ static bool read_launch(BoundsObject *self, const TlyBlock *body, PyObject *argu
 
 static PyObject *bounds_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs)) {
     PyObject *owner, *arguments, *storages;
-    TlyBoundsLaunch launch = {.host.should_stop = should_stop};
+    TlyBoundsLaunch launch = {0};
     int dots, is[8];
     if (!PyArg_ParseTuple(args, "O(III)O!O!(ipppppppp)I", &owner, &launch.grid[0], &launch.grid[1], &launch.grid[2],
                           &PyTuple_Type, &arguments, &PyTuple_Type, &storages, &dots, &is[0], &is[1], &is[2], &is[3],
@@ -82,11 +70,11 @@ static PyObject *bounds_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     self->launch = launch;
     if (read_launch(self, module->funcs->body, arguments, storages)) {
         TlyError error = {0};
+        self->launch.host = tly_py_host_open(&self->host);
         PyThreadState *thread = PyEval_SaveThread();
         self->bounds = tly_bounds_compute(module, &self->launch, &error);
         PyEval_RestoreThread(thread);
-        if (!error.kind && !PyErr_Occurred()) return (PyObject *)self;
-        raise_error(&error);
+        if (tly_py_host_close(&self->host, !error.kind, &error)) return (PyObject *)self;
     }
     Py_DECREF(self);
     return NULL;
@@ -184,10 +172,11 @@ static PyObject *bounds_follow(PyObject *object, PyObject *args) {
     TlyError error = {0};
     TlyDivergence divergence;
     self->is_spent = true;
+    tly_py_host_open(&self->host);
     bool followed = tly_bounds_follow(self->bounds, program, trace.buf, (uint64_t)trace.len, &divergence, &error);
     bool only_counts = !trace.buf;
     PyBuffer_Release(&trace);
-    if (!followed) return raise_error(&error);
+    if (!tly_py_host_close(&self->host, followed, &error)) return NULL;
     if (only_counts) return PyLong_FromUnsignedLongLong(divergence.bytes);
     return divergence.value ? describe_divergence(&divergence) : Py_NewRef(Py_None);
 }

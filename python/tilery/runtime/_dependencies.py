@@ -8,6 +8,7 @@ from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 from ..language import constexpr, dtype
+from ..language._ops import Op
 from ._arguments import constant_text
 from ._callable import CaptureScope, JITCallable
 
@@ -68,9 +69,12 @@ def _mentions(fn: JITCallable) -> Iterator[tuple[str, Watch]]:
             watches += [(member, Watch(value, member, None)) for member in dir(value)]
 
 
-def _functions_in(value: Any) -> Iterator[JITCallable]:
+def _functions_in(value: Any) -> Iterator[JITCallable | Op]:
     if isinstance(value, JITCallable):
         yield value
+    elif isinstance(value, Op):
+        yield value
+        yield from _functions_in(value._body)
     elif isinstance(value, constexpr):
         yield from _functions_in(value.value)
     elif type(value) is tuple:
@@ -82,8 +86,12 @@ def survey(root: JITCallable) -> tuple[str, list[Watch]]:
     """A digest of the functions that `root` can reach, and watches that hold for as long as those stay the same."""
     facts: list[Any] = []
     watches: list[Watch] = []
-    functions, seen = [root], {id(root)}
+    functions: list[JITCallable | Op] = [root]
+    seen = {id(root)}
     for fn in functions:
+        if isinstance(fn, Op):
+            facts.append(fn._symbol)
+            continue
         facts.append((fn.__qualname__, fn.starting_line_number, getattr(fn, "noinline", None)))
         if fn._is_library and fn._edited_src is None:
             continue

@@ -191,6 +191,8 @@ def philox_impl(c0, c1, c2, c3, k0, k1, n_rounds=...) -> Any:
     """The Philox bijection of the counter `c0..c3` under the key `k0, k1`, all uint32 or all uint64."""
 pi32_t: pointer_type
 from tilery.language._types import pointer_type as pointer_type
+def popcount(x) -> tensor:
+    """How many bits of an integer are set, as an integer of the same type."""
 def program_id(axis) -> tensor:
     """This program's index on axis 0, 1 or 2 of the grid."""
 def rand(seed, offset, n_rounds=...) -> Any:

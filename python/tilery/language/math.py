@@ -21,6 +21,7 @@ __all__ = [
     "fma",
     "log",
     "log2",
+    "popcount",
     "rsqrt",
     "sin",
     "sqrt",
@@ -82,3 +83,9 @@ def fma(x: Any, y: Any, z: Any, _semantic: Any = None) -> tensor:
 def umulhi(x: Any, y: Any, _semantic: Any = None) -> tensor:
     """The high half of the product of 32- or 64-bit integers, read as unsigned."""
     return _semantic.math("umulhi", (x, y))
+
+
+@builtin
+def popcount(x: Any, _semantic: Any = None) -> tensor:
+    """How many bits of an integer are set, as an integer of the same type."""
+    return _semantic.math("math.ctpop", (x,))

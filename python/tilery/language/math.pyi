@@ -27,6 +27,8 @@ def log(x) -> tensor:
     """The natural logarithm."""
 def log2(x) -> tensor:
     """The logarithm to base 2."""
+def popcount(x) -> tensor:
+    """How many bits of an integer are set, as an integer of the same type."""
 def rsqrt(x) -> tensor:
     """The reciprocal of the square root."""
 def sin(x) -> tensor:

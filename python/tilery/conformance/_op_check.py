@@ -57,8 +57,8 @@ def _operand(op: Op, index: int, value: Any) -> tuple[tl.dtype, np.ndarray]:
         # An op on whole tiles would spread one NaN over all of its result.
         tame = ("uniform", -2, 2) if value.scalar.is_floating() else ("bits", 0, 0)
         fill = ("edges", period, period) if op._elementwise else tame
-        array = Array(value.scalar.codegen_name(), math.prod(shape), *fill, seed=index)
-        return value.scalar, array._bits().reshape(shape)
+        recipe = Array(value.scalar.codegen_name(), math.prod(shape), *fill, seed=index)
+        return value.scalar, recipe._bits().reshape(shape)
     if type(value) in (int, float):  # as a kernel types them
         is_wide = isinstance(value, int) and not -(2**31) <= value < 2**31
         value = np.float32(value) if isinstance(value, float) else np.int64(value) if is_wide else np.int32(value)

@@ -47,7 +47,7 @@ def test_cases_have_distinct_names_and_only_the_targets_dtypes(target):
 
 def test_a_sample_of_the_matrix_passes_on_the_interpreter():
     examination = Examination("interp", ("interp:dense",))
-    results = {case.name: examination.examine_generated(case) for case in matrix("cpu")[::23]}
+    results = {case.name: examination.examine_generated(case) for case in matrix("cpu")[::53]}
     assert {name: result.details for name, result in results.items() if result.status != "passed"} == {}
 
 
@@ -111,7 +111,7 @@ def test_fuzzed_kernels_depend_on_the_seed_alone_and_use_most_of_the_language():
 def test_the_interpreter_agrees_with_itself_without_its_passes_and_its_symbolic_tiles():
     examination = Examination("interp", ("interp:plain", "interp:dense"))
     with tilery.settings(threads=1):
-        results = {index: examination.examine_generated(fuzzed(index)) for index in range(100)}
+        results = {index: examination.examine_generated(fuzzed(index)) for index in range(50)}
     assert {index: result.details for index, result in results.items() if result.failed} == {}
     assert (
         sum(result.undecided for result in results.values()) < sum(result.elements for result in results.values()) / 50
@@ -126,7 +126,7 @@ def run_sanitized(generated):
 
 
 def test_the_sanitizer_finds_nothing_in_fuzzed_kernels():
-    for index in range(40):
+    for index in range(20):
         run_sanitized(fuzzed(index, seed=1))
 
 

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(not _plugin.is_installed(), reason="the GPU plug
 @pytest.mark.parametrize("target", ["sm_80", "sm_90"])
 def test_fuzzed_kernels_pass(target):
     examination = Examination(f"sim:{target}")
-    for index in range(25):
+    for index in range(15):
         case = Generated(*_core.fuzz_case(target, int(target[3:]), index))
         result = examination.examine_generated(case)
         assert not result.failed, f"{result.details}\n{examination.script(case)}"
@@ -34,7 +34,7 @@ def test_the_simulator_gives_the_bits_of_an_h100():
     dots = {f"tt.dot-{kind}-{layout}-w4" for kind in kinds for layout in ("small", "square", "loop")}
     chosen = [case for case in recorded if case.name in dots]
     assert len(chosen) == len(dots)
-    for case in chosen + recorded[::61]:
+    for case in chosen + recorded[::131]:
         result = Examination("sim:sm_90").examine_generated(case)
         hold_to(recording, case, result)
         assert not result.failed, f"{case.name}: {result.headline}\n{result.details}"

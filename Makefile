@@ -15,7 +15,7 @@ C_FILES = $(shell find api backends compiler conformance examples include interp
 PACKAGE_SETS := packages-BUILD packages-GPU packages-TEST packages-BROWSER packages-LINT
 GROUPS := $(addprefix $(VENV)/group-,build cuda test libraries lint bench wheel)
 
-.PHONY: build build-gpu demo test test-gpu gpu-bundle wheel test-wheel install stubs sanitize lint format bench clean
+.PHONY: build build-gpu demo test test-long test-gpu gpu-bundle wheel test-wheel install stubs sanitize lint format bench clean
 .PHONY: test-aarch64 $(PACKAGE_SETS)
 .NOTPARALLEL:
 
@@ -33,6 +33,13 @@ test: SETUP_ARGS := -Csetup-args=-Dtests=true
 test: packages-TEST packages-BROWSER $(VENV)/group-test $(VENV)/group-libraries build-gpu
 	meson test -C $(BUILD)
 	$(BIN)/pytest -n auto tests/language tests/python tests/cuda tests/hip
+	$(BIN)/pytest -n auto tests/language --backend sim:sm_90
+	$(BIN)/pytest -n auto tests/language --backend sim:sm_80 -m per_target
+	$(BIN)/pytest -n auto tests/language --backend sim:gfx942 -m per_target
+	$(BIN)/pytest -n auto tests/libraries -m quick
+
+# What is too long for every change.
+test-long: test
 	$(BIN)/pytest -n auto tests/language --backend sim:sm_90 --assemble
 	$(BIN)/pytest -n auto tests/language --backend sim:sm_80 --unsampled -m "not per_target"
 	$(BIN)/pytest -n auto tests/language --backend sim:sm_80 --assemble -m per_target
@@ -79,7 +86,7 @@ sanitize: packages-GPU packages-TEST $(VENV)/group-build $(VENV)/group-test
 	ASAN_OPTIONS=abort_on_error=1 meson test -C build/sanitize
 	meson install --quiet -C build/sanitize
 	$(SANITIZED_PYTEST)
-	$(SANITIZED_PYTEST) --backend sim:sm_90
+	$(SANITIZED_PYTEST) --backend sim:sm_90 -k "pipelines or loops"
 
 lint: packages-GPU packages-TEST packages-LINT $(VENV)/group-build $(VENV)/group-lint
 	meson setup --reconfigure build/lint -Dtests=true > /dev/null

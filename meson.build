@@ -19,6 +19,7 @@ core_deps = [dependency('sleef'), dependency('openmp'), dependency('threads'), c
 core_sources = []
 isa_sources = []
 plugin_sources = []
+subdir('platform')
 subdir('compiler/ir')
 subdir('compiler/frontend')
 subdir('compiler/passes')

@@ -1,10 +1,9 @@
 /* What lies behind the opaque types of include/tilery.h. */
 #pragma once
 
-#include <pthread.h>
-
 #include "backends/cuda/driver/driver.h"
 #include "include/tilery.h"
+#include "platform/platform.h"
 #include "runtime/plugin.h"
 
 /* NULL if there is no error. The diagnostic keeps nothing of it. */
@@ -39,7 +38,7 @@ struct TlyExecutable {
     TlyCuda *cuda; /* or NULL */
     int device;
     TlyVariant usual, without_maps; /* the second is made when a launch first needs it */
-    pthread_mutex_t lock;           /* of without_maps */
+    TlyLock lock;                   /* of without_maps */
 };
 
 /* Opens what the back end of that name needs, and completes the options. `libraries` has room for one more. */
@@ -50,6 +49,8 @@ TlyDiagnostic *tly_make_variant(TlyExecutable *executable, bool tensor_maps, Tly
 
 /* The whole of `text` as a decimal number that is no greater than `most`. */
 bool tly_read_count(const char *text, uint32_t most, uint32_t *count);
+
+bool tly_is_readable(const char *path);
 
 /* Paths in the arena, or NULL if there is no such file. */
 const char *tly_find_plugin(TlyArena *arena);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "api/api.h"
-#include "interp/platform.h"
+#include "platform/platform.h"
 
 static const char *after(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;

@@ -1,8 +1,8 @@
 /* A diagnostic: a copy of an error that outlives the module that it points into. */
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "api/api.h"
+#include "compiler/ir/writer.h"
 
 struct TlyDiagnostic {
     int kind;
@@ -29,15 +29,13 @@ static bool copy_chain(TlyDiagnostic *diagnostic, const TlyLoc *innermost) {
 }
 
 static bool write_text(TlyDiagnostic *diagnostic, const char *message) {
-    size_t length;
-    FILE *stream = open_memstream(&diagnostic->text, &length);
-    if (!stream) return false;
-    bool written = fputs(message, stream) >= 0;
-    for (size_t i = 0; written && i < diagnostic->depth; i++) {
+    TlyWriter out = {0};
+    tly_write(&out, message);
+    for (size_t i = 0; i < diagnostic->depth; i++) {
         const TlyLoc *loc = &diagnostic->chain[i];
-        written = fprintf(stream, "\n  %s %s:%u:%u", i ? "called from" : "at", loc->file, loc->line, loc->column) > 0;
+        tly_writef(&out, "\n  %s %s:%u:%u", i ? "called from" : "at", loc->file, loc->line, loc->column);
     }
-    return fclose(stream) == 0 && written && diagnostic->text;
+    return (diagnostic->text = tly_writer_finish(&out));
 }
 
 static TlyDiagnostic *diagnose(const TlyError *error, int otherwise) {

@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "api/api.h"
 
@@ -23,7 +22,7 @@ static const char *value_of(const char *option, const char *name) {
 static TlyDiagnostic *read_option(TlyExecutable *executable, const char *option, const char ***next_library) {
     const char *value = value_of(option, "library");
     if (value) {
-        if (access(value, R_OK)) return tly_api_refuse("cannot read the library %s", value);
+        if (!tly_is_readable(value)) return tly_api_refuse("cannot read the library %s", value);
         return (*(*next_library)++ = tly_arena_strdup(&executable->module->arena, value)) ? NULL : tly_out_of_memory();
     }
     uint32_t fuses = executable->options.fuse_floats;
@@ -74,7 +73,7 @@ TlyDiagnostic *tly_executable_create(const TlyIr *ir, const char *backend, const
     TlyExecutable *made = malloc(sizeof *made);
     if (!made) return tly_out_of_memory();
     TlyError error = {0};
-    *made = (TlyExecutable){tly_module_clone(ir->module, &error), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *made = (TlyExecutable){tly_module_clone(ir->module, &error)};
     TlyDiagnostic *failure = made->module ? read_options(made, options) : tly_diagnose(&error);
     if (!failure) failure = tly_choose_backend(made, backend);
     if (!failure) failure = tly_make_variant(made, true, &made->usual);
@@ -94,7 +93,6 @@ void tly_executable_free(TlyExecutable *executable) {
     if (!executable) return;
     free_variant(&executable->usual);
     free_variant(&executable->without_maps);
-    pthread_mutex_destroy(&executable->lock);
     tly_module_destroy(executable->module);
     free(executable);
 }
@@ -124,9 +122,9 @@ static TlyDiagnostic *launch_packed(TlyExecutable *executable, const TlyLaunch *
         lacks_map = executable->cuda && error.kind == TLY_ERROR_LIMIT; /* the driver has refused a map */
     if (lacks_map) {
         TlyVariant *other = &executable->without_maps;
-        pthread_mutex_lock(&executable->lock);
+        tly_lock(&executable->lock);
         TlyDiagnostic *failure = other->kernel ? NULL : tly_make_variant(executable, false, other);
-        pthread_mutex_unlock(&executable->lock);
+        tly_unlock(&executable->lock);
         if (failure) return failure;
         error = (TlyError){0};
         run(executable, other->kernel, launch, &error);

@@ -6,7 +6,8 @@
 
 #include "api/api.h"
 #include "compiler/ir/text/text.h"
-#include "interp/platform.h"
+#include "compiler/ir/writer.h"
+#include "platform/platform.h"
 
 static TlyIr *describe(TlyModule *module) {
     const TlyBlock *body = module->funcs->body;
@@ -50,12 +51,18 @@ TlyDiagnostic *tly_ir_load_file(const char *path, TlyIr **ir) {
     if (!ir || !path) return tly_api_refuse("tly_ir_load_file was given NULL");
     FILE *file = fopen(path, "rb");
     if (!file) return unreadable(path);
-    char *text = NULL;
+    TlyWriter read = {0};
+    char piece[4096];
     /* Text has no zero byte, so this reads all of it, and stops early in a file of another kind. */
-    ssize_t length = getdelim(&text, &(size_t){0}, '\0', file);
-    TlyDiagnostic *failure = length > 0   ? tly_ir_load_text(text, (size_t)length, path, ir)
-                             : feof(file) ? tly_ir_load_text("", 0, path, ir)
-                                          : unreadable(path);
+    for (size_t length = sizeof piece; length == sizeof piece && !read.failed;) {
+        length = fread(piece, 1, sizeof piece, file);
+        tly_write_bytes(&read, piece, length);
+        if (memchr(piece, 0, length)) break;
+    }
+    char *text = tly_writer_finish(&read);
+    TlyDiagnostic *failure = ferror(file) ? unreadable(path)
+                             : text       ? tly_ir_load_text(text, read.length, path, ir)
+                                          : tly_out_of_memory();
     free(text);
     (void)fclose(file);
     return failure;

@@ -94,6 +94,3 @@ bool tly_store(Program *program, Access *access, const Tile *values);
 /* `expected` is NULL but for a compare-and-swap, and `old` is NULL if the result is not wanted. */
 bool tly_atomic(Program *program, Access *access, const Lanewise *op, const Tile *values, const Tile *expected,
                 Tile *old);
-
-/* After fork: a thread that no longer exists may have held a lock. */
-void tly_reset_atomic_locks(void);

@@ -1,7 +1,7 @@
 /* Atomics. Each block of memory has a lock, so a whole row is updated with vectors under one. */
 #include "interp/access.h"
 #include "interp/handlers.h"
-#include "interp/platform.h"
+#include "platform/platform.h"
 
 enum { LOG2_LOCKED_BYTES = 12, LOCKED_BYTES = 1 << LOG2_LOCKED_BYTES, LOCK_COUNT = 1024, SPINS_BEFORE_YIELDING = 512 };
 
@@ -12,10 +12,13 @@ typedef struct {
 /* Launches on different threads may update the same array, so the locks belong to the process. */
 static Lock locks[LOCK_COUNT];
 
-void tly_reset_atomic_locks(void) {
+/* After fork: a thread that no longer exists may have held a lock. */
+static void reset_locks(void) {
     for (size_t i = 0; i < LOCK_COUNT; i++)
         if (atomic_load(&locks[i].held)) atomic_store(&locks[i].held, false);
 }
+
+__attribute__((constructor)) static void watch_forks(void) { tly_call_after_fork(reset_locks); }
 
 static void unlock(Lock *lock) {
     if (lock) atomic_store_explicit(&lock->held, false, memory_order_release);

@@ -1,6 +1,6 @@
 /* The instruction loop, and control flow. */
 #include "interp/handlers.h"
-#include "interp/platform.h"
+#include "platform/platform.h"
 
 enum {
     POLL_INTERVAL_NS = 50 * 1000 * 1000,

@@ -3,8 +3,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "interp/platform.h"
 #include "interp/schedule.h"
+#include "platform/platform.h"
 
 enum { MAX_ISAS = 3 };
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "interp/platform.h"
+#include "platform/platform.h"
 
 enum { KEPT_BYTES = 16 << 20 };
 
@@ -23,10 +23,10 @@ void tly_pool_destroy(void *pool) {
 }
 
 Pool *tly_thread_pool(void) {
-    Pool *pool = tly_kept_pool();
+    Pool *pool = tly_thread_value();
     if (pool) return pool;
     pool = calloc(1, sizeof *pool);
-    if (pool && tly_keep_pool(pool)) return pool;
+    if (pool && tly_keep_thread_value(pool, tly_pool_destroy)) return pool;
     free(pool);
     return NULL;
 }

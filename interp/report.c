@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "compiler/ir/writer.h"
 #include "interp/handlers.h"
+#include "platform/platform.h"
 
 static int digits(uint32_t value) { return snprintf(NULL, 0, "%u", value); }
 
@@ -25,27 +27,27 @@ LaneText tly_lane_text(TlyType type, size_t lane) {
     return type.rank ? coordinates(type, lane, "[]", false) : (LaneText){{0}};
 }
 
-static void print_lane(FILE *stream, const TlyOp *op, uint32_t index, uint64_t bits) {
+static void print_lane(TlyWriter *stream, const TlyOp *op, uint32_t index, uint64_t bits) {
     TlyElem elem = op->operands[index]->type.elem;
     bool is_unsigned = elem == TLY_I1 || (index < 64 && op->attrs.unsigned_operands >> index & 1);
     if (elem == TLY_PTR)
-        fprintf(stream, "0x%" PRIx64 "\n", bits);
+        tly_writef(stream, "0x%" PRIx64 "\n", bits);
     else if (op->attrs.hex)
-        fprintf(stream, "0x%0*" PRIx64 "\n", (int)tly_elem_bits(elem) / 4, bits);
+        tly_writef(stream, "0x%0*" PRIx64 "\n", (int)tly_elem_bits(elem) / 4, bits);
     else if (tly_elem_is_float(elem))
-        fprintf(stream, "%f\n", tly_float_decode(elem, bits));
+        tly_writef(stream, "%f\n", tly_float_decode(elem, bits));
     else if (is_unsigned)
-        fprintf(stream, "%" PRIu64 "\n", bits);
+        tly_writef(stream, "%" PRIu64 "\n", bits);
     else
-        fprintf(stream, "%" PRId64 "\n", tly_sign_extend(bits, tly_elem_bits(elem)));
+        tly_writef(stream, "%" PRId64 "\n", tly_sign_extend(bits, tly_elem_bits(elem)));
 }
 
-static bool print_operands(Program *program, const Instr *instr, FILE *stream) {
+static bool print_operands(Program *program, const Instr *instr, TlyWriter *stream) {
     const TlyOp *op = instr->op;
     const char *prefix = op->attrs.text ? op->attrs.text : "";
     char pid[48];
     snprintf(pid, sizeof pid, "pid (%u, %u, %u)", program->id[0], program->id[1], program->id[2]);
-    if (!instr->in_count) fprintf(stream, "%s%s\n", pid, prefix);
+    if (!instr->in_count) tly_writef(stream, "%s%s\n", pid, prefix);
     for (uint32_t i = 0; i < instr->in_count; i++) {
         TlyType type = op->operands[i]->type;
         Shape shape = tly_shape_of(type);
@@ -53,8 +55,8 @@ static bool print_operands(Program *program, const Instr *instr, FILE *stream) {
         const char *lanes = tly_all_lanes(program, &tile, &shape, type.elem);
         if (!lanes) return false;
         for (size_t lane = 0; lane < shape_lanes(&shape); lane++) {
-            fprintf(stream, "%s idx %s%s", pid, coordinates(type, lane, "()", true).text, prefix);
-            if (instr->in_count > 1) fprintf(stream, "(operand %u) ", i);
+            tly_writef(stream, "%s idx %s%s", pid, coordinates(type, lane, "()", true).text, prefix);
+            if (instr->in_count > 1) tly_writef(stream, "(operand %u) ", i);
             print_lane(stream, op, i, read_lane(lanes, lane, tly_elem_size(type.elem)));
         }
     }
@@ -65,14 +67,18 @@ HANDLER(print) {
     Run *run = program->worker->run;
     const TlyHost *host = &run->launch->host;
     if (!host->print) return true;
-    char *text = NULL;
-    size_t length = 0;
-    FILE *stream = open_memstream(&text, &length);
-    bool printed = stream && print_operands(program, instr, stream);
-    printed = stream && fclose(stream) == 0 && printed;
+    TlyWriter writer = {0};
+    TlyLocale locale;
+    bool printed = tly_enter_c_locale(&locale);
+    if (printed) {
+        printed = print_operands(program, instr, &writer);
+        tly_leave_c_locale(&locale);
+    }
+    char *text = tly_writer_finish(&writer);
+    printed = printed && text;
     if (printed) {
         omp_set_lock(&run->lock);
-        host->print(host->context, text, length);
+        host->print(host->context, text, writer.length);
         omp_unset_lock(&run->lock);
     }
     free(text);

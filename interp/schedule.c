@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #include "interp/handlers.h"
-#include "interp/platform.h"
+#include "platform/platform.h"
 
 enum {
     MAX_THREADS = 256,

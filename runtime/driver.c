@@ -1,18 +1,19 @@
 #include "runtime/driver.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "compiler/passes/prepare.h"
+#include "platform/platform.h"
 
 enum { INLINE_PARAMS = 64 };
 
 void *tly_driver_open(TlyDriver *driver, const char *library, const TlySymbol *symbols, size_t count,
                       const char *too_old, TlyError *error) {
-    void *handle = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
-    if (!handle) tly_fail(error, TLY_ERROR_PROGRAM, NULL, "%s", dlerror());
+    char reason[TLY_MESSAGE_SIZE];
+    void *handle = tly_open_library(library, reason, sizeof reason);
+    if (!handle) tly_fail(error, TLY_ERROR_PROGRAM, NULL, "%s", reason);
     for (size_t i = 0; i < count && !error->kind; i++)
-        if (!(*(void **)((char *)driver + symbols[i].offset) = dlsym(handle, symbols[i].name)))
+        if (!(*(void **)((char *)driver + symbols[i].offset) = tly_library_symbol(handle, symbols[i].name)))
             tly_fail(error, TLY_ERROR_PROGRAM, NULL, "%s lacks %s, so it is older than %s", library, symbols[i].name,
                      too_old);
     return error->kind ? NULL : handle;

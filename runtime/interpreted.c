@@ -4,7 +4,7 @@
 #include "compiler/ir/builder.h"
 #include "compiler/passes/passes.h"
 #include "interp/interp.h"
-#include "interp/platform.h"
+#include "platform/platform.h"
 #include "runtime/backend.h"
 #include "runtime/reference.h"
 

@@ -1,15 +1,16 @@
 /* Opens the plug-in, checks the parameters that it describes, and makes its simulator a back end. */
 #include "runtime/plugin.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 
+#include "platform/platform.h"
 #include "runtime/backend.h"
 
 bool tly_plugin_open(const char *path, TlyPlugin *plugin, TlyError *error) {
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!library) return tly_fail(error, TLY_ERROR_PROGRAM, NULL, "%s", dlerror());
-#define FIND(name) *(void **)&plugin->name = dlsym(library, "tly_" #name);
+    char reason[TLY_MESSAGE_SIZE];
+    void *library = tly_open_library(path, reason, sizeof reason);
+    if (!library) return tly_fail(error, TLY_ERROR_PROGRAM, NULL, "%s", reason);
+#define FIND(name) *(void **)&plugin->name = tly_library_symbol(library, "tly_" #name);
     TLY_PLUGIN_FUNCTIONS(FIND)
 #undef FIND
     return plugin->gpu_compile || tly_fail(error, TLY_ERROR_PROGRAM, NULL, "%s is not Tilery's plug-in", path);

@@ -6,7 +6,11 @@
 #define TLY_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define TLY_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define TLY_MAX(a, b) ((a) > (b) ? (a) : (b))
+#if defined(__MINGW32__) && !defined(__clang__)
+#define TLY_PRINTF(format_index) __attribute__((format(gnu_printf, format_index, (format_index) + 1)))
+#else
 #define TLY_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#endif
 
 typedef struct TlyArenaChunk TlyArenaChunk;
 

@@ -4,7 +4,7 @@
 
 #include "compiler/passes/passes.h"
 #include "conformance/bounds/evaluator.h"
-#include "interp/platform.h"
+#include "platform/platform.h"
 
 /* After that many, writes to unknown addresses are taken to reach everything, which leaves nothing to learn. */
 enum { PATIENT_PASSES = 8, MOST_PASSES = 32 };

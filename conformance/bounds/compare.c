@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "conformance/bounds/evaluator.h"
-#include "interp/platform.h"
+#include "platform/platform.h"
 
 /* A large storage is gone through in parts, on threads. They do not depend on the thread count, nor does a verdict. */
 enum { MOST_PARTS = 64, LEAST_PART_BYTES = 1 << 20, MOST_PART_VERDICTS = 1 << 14 };

@@ -1,7 +1,7 @@
 /* Running steps, and control flow. A branch whose condition is in doubt takes both sides. A loop whose end is in doubt
  * runs once more on values that may be anything, which covers any number of further rounds. */
 #include "conformance/bounds/evaluator.h"
-#include "interp/platform.h"
+#include "platform/platform.h"
 
 enum {
     POLL_INTERVAL_NS = 50 * 1000 * 1000,

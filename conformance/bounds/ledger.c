@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "interp/platform.h"
 #include "interp/tile.h"
+#include "platform/platform.h"
 
 static size_t page_count(const Area *area) { return (area->snapshot.size + PAGE_BYTES - 1) >> LOG2_PAGE; }
 static TlyElem integer_of(unsigned log2_size) { return TLY_I8 + log2_size; }

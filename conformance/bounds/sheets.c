@@ -1,14 +1,13 @@
 /* Tiles of bounds: their memory, their two forms, and the values that hold them. */
-#include <stdlib.h>
-
 #include "conformance/bounds/evaluator.h"
+#include "platform/platform.h"
 
 static Sheet *allocate(Evaluator *evaluator, size_t bytes) {
     unsigned size_class = 64 - __builtin_clzll(TLY_MAX(bytes, BLOCK_BYTES) - 1);
     Sheet *sheet = evaluator->spare[size_class];
     if (sheet) {
         evaluator->spare[size_class] = sheet->next;
-    } else if (!(sheet = aligned_alloc(64, sizeof(Sheet) + ((size_t)1 << size_class)))) {
+    } else if (!(sheet = tly_allocate_aligned(64, sizeof(Sheet) + ((size_t)1 << size_class)))) {
         tly_fail_memory(&evaluator->error);
         return NULL;
     } else {
@@ -50,7 +49,7 @@ void tly_sheet_release_since(Evaluator *evaluator, const Sheet *mark) {
 
 void tly_sheet_free_spares(Evaluator *evaluator) {
     for (size_t i = 0; i < TLY_COUNT(evaluator->spare); i++)
-        for (Sheet *sheet; (sheet = evaluator->spare[i]); free(sheet)) evaluator->spare[i] = sheet->next;
+        for (Sheet *sheet; (sheet = evaluator->spare[i]); tly_free_aligned(sheet)) evaluator->spare[i] = sheet->next;
 }
 
 static bool fits_in_bits(TlyBound x) { return x.least == x.most && !(x.flags & (TLY_MAY_BE_NAN | TLY_FUSES)); }

@@ -1,6 +1,6 @@
 /* Runs one program beside the values that the subject wrote out for it, until they part. */
 #include "conformance/bounds/evaluator.h"
-#include "interp/platform.h"
+#include "platform/platform.h"
 
 struct Follower {
     const TlyValue **traced;

@@ -1,8 +1,8 @@
 /* A draft as a Python module: the lines that its effects need, their helpers, and the launch. */
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "compiler/ir/writer.h"
 #include "conformance/generate/vocabulary.h"
 
 static bool is_removed(const Draft *d, int index) {
@@ -48,15 +48,15 @@ void tly_draft_find_live(const Draft *d, bool *live) {
         if (d->lines[i].is_effect || d->lines[i].observer) mark_live(d, (int)i, live);
 }
 
-static void write_indented(FILE *out, const char *text, int depth) {
+static void write_indented(TlyWriter *out, const char *text, int depth) {
     while (text && *text) {
         size_t length = strcspn(text, "\n");
-        (void)fprintf(out, "%*s%.*s\n", 4 * depth, "", (int)length, text);
+        tly_writef(out, "%*s%.*s\n", 4 * depth, "", (int)length, text);
         text += length + (text[length] != 0);
     }
 }
 
-static void write_body(FILE *out, const Draft *d) {
+static void write_body(TlyWriter *out, const Draft *d) {
     bool live[MAX_LINES];
     tly_draft_find_live(d, live);
     int empty_block = 1; /* the depth of a block that has no line yet, or 0 */
@@ -73,56 +73,50 @@ static void write_body(FILE *out, const Draft *d) {
 }
 
 /* A helper comes in the table before those that it uses. */
-static void write_helpers(FILE *out, const char *body) {
+static void write_helpers(TlyWriter *out, const char *body) {
     bool used[HELPER_COUNT] = {0};
     for (unsigned i = 0; i < HELPER_COUNT; i++) {
         used[i] = strstr(body, tly_helpers[i].name);
         for (unsigned user = 0; user < i; user++)
             used[i] |= used[user] && strstr(tly_helpers[user].definition, tly_helpers[i].name);
-        if (used[i]) (void)fprintf(out, "%s\n\n\n", tly_helpers[i].definition);
+        if (used[i]) tly_writef(out, "%s\n\n\n", tly_helpers[i].definition);
     }
 }
 
-static void write_module(FILE *out, const Draft *d, const char *body) {
+static void write_module(TlyWriter *out, const Draft *d, const char *body) {
     bool used[MAX_PARAMS] = {0};
     const char *rest = d->ir ? d->ir : body;
     for (int param; (param = tly_next_name(&rest, "psd")) >= 0;) used[TLY_MIN(param, MAX_PARAMS - 1)] = true;
     bool has_descriptor = false;
     for (unsigned i = 0; i < d->param_count; i++) has_descriptor |= used[i] && d->params[i].name[0] == 'd';
 
-    (void)fprintf(out, "%sfrom tilery.conformance.cases import Array, Case%s\n%s\n\n",
-                  d->ir ? "" : "import tilery\nimport tilery.language as tl\n", has_descriptor ? ", Descriptor" : "",
-                  strstr(body, "libdevice.") ? "from tilery.language.extra import libdevice\n" : "");
+    tly_writef(out, "%sfrom tilery.conformance.cases import Array, Case%s\n%s\n\n",
+               d->ir ? "" : "import tilery\nimport tilery.language as tl\n", has_descriptor ? ", Descriptor" : "",
+               strstr(body, "libdevice.") ? "from tilery.language.extra import libdevice\n" : "");
     if (d->ir) {
-        (void)fprintf(out, "kernel = \"\"\"\n%s\"\"\"\n", d->ir);
+        tly_writef(out, "kernel = \"\"\"\n%s\"\"\"\n", d->ir);
     } else {
         write_helpers(out, body);
-        (void)fputs("@tilery.jit\ndef kernel(", out);
+        tly_write(out, "@tilery.jit\ndef kernel(");
         for (unsigned i = 0, written = 0; i < d->param_count; i++)
-            if (used[i]) (void)fprintf(out, "%s%s", written++ ? ", " : "", d->params[i].name);
-        (void)fprintf(out, "):\n%s", body);
+            if (used[i]) tly_writef(out, "%s%s", written++ ? ", " : "", d->params[i].name);
+        tly_writef(out, "):\n%s", body);
     }
-    (void)fputs("\n\narguments = [\n", out);
+    tly_write(out, "\n\narguments = [\n");
     for (unsigned i = 0; i < d->param_count; i++)
-        if (used[i]) (void)fprintf(out, "    %s,  # %s\n", d->params[i].argument, d->params[i].name);
-    (void)fprintf(out, "]\ncase = Case(kernel, (%u, %u, %u), arguments, num_warps=%u, num_stages=%u%s)\n", d->grid[0],
-                  d->grid[1], d->grid[2], 1U << d->log2_warps, d->stages, d->options);
+        if (used[i]) tly_writef(out, "    %s,  # %s\n", d->params[i].argument, d->params[i].name);
+    tly_writef(out, "]\ncase = Case(kernel, (%u, %u, %u), arguments, num_warps=%u, num_stages=%u%s)\n", d->grid[0],
+               d->grid[1], d->grid[2], 1U << d->log2_warps, d->stages, d->options);
 }
 
 /* The body if `body` is NULL, and else the module around it. NULL when memory runs out. */
 static char *written(const Draft *d, const char *body) {
-    char *text = NULL;
-    size_t length = 0;
-    FILE *out = open_memstream(&text, &length);
-    if (!out) return NULL;
+    TlyWriter out = {0};
     if (body)
-        write_module(out, d, body);
+        write_module(&out, d, body);
     else
-        write_body(out, d);
-    bool failed = ferror(out);
-    if (fclose(out) == 0 && !failed) return text;
-    free(text);
-    return NULL;
+        write_body(&out, d);
+    return tly_writer_finish(&out);
 }
 
 bool tly_draft_render(const Draft *d, TlyCase *item, TlyError *error) {

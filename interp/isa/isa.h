@@ -83,3 +83,6 @@ typedef struct {
 } Isa;
 
 extern const Isa tly_isa_portable, tly_isa_avx2, tly_isa_avx512;
+
+/* The instruction sets that this machine can run, best first; NULL past the last. */
+const Isa *tly_runnable_isa(unsigned index);

@@ -1,8 +1,8 @@
 /* Finds the row for a symbol. AMD's symbols are other spellings of NVIDIA's rows. */
 #include <string.h>
 
+#include "interp/isa/isa.h"
 #include "interp/libdevice/table.h"
-#include "interp/platform.h"
 
 static const TlyExternRow *table_for(const char *isa) {
     if (!isa) isa = tly_runnable_isa(0)->name;

@@ -1,7 +1,7 @@
 #include "interp/ptx/lexer.h"
+#include "platform/platform.h"
 
 #include <errno.h>
-#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -134,13 +134,11 @@ static uint64_t expression(PtxLexer *lexer, size_t level) {
 
 /* The host's locale may spell the decimal point otherwise. */
 static double read_decimal(PtxLexer *lexer, const char *begin) {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain) return tly_fail_memory(lexer->error) || stop(lexer);
-    locale_t previous = uselocale(plain);
+    TlyLocale locale;
+    if (!tly_enter_c_locale(&locale)) return tly_fail_memory(lexer->error) || stop(lexer);
     char *end;
     double value = strtod(begin, &end);
-    uselocale(previous);
-    freelocale(plain);
+    tly_leave_c_locale(&locale);
     lexer->at = end;
     return value;
 }

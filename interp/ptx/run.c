@@ -1,8 +1,8 @@
 /* Runs parsed assembly over a tile, a strip of threads at a time. */
 #include <stdatomic.h>
-#include <time.h>
 
 #include "interp/ptx/program.h"
+#include "platform/platform.h"
 
 typedef struct {
     const TlyPtx *ptx;
@@ -17,14 +17,11 @@ typedef struct {
 static uint64_t *slot_of(Run *run, unsigned slot) { return &run->file[slot * run->width]; }
 
 static uint64_t uniform_value(const Run *run, PtxSlot slot) {
-    struct timespec now;
     switch (slot.origin) {
     case PTX_PROGRAM_ID: return run->machine->program_id[slot.value];
     case PTX_GRID: return run->machine->grid[slot.value];
     case PTX_WORKER: return run->machine->thread;
-    case PTX_CLOCK_SHIFTED:
-        clock_gettime(CLOCK_MONOTONIC, &now);
-        return ((uint64_t)now.tv_sec * 1000000000 + now.tv_nsec) >> slot.value;
+    case PTX_CLOCK_SHIFTED: return tly_nanoseconds() >> slot.value;
     default: return slot.value;
     }
 }

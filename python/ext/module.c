@@ -6,7 +6,7 @@
 
 #include "compiler/ir/text/text.h"
 #include "compiler/passes/passes.h"
-#include "interp/platform.h"
+#include "platform/platform.h"
 
 typedef struct {
     PyObject ob_base;

@@ -1,7 +1,7 @@
 /* _core.Plugin: the GPU compiler and the simulator. */
 #include "python/ext/gpu.h"
 
-#include "interp/platform.h"
+#include "platform/platform.h"
 
 typedef struct {
     PyObject ob_base;

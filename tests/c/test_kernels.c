@@ -2,8 +2,8 @@
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
-#include "interp/platform.h"
 #include "interp/program.h"
+#include "platform/platform.h"
 
 enum { LANES = 64 * BLOCK };
 

@@ -1,9 +1,8 @@
 /* A kernel on an NVIDIA GPU: loading its code, and queueing a launch. */
-#include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "backends/cuda/driver/driver.h"
+#include "platform/platform.h"
 
 enum { DEFAULT_SHARED_LIMIT = 48 << 10, PORTABLE_CLUSTER = 8 };
 
@@ -13,7 +12,7 @@ typedef struct {
     TlyCudaAttribute attributes[4];
     uint32_t cluster;
     TlyCudaKeptMap *maps; /* one for each parameter that is a tensor map; NULL if none is */
-    pthread_mutex_t maps_lock;
+    TlyLock maps_lock;
 } Loaded;
 
 static bool point_at_maps(Loaded *kernel, const TlyLaunch *launch, const void **params, TlyError *error) {
@@ -52,18 +51,17 @@ bool tly_cuda_queue(TlyDeviceKernel *base, const TlyLaunch *launch, const void *
     config.grid[0] *= kernel->cluster;
     config.stream = launch->stream;
 
-    if (kernel->maps) pthread_mutex_lock(&kernel->maps_lock);
+    if (kernel->maps) tly_lock(&kernel->maps_lock);
     bool filled = !kernel->maps || point_at_maps(kernel, launch, params, error);
     CUresult result =
         filled ? tly_cuda(base->driver)->cuLaunchKernelEx(&config, base->function, (void **)params, NULL) : 0;
-    if (kernel->maps) pthread_mutex_unlock(&kernel->maps_lock);
+    if (kernel->maps) tly_unlock(&kernel->maps_lock);
     return filled && (!result || fail_launch(kernel, &config, result, error));
 }
 
 static void destroy(TlyKernel *base) {
     Loaded *kernel = (Loaded *)base;
-    pthread_mutex_destroy(&kernel->maps_lock);
-    free(kernel->maps);
+    tly_free_aligned(kernel->maps);
     tly_device_free(base);
 }
 
@@ -120,7 +118,7 @@ static bool allocate_maps(Loaded *kernel, const TlyGpuProgram *program) {
     for (uint32_t i = 0; i < program->param_count; i++)
         if (program->params[i].kind == TLY_PARAM_TENSOR_MAP) map_bytes += sizeof(TlyCudaKeptMap);
     if (!map_bytes) return true;
-    if (!(kernel->maps = aligned_alloc(_Alignof(TlyCudaKeptMap), map_bytes))) return false;
+    if (!(kernel->maps = tly_allocate_aligned(_Alignof(TlyCudaKeptMap), map_bytes))) return false;
     memset(kernel->maps, 0, map_bytes);
     return true;
 }
@@ -132,7 +130,6 @@ TlyKernel *tly_cuda_load(TlyDriver *driver, const TlyLoad *load, TlyCodeFacts *f
     Loaded *kernel = (Loaded *)tly_device_kernel(sizeof *kernel, &backend, driver, load, facts->function, error);
     if (!kernel) return NULL;
     kernel->cluster = TLY_MAX(load->program->cluster, 1);
-    kernel->maps_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     configure_launches(kernel, load);
     if (allocate_maps(kernel, load->program)) return &kernel->base.base;
     destroy(&kernel->base.base);

@@ -1,7 +1,7 @@
 /* Opens libamdhip64, and handles its errors, devices and addresses. */
 #include "backends/hip/driver/driver.h"
+#include "platform/platform.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 
 enum { NO_DEVICE = -1 };
@@ -148,8 +148,8 @@ bool tly_hip_open(const char *library, TlyHip *hip, TlyError *error) {
     hip->base.calls = &calls;
     void *handle = tly_driver_open(&hip->base, library, symbols, TLY_COUNT(symbols), "ROCm 5.2", error);
     if (!handle) return false;
-    hip->release = dlsym(handle, tly_hip_since_6.function) ? &tly_hip_since_6 : &tly_hip_before_6;
-    *(void **)&hip->launch_cooperative = dlsym(handle, "hipModuleLaunchCooperativeKernel");
-    *(void **)&hip->get_properties = dlsym(handle, hip->release->function);
+    hip->release = tly_library_symbol(handle, tly_hip_since_6.function) ? &tly_hip_since_6 : &tly_hip_before_6;
+    *(void **)&hip->launch_cooperative = tly_library_symbol(handle, "hipModuleLaunchCooperativeKernel");
+    *(void **)&hip->get_properties = tly_library_symbol(handle, hip->release->function);
     return hip->get_properties || tly_fail(error, TLY_ERROR_PROGRAM, NULL, "%s lacks hipGetDeviceProperties", library);
 }

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "backends/sim/amd/intrinsic.h"
-#include "interp/platform.h"
+#include "platform/platform.h"
 
 enum { HIDDEN_ARGUMENTS = 0, DISPATCH_PACKET = 256 }; /* in the constant space */
 

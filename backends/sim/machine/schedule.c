@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "backends/sim/machine/machine.h"
-#include "interp/platform.h"
+#include "platform/platform.h"
 
 enum {
     MAX_THREADS = 256,

@@ -1,6 +1,6 @@
 /* PTX's special registers. */
 #include "backends/sim/nvidia/statement.h"
-#include "interp/platform.h"
+#include "platform/platform.h"
 
 /* `axis` is 0 to 2 for those that have one. */
 #define REGISTERS(X)                                                             \

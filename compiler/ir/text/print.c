@@ -8,10 +8,11 @@
 #include "compiler/ir/text/syntax.h"
 #include "compiler/ir/text/table.h"
 #include "compiler/ir/text/text.h"
+#include "compiler/ir/writer.h"
 
 typedef struct {
-    FILE *out;
-    FILE *aliases; /* of locations, which follow the module; NULL to print none */
+    TlyWriter *out;
+    TlyWriter *aliases; /* of locations, which follow the module; NULL to print none */
     TlyError *error;
     TlyArena arena;
     TlyTable symbols, symbol_of_func, alias_of_text, alias_of_chain;
@@ -22,7 +23,7 @@ typedef struct {
     const char *dictionary_opener; /* NULL once the dictionary has an entry */
 } Printer;
 
-static void put(Printer *printer, const char *text) { fputs(text, printer->out); }
+static void put(Printer *printer, const char *text) { tly_write(printer->out, text); }
 
 static void *enter(Printer *printer, TlyTable *table, const void *key, size_t length, size_t size) {
     void *record = tly_table_enter(table, &printer->arena, key, length, size);
@@ -30,17 +31,17 @@ static void *enter(Printer *printer, TlyTable *table, const void *key, size_t le
     return record;
 }
 
-static void put_string(FILE *out, const char *text) {
-    fputc('"', out);
+static void put_string(TlyWriter *out, const char *text) {
+    tly_write(out, "\"");
     for (const uint8_t *at = (const uint8_t *)(text ? text : ""); *at; at++) {
         if (*at == '\\')
-            fputs("\\\\", out);
+            tly_write(out, "\\\\");
         else if (isprint(*at) && *at != '"')
-            fputc(*at, out);
+            tly_write_bytes(out, (const char *)at, 1);
         else
-            fprintf(out, "\\%02X", *at);
+            tly_writef(out, "\\%02X", *at);
     }
-    fputc('"', out);
+    tly_write(out, "\"");
 }
 
 /* Locations. */
@@ -55,18 +56,18 @@ static uint32_t frame_alias(Printer *printer, const TlyLoc *frame, uint32_t call
     free(key);
     if (!alias || *alias) return alias ? *alias : 0;
 
-    FILE *out = printer->aliases;
+    TlyWriter *out = printer->aliases;
     *alias = ++printer->alias_count;
-    fprintf(out, "#loc%u = loc(%s", *alias, caller ? "callsite(" : "");
+    tly_writef(out, "#loc%u = loc(%s", *alias, caller ? "callsite(" : "");
     if (*function) {
-        fputs("fused<", out);
+        tly_write(out, "fused<");
         put_string(out, function);
-        fputs(">[", out);
+        tly_write(out, ">[");
     }
     put_string(out, file);
-    fprintf(out, ":%u:%u%s", frame->line, frame->column, *function ? "]" : "");
-    if (caller) fprintf(out, " at #loc%u)", caller);
-    fputs(")\n", out);
+    tly_writef(out, ":%u:%u%s", frame->line, frame->column, *function ? "]" : "");
+    if (caller) tly_writef(out, " at #loc%u)", caller);
+    tly_write(out, ")\n");
     return *alias;
 }
 
@@ -94,7 +95,7 @@ static uint32_t chain_alias(Printer *printer, const TlyLoc *loc) {
 static void put_location(Printer *printer, const TlyLoc *loc) {
     if (!printer->aliases) return;
     if (loc)
-        fprintf(printer->out, " loc(#loc%u)", chain_alias(printer, loc));
+        tly_writef(printer->out, " loc(#loc%u)", chain_alias(printer, loc));
     else
         put(printer, " loc(unknown)");
 }
@@ -112,11 +113,11 @@ static void put_value(Printer *printer, const TlyValue *value) {
     for (const char *at = name; *at; at++) {
         uint8_t byte = (uint8_t)*at;
         if (isalpha(byte) || byte == '_' || (isdigit(byte) && at != name))
-            fputc(byte, printer->out);
+            tly_write_bytes(printer->out, at, 1);
         else
-            fprintf(printer->out, "$%02X", byte);
+            tly_writef(printer->out, "$%02X", byte);
     }
-    if (!*name || *number > 1) fprintf(printer->out, "%s%u", *name ? "." : "", *number - 1);
+    if (!*name || *number > 1) tly_writef(printer->out, "%s%u", *name ? "." : "", *number - 1);
 }
 
 static void put_type(Printer *printer, const TlyValue *value) { put(printer, tly_type_text(value->type).text); }
@@ -159,7 +160,7 @@ static void put_float(Printer *printer, TlyElem elem, uint64_t bits) {
         put(printer, text);
         return;
     }
-    fprintf(printer->out, "0x%0*" PRIX64, (int)tly_elem_bits(elem) / 4, bits);
+    tly_writef(printer->out, "0x%0*" PRIX64, (int)tly_elem_bits(elem) / 4, bits);
 }
 
 static void put_constant(Printer *printer, const TlyOp *op) {
@@ -170,9 +171,9 @@ static void put_constant(Printer *printer, const TlyOp *op) {
     else if (tly_elem_is_float(type.elem))
         put_float(printer, type.elem, op->attrs.bits);
     else
-        fprintf(printer->out, "%" PRId64, tly_sign_extend(op->attrs.bits, tly_elem_bits(type.elem)));
+        tly_writef(printer->out, "%" PRId64, tly_sign_extend(op->attrs.bits, tly_elem_bits(type.elem)));
     if (type.rank || type.elem != TLY_I1)
-        fprintf(printer->out, "%s : %s", type.rank ? ">" : "", tly_type_text(type).text);
+        tly_writef(printer->out, "%s : %s", type.rank ? ">" : "", tly_type_text(type).text);
 }
 
 /* Dictionaries. One with no entry is not printed. */
@@ -205,12 +206,12 @@ static bool field_is_shown(const TlyOp *op, const TlyField *field) {
 }
 
 static void put_field(Printer *printer, const TlyOp *op, const TlyField *field) {
-    FILE *out = printer->out;
+    TlyWriter *out = printer->out;
     const TlyAttrs *attrs = &op->attrs;
     begin_entry(printer, field->name);
     if (field->kind != TLY_FIELD_FLAG) put(printer, " = ");
     switch (field->kind) {
-    case TLY_FIELD_NUMBER: fprintf(out, "%d : i32", (int32_t)tly_field_get(field, attrs)); break;
+    case TLY_FIELD_NUMBER: tly_writef(out, "%d : i32", (int32_t)tly_field_get(field, attrs)); break;
     case TLY_FIELD_BOOL: put(printer, tly_field_get(field, attrs) ? "true" : "false"); break;
     case TLY_FIELD_NEGATED: put(printer, "false"); break;
     case TLY_FIELD_STRING: put_string(out, string_of(field, attrs)); break;
@@ -218,14 +219,14 @@ static void put_field(Printer *printer, const TlyOp *op, const TlyField *field) 
     case TLY_FIELD_PADDING: put(printer, "2 : i32"); break;
     case TLY_FIELD_NO_LICM: put(printer, "#llvm.loop_annotation<licm = <disable = true>>"); break;
     case TLY_FIELD_RANGE_END:
-        fprintf(out, "%" PRId64 " : i32", attrs->start + (int64_t)tly_lanes(op->results[0]->type));
+        tly_writef(out, "%" PRId64 " : i32", attrs->start + (int64_t)tly_lanes(op->results[0]->type));
         break;
     case TLY_FIELD_ORDER:
     case TLY_FIELD_SIGNS: {
         bool is_order = field->kind == TLY_FIELD_ORDER;
         put(printer, "array<i32");
         for (uint32_t i = 0; i < (is_order ? op->results[0]->type.rank : op->operand_count); i++)
-            fprintf(out, "%s%d", i ? ", " : ": ", is_order ? attrs->order[i] : is_signed(op, i));
+            tly_writef(out, "%s%d", i ? ", " : ": ", is_order ? attrs->order[i] : is_signed(op, i));
         put(printer, ">");
         break;
     }
@@ -249,12 +250,12 @@ static void put_hints(Printer *printer, const TlyValue *value, const char *suffi
         if (!any) continue;
         begin_entry(printer, tly_hint_names[kind]);
         if (rank == 1 && !value->op && !value->block->parent) {
-            fprintf(printer->out, " = %u : i32", axes[0]);
+            tly_writef(printer->out, " = %u : i32", axes[0]);
             continue;
         }
-        fprintf(printer->out, "%s = dense<%s", suffix, rank > 1 ? "[" : "");
-        for (unsigned i = 0; i < rank; i++) fprintf(printer->out, "%s%u", i ? ", " : "", axes[i]);
-        fprintf(printer->out, "%s> : tensor<%uxi32>", rank > 1 ? "]" : "", rank);
+        tly_writef(printer->out, "%s = dense<%s", suffix, rank > 1 ? "[" : "");
+        for (unsigned i = 0; i < rank; i++) tly_writef(printer->out, "%s%u", i ? ", " : "", axes[i]);
+        tly_writef(printer->out, "%s> : tensor<%uxi32>", rank > 1 ? "]" : "", rank);
     }
 }
 
@@ -274,7 +275,7 @@ static void put_attributes(Printer *printer, const TlyOp *op) {
 
 static void put_op(Printer *printer, const TlyOp *op);
 
-static void begin_line(Printer *printer) { fprintf(printer->out, "\n%*s", (int)(2 * printer->indent), ""); }
+static void begin_line(Printer *printer) { tly_writef(printer->out, "\n%*s", (int)(2 * printer->indent), ""); }
 
 static void put_typed_value(Printer *printer, const TlyValue *value) {
     put_value(printer, value);
@@ -339,7 +340,7 @@ static void put_for(Printer *printer, const TlyOp *op) {
         put(printer, " -> ");
         put_type_tuple(printer, op->results, op->result_count);
     }
-    fprintf(printer->out, "  : %s ", tly_type_text(body->args[0]->type).text);
+    tly_writef(printer->out, "  : %s ", tly_type_text(body->args[0]->type).text);
     put_region(printer, body, false);
 }
 
@@ -368,7 +369,7 @@ static void put_piece(Printer *printer, const TlyOp *op, TlyPiece piece) {
     TlyValue *const *rest = op->operands + piece.index;
     uint32_t rest_count = op->operand_count - piece.index, half = op->operand_count / 2;
     switch (piece.kind) {
-    case TLY_PIECE_LITERAL: fwrite(piece.text, 1, piece.length, printer->out); break;
+    case TLY_PIECE_LITERAL: tly_write_bytes(printer->out, piece.text, piece.length); break;
     case TLY_PIECE_KEYWORD:
         if (op->code == TLY_OP_ATOMIC_RMW && piece.field->offset == offsetof(TlyAttrs, atomic.kind) &&
             op->attrs.atomic.kind == TLY_RMW_ADD && tly_elem_is_float(op->results[0]->type.elem))
@@ -386,7 +387,7 @@ static void put_piece(Printer *printer, const TlyOp *op, TlyPiece piece) {
     case TLY_PIECE_SELECTED: put_list(printer, put_type, rest + !rest[0]->type.rank, 1 + !!rest[0]->type.rank); break;
     case TLY_PIECE_DESCRIBED: {
         TlyTypeText base = tly_type_text(rest[0]->type), descriptor = tly_type_text(op->results[0]->type);
-        fprintf(printer->out, "%s, %s", strchr(base.text, '<'), strchr(descriptor.text, '<'));
+        tly_writef(printer->out, "%s, %s", strchr(base.text, '<'), strchr(descriptor.text, '<'));
         break;
     }
     case TLY_PIECE_CONSTANT:
@@ -440,7 +441,7 @@ static void put_op(Printer *printer, const TlyOp *op) {
     if (tly_has_generic_syntax(op->code))
         put_string(printer->out, tly_ops[op->code].name);
     else if (op->code == TLY_OP_YIELD && tly_has_generic_syntax(owner->code))
-        fprintf(printer->out, "%s.return", tly_ops[owner->code].name);
+        tly_writef(printer->out, "%s.return", tly_ops[owner->code].name);
     else
         put(printer, tly_ops[op->code].name);
 
@@ -479,7 +480,7 @@ static void put_func(Printer *printer, const TlyFunc *func, bool is_kernel) {
     }
     put(printer, ")");
     if (body->last->operand_count) put_result_types(printer, body->last->operands, body->last->operand_count);
-    fprintf(printer->out, " attributes {noinline = %s} ", func->noinline ? "true" : "false");
+    tly_writef(printer->out, " attributes {noinline = %s} ", func->noinline ? "true" : "false");
     put_region(printer, body, false);
     put_location(printer, func->loc);
 }
@@ -506,33 +507,22 @@ static bool choose_symbol(Printer *printer, const TlyFunc *func) {
 static void put_module(Printer *printer, const TlyModule *module) {
     for (const TlyFunc *func = module->funcs; func; func = func->next)
         if (!choose_symbol(printer, func)) return;
-    fprintf(printer->out, "module attributes {tly.version = %d : i32} {", TLY_TEXT_VERSION);
+    tly_writef(printer->out, "module attributes {tly.version = %d : i32} {", TLY_TEXT_VERSION);
     printer->indent = 1;
     for (const TlyFunc *func = module->funcs; func; func = func->next) put_func(printer, func, func == module->funcs);
     put(printer, "\n}\n");
 }
 
-static void close_stream(FILE *stream, TlyError *error) {
-    if (!stream) return;
-    bool failed = ferror(stream);
-    if (fclose(stream) != 0 || failed) tly_fail_memory(error);
-}
-
 char *tly_print_module(const TlyModule *module, bool with_locations, TlyError *error) {
     TlyNumberScope scope;
     if (!tly_number_scope_enter(&scope, error)) return NULL;
-    char *text = NULL, *aliases = NULL;
-    size_t text_size, aliases_size;
-    Printer printer = {.out = open_memstream(&text, &text_size),
-                       .aliases = with_locations ? open_memstream(&aliases, &aliases_size) : NULL,
-                       .error = error};
-    if (printer.out && (printer.aliases || !with_locations))
-        put_module(&printer, module);
-    else
-        tly_fail_memory(error);
-    close_stream(printer.aliases, error);
-    if (printer.out && aliases) put(&printer, aliases);
-    close_stream(printer.out, error);
+    TlyWriter out = {0}, alias_lines = {0};
+    Printer printer = {&out, with_locations ? &alias_lines : NULL, error};
+    put_module(&printer, module);
+    char *aliases = tly_writer_finish(&alias_lines);
+    if (aliases) put(&printer, aliases);
+    char *text = tly_writer_finish(&out);
+    if (!aliases || !text) tly_fail_memory(error);
     free(aliases);
     tly_arena_free(&printer.arena);
     tly_number_scope_leave(&scope);

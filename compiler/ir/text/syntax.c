@@ -207,16 +207,12 @@ TlyValue *tly_defined_value(const TlyOp *op, uint64_t index) {
 }
 
 bool tly_number_scope_enter(TlyNumberScope *scope, TlyError *error) {
-    scope->neutral = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!scope->neutral) return tly_fail_memory(error);
-    scope->saved_locale = uselocale(scope->neutral);
-    fegetenv(&scope->saved_mode);
-    fesetenv(FE_DFL_ENV);
+    if (!tly_enter_c_locale(&scope->locale)) return tly_fail_memory(error);
+    scope->mode = tly_enter_float_mode();
     return true;
 }
 
 void tly_number_scope_leave(TlyNumberScope *scope) {
-    fesetenv(&scope->saved_mode);
-    uselocale(scope->saved_locale);
-    freelocale(scope->neutral);
+    tly_leave_float_mode(scope->mode);
+    tly_leave_c_locale(&scope->locale);
 }

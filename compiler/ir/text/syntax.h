@@ -1,10 +1,8 @@
 /* How each form of op is spelt. The printer and the reader both follow these patterns, so they agree. */
 #pragma once
 
-#include <fenv.h>
-#include <locale.h>
-
 #include "compiler/ir/ir.h"
+#include "platform/platform.h"
 
 /* A pattern is literal text with {directives}. {?...} is left out when its first directive has nothing to say. */
 typedef enum {
@@ -94,8 +92,8 @@ TlyValue *tly_defined_value(const TlyOp *op, uint64_t index);
 
 /* Numbers must read and print the same under any locale and floating-point mode of the calling thread. */
 typedef struct {
-    locale_t neutral, saved_locale;
-    fenv_t saved_mode;
+    TlyLocale locale;
+    FloatMode mode;
 } TlyNumberScope;
 
 bool tly_number_scope_enter(TlyNumberScope *scope, TlyError *error);

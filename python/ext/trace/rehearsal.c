@@ -1,7 +1,7 @@
 /* Packs a launch from Python's values, and stands in for its host. */
 #include "python/ext/trace/rehearsal.h"
 
-#include "interp/platform.h"
+#include "platform/platform.h"
 
 /* Only the calling thread asks, so an exception stays set on it. */
 static bool should_stop(void *context) {

@@ -11,7 +11,7 @@ GPU_PACKAGES := llvm-22-dev libmlir-22-dev lld-22 g++ zlib1g-dev libzstd-dev
 TEST_PACKAGES := libcriterion-dev rocm-device-libs libamdhip64-dev
 BROWSER_PACKAGES := chromium fonts-dejavu-core
 LINT_PACKAGES := clang-format clang-tidy libomp-dev
-C_FILES = $(shell find api backends compiler conformance examples include interp platform runtime python tests tools -name '*.[ch]')
+C_FILES = $(shell find api backends compiler conformance examples include interp launch platform runtime python tests tools -name '*.[ch]')
 PACKAGE_SETS := packages-BUILD packages-GPU packages-TEST packages-BROWSER packages-LINT
 GROUPS := $(addprefix $(VENV)/group-,build cuda test libraries lint bench wheel)
 

@@ -1,7 +1,7 @@
 /* Calls into libdevice, inline PTX and the references of Python ops, which take plain arrays. */
 #include "interp/access.h"
 #include "interp/handlers.h"
-#include "runtime/reference.h"
+#include "launch/reference.h"
 
 enum { EXTERN_STRIP = 1024 };
 

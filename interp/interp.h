@@ -1,7 +1,7 @@
 /* The interpreter, as the runtime sees it. */
 #pragma once
 
-#include "runtime/launch.h"
+#include "launch/launch.h"
 
 /* The plans of one inlined, verified function: one for each instruction set, with and without an observer. */
 typedef struct TlyPlanCache TlyPlanCache;

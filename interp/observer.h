@@ -4,7 +4,7 @@
  * A function here that needs memory and finds none fails the program, and gives NULL or false. */
 #pragma once
 
-#include "runtime/launch.h"
+#include "launch/launch.h"
 
 typedef struct TlyProgram TlyProgram;
 

@@ -1,8 +1,8 @@
 /* What the drivers of all vendors' GPUs can do, and what is built on that. Several threads may use a driver at once. */
 #pragma once
 
+#include "launch/gpu.h"
 #include "runtime/backend.h"
-#include "runtime/gpu.h"
 
 /* A vendor's own struct starts with one. */
 typedef struct TlyDriver TlyDriver;

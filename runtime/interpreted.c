@@ -4,9 +4,9 @@
 #include "compiler/ir/builder.h"
 #include "compiler/passes/passes.h"
 #include "interp/interp.h"
+#include "launch/reference.h"
 #include "platform/platform.h"
 #include "runtime/backend.h"
-#include "runtime/reference.h"
 
 typedef struct {
     TlyKernel base;

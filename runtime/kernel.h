@@ -1,7 +1,7 @@
 /* One specialization of a kernel, ready to launch on some back end. Several threads may launch it at once. */
 #pragma once
 
-#include "runtime/launch.h"
+#include "launch/launch.h"
 
 typedef struct TlyKernel TlyKernel;
 

@@ -1,2 +1,1 @@
-core_sources += files('copies.c', 'driver.c', 'interpreted.c', 'kernel.c', 'plugin.c', 'tensor_map.c')
-core_deps += dependency('dl')
+core_sources += files('copies.c', 'driver.c', 'interpreted.c', 'kernel.c', 'plugin.c')

@@ -1,7 +1,7 @@
 /* The plug-in's simulator, which runs a GPU kernel's LLVM IR on the CPU. Several threads may call these at once. */
 #pragma once
 
-#include "runtime/gpu.h"
+#include "launch/gpu.h"
 
 typedef struct TlySimKernel TlySimKernel;
 

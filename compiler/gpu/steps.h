@@ -4,7 +4,7 @@
 #include "compiler/gpu/gpu.h"
 #include "compiler/gpu/queries.h"
 #include "compiler/gpu/swizzle.h"
-#include "runtime/tensor_map.h"
+#include "launch/tensor_map.h"
 
 typedef struct Step Step;
 

@@ -3,7 +3,7 @@
 
 #include "compiler/gpu/emit.h"
 #include "compiler/ir/lane.h"
-#include "runtime/gpu.h"
+#include "launch/gpu.h"
 
 typedef struct TlyGpuTarget TlyGpuTarget;
 typedef struct TlyMatrixUnit TlyMatrixUnit; /* matrix.h */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "conformance/bounds/bound.h"
-#include "runtime/launch.h"
+#include "launch/launch.h"
 
 typedef enum { TLY_DOTS_INTERPRETER, TLY_DOTS_AMPERE, TLY_DOTS_HOPPER, TLY_DOTS_UNKNOWN } TlyDots;
 

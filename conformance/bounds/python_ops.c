@@ -3,7 +3,7 @@
  * Nothing is known of such a function, so where the float operands of an elementwise one have ranges, its bound is an
  * estimate: the values at the corners and the middle, and as much again as the middle is off their mean. */
 #include "conformance/bounds/evaluator.h"
-#include "runtime/reference.h"
+#include "launch/reference.h"
 
 enum { MOST_RANGED_OPERANDS = 4, MIDDLE = -1 };
 

@@ -2,7 +2,7 @@
  * cannot race, and one that nothing acquires needs no clocks. */
 #pragma once
 
-#include "runtime/launch.h"
+#include "launch/launch.h"
 
 /* What the kernel may do to a storage. */
 enum { WRITTEN = 1 << 0, ACQUIRED = 1 << 1, POLLED = 1 << 2 /* read in a `while` */ };

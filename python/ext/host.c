@@ -4,8 +4,8 @@
 
 #include "compiler/frontend/rules/rules.h"
 #include "compiler/ir/number.h"
+#include "launch/reference.h"
 #include "python/ext/debugger/debugger.h"
-#include "runtime/reference.h"
 
 typedef TlyPyHost Host;
 

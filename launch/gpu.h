@@ -1,8 +1,8 @@
 /* What passes between the core and the GPU plug-in. Nothing here needs LLVM. */
 #pragma once
 
-#include "runtime/launch.h"
-#include "runtime/tensor_map.h"
+#include "launch/launch.h"
+#include "launch/tensor_map.h"
 
 typedef enum {
     TLY_STAGE_TTIR,     /* the tile IR, optimized */

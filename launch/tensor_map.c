@@ -1,4 +1,4 @@
-#include "runtime/tensor_map.h"
+#include "launch/tensor_map.h"
 
 #include "compiler/ir/number.h"
 

@@ -2,7 +2,7 @@
  * launch follows it with the values of its arguments. */
 #pragma once
 
-#include "runtime/launch.h"
+#include "launch/launch.h"
 
 enum { TLY_MAX_MAP_FACTORS = 4 };
 

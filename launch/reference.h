@@ -1,7 +1,7 @@
 /* The reference of a tly.python_op is the host's to run: the core knows such an op only by its name. */
 #pragma once
 
-#include "runtime/launch.h"
+#include "launch/launch.h"
 
 struct TlyReferenceCall {
     const TlyOp *op;

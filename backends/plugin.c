@@ -32,13 +32,19 @@ static void initialize_vendors(void) {
 static bool find_target(Job *job) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, initialize_vendors);
-    for (size_t i = 0; i < TLY_COUNT(vendors); i++)
-        if (vendors[i]->find_target(job->options->target, &job->target, job->error)) {
-            if (job->options->shared_limit) job->target.shared_limit = job->options->shared_limit;
-            return true;
-        }
+    const char *name = job->options->target;
+    for (size_t i = 0; i < TLY_COUNT(vendors); i++) {
+        const TlyCodegen *codegen = vendors[i];
+        if (strncmp(name, codegen->target_prefix, strlen(codegen->target_prefix)) != 0) continue;
+        if (!codegen->find_target(name, &job->target))
+            return tly_fail(job->error, TLY_ERROR_ARGUMENT, NULL,
+                            "cannot compile for %.40s: the %s targets are%.*s. The interpreter runs anywhere.", name,
+                            codegen->vendor, (int)strlen(codegen->known_targets) - 1, codegen->known_targets);
+        if (job->options->shared_limit) job->target.shared_limit = job->options->shared_limit;
+        return true;
+    }
     return tly_fail(job->error, TLY_ERROR_ARGUMENT, NULL,
-                    "cannot compile for '%.100s': name a GPU, such as sm_90 or gfx942", job->options->target);
+                    "cannot compile for '%.100s': name a GPU, such as sm_90 or gfx942", name);
 }
 
 static bool keeps(const Job *job, TlyStage stage) { return job->options->stages >> stage & 1; }

@@ -7,6 +7,19 @@
 
 enum { INLINE_PARAMS = 64 };
 
+const char *const tly_property_names[] = {
+    [TLY_DEVICE_MAJOR] = "major",
+    [TLY_DEVICE_MINOR] = "minor",
+    [TLY_DEVICE_SHARED_BYTES] = "max_shared_mem",
+    [TLY_DEVICE_REGISTERS] = "max_num_regs",
+    [TLY_DEVICE_UNITS] = "multiprocessor_count",
+    [TLY_DEVICE_WARP_SIZE] = "warpSize",
+    [TLY_DEVICE_CLOCK] = "sm_clock_rate",
+    [TLY_DEVICE_MEMORY_CLOCK] = "mem_clock_rate",
+    [TLY_DEVICE_BUS_WIDTH] = "mem_bus_width",
+    [TLY_DEVICE_THREADS_PER_UNIT] = "max_threads_per_sm",
+};
+
 void *tly_driver_open(TlyDriver *driver, const char *library, const TlySymbol *symbols, size_t count,
                       const char *too_old, TlyError *error) {
     char reason[TLY_MESSAGE_SIZE];

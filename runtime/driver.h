@@ -26,10 +26,22 @@ typedef struct {
     char name[256], architecture[256]; /* the second is empty where numbers tell it */
 } TlyDeviceNames;
 
-typedef struct {
-    const char *name; /* as Triton's get_device_properties has it */
-    unsigned attribute;
+typedef enum {
+    TLY_DEVICE_MAJOR,
+    TLY_DEVICE_MINOR,
+    TLY_DEVICE_SHARED_BYTES,
+    TLY_DEVICE_REGISTERS,
+    TLY_DEVICE_UNITS,
+    TLY_DEVICE_WARP_SIZE,
+    TLY_DEVICE_CLOCK,
+    TLY_DEVICE_MEMORY_CLOCK,
+    TLY_DEVICE_BUS_WIDTH,
+    TLY_DEVICE_THREADS_PER_UNIT,
+    TLY_PROPERTY_COUNT
 } TlyProperty;
+
+/* As Triton's get_device_properties has them. */
+extern const char *const tly_property_names[TLY_PROPERTY_COUNT];
 
 /* A loaded kernel. A vendor's own struct starts with one, and has tly_device_launch as its back end's `launch`. */
 typedef struct {
@@ -43,8 +55,8 @@ typedef struct {
 
 /* A call that returns `unsigned` gives the vendor's status, which is 0 for success. */
 typedef struct {
-    uint32_t max_outer_extent;     /* of a grid */
-    const TlyProperty *properties; /* a NULL name ends them */
+    uint32_t max_outer_extent;               /* of a grid */
+    unsigned attributes[TLY_PROPERTY_COUNT]; /* the vendor's number for each; 0 leaves it out */
     /* Returns false, with the driver's words for `status` after `what`. */
     bool (*fail)(const TlyDriver *driver, unsigned status, const char *what, TlyError *error);
 
@@ -81,6 +93,14 @@ typedef struct {
     bool (*queue)(TlyDeviceKernel *kernel, const TlyLaunch *launch, const void **params, TlyError *error);
 } TlyDriverCalls;
 
+/* The calls that a vendor's driver.c must define, by the names that they have there. */
+#define TLY_REQUIRED_CALLS                                                                                      \
+    .fail = fail, .version = version, .count_devices = count_devices, .name_device = name_device,               \
+    .attribute = read_attribute, .current_device = current_device, .device_of = device_of, .enter = enter,      \
+    .leave = leave, .map_host = map_host, .allocate = allocate, .free = release, .copy = copy, .zero = zero,    \
+    .synchronize = synchronize, .create_event = create_event, .destroy_event = destroy_event, .record = record, \
+    .wait = await, .elapsed = elapsed
+
 struct TlyDriver {
     const TlyDriverCalls *calls;
 };
@@ -91,6 +111,11 @@ static inline bool tly_driver_check(const TlyDriver *driver, unsigned status, co
 
 #define TLY_DRIVE(driver, error, call, ...) \
     tly_driver_check(driver, (driver)->calls->call(driver, __VA_ARGS__), #call, error)
+
+static inline bool tly_read_property(const TlyDriver *driver, int device, TlyProperty property, int *value,
+                                     TlyError *error) {
+    return TLY_DRIVE(driver, error, attribute, device, driver->calls->attributes[property], value);
+}
 
 /* A function of a vendor's library, and where in its driver's struct it goes. */
 typedef struct {

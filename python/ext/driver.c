@@ -68,11 +68,12 @@ static PyObject *driver_properties(PyObject *self, PyObject *args) {
     PyObject *properties = *names.architecture ? Py_BuildValue("{sNsN}", "name", tly_py_text(names.name), "arch",
                                                                tly_py_text(names.architecture))
                                                : Py_BuildValue("{sN}", "name", tly_py_text(names.name));
-    for (const TlyProperty *row = driver->calls->properties; properties && row->name; row++) {
-        PyObject *number = TLY_DRIVE(driver, &error, attribute, device, row->attribute, &value)
+    for (TlyProperty property = 0; properties && property < TLY_PROPERTY_COUNT; property++) {
+        if (!driver->calls->attributes[property]) continue;
+        PyObject *number = tly_read_property(driver, device, property, &value, &error)
                                ? PyLong_FromLong(value)
                                : tly_py_raise_from_driver(NULL, &error);
-        if (!number || PyDict_SetItemString(properties, row->name, number) < 0) Py_CLEAR(properties);
+        if (!number || PyDict_SetItemString(properties, tly_property_names[property], number) < 0) Py_CLEAR(properties);
         Py_XDECREF(number);
     }
     return properties;

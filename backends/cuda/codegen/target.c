@@ -14,10 +14,21 @@ typedef struct {
     uint32_t capability, shared_limit, least_ptx;
 } Processor;
 
-static const Processor processors[] = {
-    {80, 166912, 74},  {86, 101376, 74},  {87, 166912, 74},  {89, 101376, 81},  {90, 232448, 83},
-    {100, 232448, 86}, {103, 232448, 88}, {110, 232448, 90}, {120, 101376, 87}, {121, 101376, 88},
-};
+#define PROCESSORS(ROW)  \
+    ROW(80, 166912, 74)  \
+    ROW(86, 101376, 74)  \
+    ROW(87, 166912, 74)  \
+    ROW(89, 101376, 81)  \
+    ROW(90, 232448, 83)  \
+    ROW(100, 232448, 86) \
+    ROW(103, 232448, 88) \
+    ROW(110, 232448, 90) \
+    ROW(120, 101376, 87) \
+    ROW(121, 101376, 88)
+#define AS_FIELDS(...) {__VA_ARGS__},
+#define AS_NAME(capability, ...) " sm_" #capability ","
+
+static const Processor processors[] = {PROCESSORS(AS_FIELDS)};
 
 static const Processor *find_processor(unsigned long capability) {
     for (size_t i = 0; i < TLY_COUNT(processors); i++)
@@ -41,19 +52,10 @@ static unsigned asm_register_bits(char constraint, unsigned bits) {
     return widths[(uint8_t)constraint];
 }
 
-static bool refuse_target(const char *name, TlyError *error) {
-    char known[TLY_COUNT(processors) * sizeof ", sm_999"] = "";
-    for (size_t i = 0, used = 0; i < TLY_COUNT(processors); i++)
-        used += snprintf(known + used, sizeof known - used, "%ssm_%u", i ? ", " : "", processors[i].capability);
-    return tly_fail(error, TLY_ERROR_ARGUMENT, NULL,
-                    "cannot compile for %.40s: the NVIDIA targets are %s. The interpreter runs anywhere.", name, known);
-}
-
-static bool find_target(const char *name, TlyGpuTarget *target, TlyError *error) {
-    if (strncmp(name, "sm_", 3) != 0) return false;
+static bool find_target(const char *name, TlyGpuTarget *target) {
     char *suffix;
     const Processor *processor = find_processor(strtoul(name + 3, &suffix, 10));
-    if (!processor || (*suffix && strcmp(suffix, "a") != 0)) return refuse_target(name, error);
+    if (!processor || (*suffix && strcmp(suffix, "a") != 0)) return false;
     *target = (TlyGpuTarget){
         .capability = processor->capability,
         .log2_warp_size = 5,
@@ -124,6 +126,9 @@ static void mark_kernel(LLVMValueRef kernel, const TlyGpuProgram *program, const
 }
 
 const TlyCodegen tly_cuda_codegen = {
+    .vendor = "NVIDIA",
+    .target_prefix = "sm_",
+    .known_targets = PROCESSORS(AS_NAME),
     .triple = "nvptx64-nvidia-cuda",
     .global_space = 1,
     .shared_space = 3,

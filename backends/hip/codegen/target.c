@@ -15,10 +15,17 @@ typedef struct {
     uint32_t isa_version; /* as the device libraries number it */
 } Processor;
 
-static const Processor processors[] = {
-    {"gfx90a", TLY_CDNA2, 9010},   {"gfx942", TLY_CDNA3, 9402},   {"gfx950", TLY_CDNA4, 9500},
-    {"gfx1100", TLY_RDNA3, 11000}, {"gfx1101", TLY_RDNA3, 11001}, {"gfx1102", TLY_RDNA3, 11002},
-};
+#define PROCESSORS(ROW)              \
+    ROW("gfx90a", TLY_CDNA2, 9010)   \
+    ROW("gfx942", TLY_CDNA3, 9402)   \
+    ROW("gfx950", TLY_CDNA4, 9500)   \
+    ROW("gfx1100", TLY_RDNA3, 11000) \
+    ROW("gfx1101", TLY_RDNA3, 11001) \
+    ROW("gfx1102", TLY_RDNA3, 11002)
+#define AS_FIELDS(...) {__VA_ARGS__},
+#define AS_NAME(name, ...) " " name ","
+
+static const Processor processors[] = {PROCESSORS(AS_FIELDS)};
 
 static const Processor *find_processor(const char *name) {
     for (size_t i = 0; i < TLY_COUNT(processors); i++)
@@ -41,18 +48,9 @@ static unsigned asm_register_bits(char constraint, unsigned bits) {
     return !constraint || !strchr("vasr", constraint) ? 0 : bits > 32 ? 64 : 32;
 }
 
-static bool refuse_target(const char *name, TlyError *error) {
-    char known[TLY_COUNT(processors) * sizeof ", gfx9999"] = "";
-    for (size_t i = 0, used = 0; i < TLY_COUNT(processors); i++)
-        used += snprintf(known + used, sizeof known - used, "%s%s", i ? ", " : "", processors[i].name);
-    return tly_fail(error, TLY_ERROR_ARGUMENT, NULL,
-                    "cannot compile for %.40s: the AMD targets are %s. The interpreter runs anywhere.", name, known);
-}
-
-static bool find_target(const char *name, TlyGpuTarget *target, TlyError *error) {
-    if (strncmp(name, "gfx", 3) != 0) return false;
+static bool find_target(const char *name, TlyGpuTarget *target) {
     const Processor *processor = find_processor(name);
-    if (!processor) return refuse_target(name, error);
+    if (!processor) return false;
     *target = (TlyGpuTarget){
         .family = processor->family,
         .log2_warp_size = processor->family == TLY_RDNA3 ? 5 : 6,
@@ -141,6 +139,9 @@ static void write_library(const TlyGpuTarget *target, char *text, size_t size) {
 }
 
 const TlyCodegen tly_hip_codegen = {
+    .vendor = "AMD",
+    .target_prefix = "gfx",
+    .known_targets = PROCESSORS(AS_NAME),
     .triple = "amdgcn-amd-amdhsa",
     .global_space = 1,
     .shared_space = 3,

@@ -12,6 +12,8 @@ typedef struct {
 } TlyProcessor;
 
 struct TlyCodegen {
+    const char *vendor, *target_prefix; /* the second starts the name of each of its targets */
+    const char *known_targets;          /* for messages; a space comes before each, and a comma after */
     const char *triple;
     unsigned global_space, shared_space, stack_space;
     const char *block_scope; /* the synchronization scope of one block */
@@ -25,8 +27,8 @@ struct TlyCodegen {
 
     /* Registers the back end with LLVM. It is called once. */
     void (*initialize)(void);
-    /* Fills in `target` if it is one of this vendor's. False with no error means that it is another's. */
-    bool (*find_target)(const char *name, TlyGpuTarget *target, TlyError *error);
+    /* Fills in `target`, for a name with the prefix. False if there is none such. */
+    bool (*find_target)(const char *name, TlyGpuTarget *target);
     bool (*choose_processor)(const TlyGpuTarget *target, const TlyGpuOptions *options, TlyProcessor *processor,
                              TlyError *error);
     /* Makes a function an entry point: its calling convention, block size and parameters' attributes. */

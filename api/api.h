@@ -1,9 +1,9 @@
 /* What lies behind the opaque types of include/tilery.h. */
 #pragma once
 
-#include "backends/cuda/driver/driver.h"
 #include "include/tilery.h"
 #include "platform/platform.h"
+#include "runtime/driver.h"
 #include "runtime/plugin.h"
 
 /* NULL if there is no error. The diagnostic keeps nothing of it. */
@@ -35,13 +35,15 @@ struct TlyExecutable {
     TlyGpuOptions options; /* without a target for the interpreter */
     const char **libraries;
     TlyPlugin plugin;
-    TlyCuda *cuda; /* or NULL */
+    TlyDriver *driver; /* NULL but for a GPU */
     int device;
     TlyVariant usual, without_maps; /* the second is made when a launch first needs it */
     TlyLock lock;                   /* of without_maps */
 };
 
-/* Opens what the back end of that name needs, and completes the options. `libraries` has room for one more. */
+enum { TLY_VENDOR_LIBRARIES = 2 };
+
+/* Opens what the back end of that name needs, and completes the options. `libraries` has room for the vendor's. */
 TlyDiagnostic *tly_choose_backend(TlyExecutable *executable, const char *name);
 
 /* On failure, the variant stays empty. */

@@ -5,7 +5,7 @@
 
 #include "api/api.h"
 
-enum { MAX_THREADS = 1024, MAX_WARPS = 1024, MAX_STAGES = 1024, INLINE_ARGS = 32 };
+enum { MAX_THREADS = 1024, MAX_WARPS = 1024, MAX_STAGES = 1024, MAX_WAVES = 64, MAX_ROWS = 32, INLINE_ARGS = 32 };
 
 bool tly_read_count(const char *text, uint32_t most, uint32_t *count) {
     char *end;
@@ -34,6 +34,8 @@ static TlyDiagnostic *read_option(TlyExecutable *executable, const char *option,
         {"num_warps", &executable->options.num_warps, 1, MAX_WARPS},
         {"num_stages", &executable->options.num_stages, 0, MAX_STAGES},
         {"enable_fp_fusion", &fuses, 0, 1},
+        {"waves_per_eu", &executable->options.waves_per_unit, 0, MAX_WAVES},
+        {"matrix_instr_nonkdim", &executable->options.matrix_rows, 0, MAX_ROWS},
     };
     for (size_t i = 0; i < TLY_COUNT(counts); i++) {
         if (!(value = value_of(option, counts[i].name))) continue;
@@ -44,14 +46,15 @@ static TlyDiagnostic *read_option(TlyExecutable *executable, const char *option,
         return NULL;
     }
     return tly_api_refuse("\"%.100s\" is not name=value with one of the names threads, num_warps, num_stages, "
-                          "enable_fp_fusion and library",
+                          "enable_fp_fusion, waves_per_eu, matrix_instr_nonkdim and library",
                           option);
 }
 
 static TlyDiagnostic *read_options(TlyExecutable *executable, const char *const *options) {
     size_t count = 0;
     while (options && options[count]) count++;
-    const char **next_library = executable->libraries = TLY_NEW(&executable->module->arena, const char *, count + 2);
+    const char **next_library = executable->libraries =
+        TLY_NEW(&executable->module->arena, const char *, count + TLY_VENDOR_LIBRARIES + 1);
     if (!next_library) return tly_out_of_memory();
     executable->options = (TlyGpuOptions){
         .num_warps = 4,
@@ -109,9 +112,9 @@ static bool maps_fit(const TlyGpuProgram *program, const TlyArg *args) {
 }
 
 static bool run(const TlyExecutable *executable, TlyKernel *kernel, const TlyLaunch *launch, TlyError *error) {
-    for (uint32_t i = 0; executable->cuda && i < launch->arg_count; i++)
+    for (uint32_t i = 0; executable->driver && i < launch->arg_count; i++)
         if (launch->args[i].place == TLY_ON_HOST)
-            return tly_launch_on_copies(&executable->cuda->base, executable->device, kernel, launch, 0, error);
+            return tly_launch_on_copies(executable->driver, executable->device, kernel, launch, 0, error);
     return tly_kernel_launch(kernel, launch, error);
 }
 
@@ -119,7 +122,7 @@ static TlyDiagnostic *launch_packed(TlyExecutable *executable, const TlyLaunch *
     TlyError error = {0};
     bool lacks_map = !maps_fit(&executable->usual.program, launch->args);
     if (!lacks_map && !run(executable, executable->usual.kernel, launch, &error))
-        lacks_map = executable->cuda && error.kind == TLY_ERROR_LIMIT; /* the driver has refused a map */
+        lacks_map = executable->driver && error.kind == TLY_ERROR_LIMIT; /* the driver has refused a map */
     if (lacks_map) {
         TlyVariant *other = &executable->without_maps;
         tly_lock(&executable->lock);
@@ -129,7 +132,7 @@ static TlyDiagnostic *launch_packed(TlyExecutable *executable, const TlyLaunch *
         error = (TlyError){0};
         run(executable, other->kernel, launch, &error);
     }
-    return executable->cuda ? tly_diagnose_system(&error) : tly_diagnose(&error);
+    return executable->driver ? tly_diagnose_system(&error) : tly_diagnose(&error);
 }
 
 TlyDiagnostic *tly_executable_launch(TlyExecutable *executable, const TlyArguments *arguments, uint32_t x, uint32_t y,
@@ -142,7 +145,7 @@ TlyDiagnostic *tly_executable_launch(TlyExecutable *executable, const TlyArgumen
     if (!args) return tly_out_of_memory();
     TlyLaunch launch = {{x, y, z},       args, count, executable->threads, .host = {stdout, .print = print},
                         .stream = stream};
-    TlyDiagnostic *failure = tly_pack_arguments(arguments, func, executable->cuda, args);
+    TlyDiagnostic *failure = tly_pack_arguments(arguments, func, executable->driver, args);
     if (!failure && x && y && z) failure = launch_packed(executable, &launch);
     if (args != few) free(args);
     return failure;

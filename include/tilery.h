@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /* Rises whenever something is added. A library serves any program whose header had its version or an earlier one. */
-#define TLY_API_VERSION 1
+#define TLY_API_VERSION 2
 int tly_api_version(void);
 
 /* The release, such as "0.1.0". */
@@ -83,7 +83,7 @@ void tly_arguments_set_float(TlyArguments *arguments, size_t index, double value
 void tly_arguments_set_array(TlyArguments *arguments, size_t index, void *data, size_t bytes);
 void tly_arguments_set_const_array(TlyArguments *arguments, size_t index, const void *data, size_t bytes);
 
-/* A GPU's memory, such as a CUdeviceptr. */
+/* A GPU's memory, such as a CUdeviceptr or what hipMalloc gave. */
 void tly_arguments_set_device_address(TlyArguments *arguments, size_t index, uint64_t address);
 
 /* ---- Executables ---- */
@@ -91,24 +91,26 @@ void tly_arguments_set_device_address(TlyArguments *arguments, size_t index, uin
 /* A kernel, compiled for one back end. It does not need its IR afterwards. */
 typedef struct TlyExecutable TlyExecutable;
 
-/* `backend` is "interp", the CPU interpreter; "sim:sm_90" or the like, the simulator of that GPU; or "cuda" or
- * "cuda:N", an NVIDIA GPU. `options` is NULL, or a list of "name=value" that ends in NULL:
+/* `backend` is "interp", the CPU interpreter; "sim:sm_90" or the like, the simulator of that GPU; "cuda" or "cuda:N",
+ * an NVIDIA GPU; or "hip" or "hip:N", an AMD GPU. `options` is NULL, or a list of "name=value" that ends in NULL:
  *
- *     threads            of the interpreter and the simulator; by default OpenMP's
- *     num_warps          4 by default
- *     num_stages         3 by default
- *     enable_fp_fusion   1 by default, or 0
- *     library            a file of bitcode to link; it may be repeated
+ *     threads                of the interpreter and the simulator; by default OpenMP's
+ *     num_warps              4 by default
+ *     num_stages             3 by default
+ *     enable_fp_fusion       1 by default, or 0
+ *     waves_per_eu           for AMD's GPUs; by default 0, the compiler's choice
+ *     matrix_instr_nonkdim   likewise; or 16 or 32
+ *     library                a file of bitcode to link; it may be repeated
  *
- * On failure, *executable is NULL. */
+ * AMD's GPUs and their two options came with version 2. On failure, *executable is NULL. */
 TlyDiagnostic *tly_executable_create(const TlyIr *ir, const char *backend, const char *const *options,
                                      TlyExecutable **executable);
 void tly_executable_free(TlyExecutable *executable);
 
 /* Runs a grid of x * y * z programs, and returns when they have ended. device_print writes to stdout.
  *
- * On a GPU, host arrays are copied there and back. Without any, the launch is only queued on `stream`, which is NULL
- * or a CUstream of the device's primary context. Other back ends ignore `stream`. */
+ * On a GPU, host arrays are copied there and back. Without any, the launch is only queued on `stream`, which is NULL,
+ * a CUstream of the device's primary context, or a hipStream_t. Other back ends ignore `stream`. */
 TlyDiagnostic *tly_executable_launch(TlyExecutable *executable, const TlyArguments *arguments, uint32_t x, uint32_t y,
                                      uint32_t z, void *stream);
 

@@ -2,9 +2,12 @@
 #pragma once
 
 #include "runtime/kernel.h"
+#include "runtime/rocm.h"
 #include "runtime/simulator.h"
 
-#define TLY_PLUGIN_FUNCTIONS(X) X(gpu_compile) X(gpu_assemble) X(sim_load) X(sim_unload) X(sim_lines) X(sim_launch)
+#define TLY_PLUGIN_FUNCTIONS(X) \
+    X(gpu_compile)              \
+    X(gpu_assemble) X(rocm_runtime) X(rocm_bitcode) X(rocm_link) X(sim_load) X(sim_unload) X(sim_lines) X(sim_launch)
 
 typedef struct {
 #define FIELD(name) __typeof__(tly_##name) *name;

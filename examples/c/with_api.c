@@ -1,6 +1,6 @@
 /* Runs softmax through the C API, and then reads the diagnostic of a bad launch. docs/c-api.md builds it.
  *
- *     with_api softmax.ttir [interp | sim:sm_90 | cuda] */
+ *     with_api softmax.ttir [interp | sim:sm_90 | cuda | hip] */
 #include <stdlib.h>
 #include <string.h>
 #include <tilery.h>
@@ -32,7 +32,7 @@ int main(int argc, char **argv) {
     bool is_right = check_output();
 
     /* One row too many. A GPU would not notice. */
-    if (strncmp(backend, "cuda", strlen("cuda")) != 0) {
+    if (strcmp(backend, "interp") == 0 || strncmp(backend, "sim:", strlen("sim:")) == 0) {
         tly_arguments_set_int(arguments, 2, ROWS + 1);
         TlyDiagnostic *failure = tly_executable_launch(softmax, arguments, ROWS, 1, 1, NULL);
         is_right = is_right && tly_diagnostic_kind(failure) == TLY_DIAGNOSTIC_BOUNDS;

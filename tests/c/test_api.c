@@ -133,6 +133,7 @@ Test(api, refuses_bad_choices) {
         {"gpu", NULL, "no back end \"gpu\""},
         {"cuda:", NULL, "no back end"},
         {"cuda:-1", NULL, "no back end"},
+        {"hip0", NULL, "no back end"},
         {"interp", "threads", "name=value"},
         {"interp", "thread=2", "name=value"},
         {"interp", "threads=0", "from 1 to"},

@@ -43,6 +43,8 @@ typedef struct {
 /* What the test sets and reads. */
 void (*on_launch)(int device, const Launch *launch, void **params);
 int major_version = HIP_VERSION_MAJOR, device_count = DEVICES, calls, cooperative_launches, next_status, wait_count;
+const void *last_image;
+int last_image_bytes;
 hipStream_t waits[MAX_WAITS][2]; /* the stream that waits, and the one that it waits for */
 
 static const struct {
@@ -195,6 +197,8 @@ hipError_t hipModuleLoadData(hipModule_t *module, const void *image) {
     const Elf64_Ehdr *header = image;
     if (header->e_machine != EM_AMDGPU || header->e_type != ET_DYN) return answer(hipErrorInvalidImage);
     if ((header->e_flags & 0xff) != devices[current].machine) return answer(hipErrorNoBinaryForGpu);
+    last_image = image;
+    last_image_bytes = (int)(header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr));
     *module = malloc(sizeof **module);
     **module = (struct ihipModule_t){header, current};
     return answer(hipSuccess);
@@ -237,7 +241,7 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned x, unsigned y,
         return answer(hipErrorInvalidDeviceFunction);
     if (extra || !x || (uint64_t)x * threads > UINT32_MAX || threads * rows * layers > 1024 || shared_bytes > LDS)
         return answer(hipErrorInvalidConfiguration);
-    on_launch(current, &(Launch){{x, y, z}, {threads, rows, layers}, shared_bytes, stream}, params);
+    if (on_launch) on_launch(current, &(Launch){{x, y, z}, {threads, rows, layers}, shared_bytes, stream}, params);
     return answer(hipSuccess);
 }
 

@@ -88,8 +88,8 @@ typedef TlySleefF64 Vector_double;
         for (; i + width <= lanes; i += width) step_##symbol(results + i, as + i, bs + i, sizeof(Vector_##Real)); \
         if (i < lanes) step_##symbol(results + i, as + i, bs + i, (lanes - i) * sizeof(Real));                    \
         for (i = 0; i < lanes; i++) {                                                                             \
-            __attribute__((unused)) Real a = as[i];                                                               \
-            results[i] = canonical_##Real((when) ? (Real)(instead) : results[i]);                                 \
+            __attribute__((unused)) Real a = as[i], b = bs[i], result = results[i];                               \
+            results[i] = canonical_##Real((when) ? (Real)(instead) : result);                                     \
         }                                                                                                         \
     }
 

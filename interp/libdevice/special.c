@@ -7,6 +7,7 @@
 
 #define EXP TLY_SLEEF_SCALAR_F64(exp, u10)
 #define LOG TLY_SLEEF_SCALAR_F64(log, u10)
+#define POW TLY_SLEEF_SCALAR_F64(pow, u10)
 #define ERF TLY_SLEEF_SCALAR_F64(erf, u10)
 #define ERFC TLY_SLEEF_SCALAR_F64(erfc, u15)
 
@@ -90,9 +91,22 @@ double tly_reciprocal_norm(double a, double b, double c, double d) {
     return length_or_reciprocal((double[]){a, b, c, d}, true);
 }
 
+double tly_large_exp(double x) {
+    double half = EXP(x - 0x1.62e42feep-1); /* the leading bits of log 2, so the difference is exact */
+    return isinf(half) ? half : 2 * fma(half, -0x1.a39ef35793c76p-33, half);
+}
+
+double tly_pow(double base, double exponent) {
+    double power = POW(base, exponent), size = fabs(exponent);
+    if (!isinf(power)) return power;
+    if (size <= 1000) return POW(exponent < 0 ? base * 2 : base / 2, exponent) * TLY_SLEEF_SCALAR_F64(exp2, u10)(size);
+    double root = POW(fabs(base), exponent / 2);
+    return copysign(root * root, power);
+}
+
 double tly_power_by_squaring(double base, int32_t exponent) {
     uint32_t count = exponent < 0 ? 0 - (uint32_t)exponent : (uint32_t)exponent;
-    if (count > 1U << 20) return TLY_SLEEF_SCALAR_F64(pow, u10)(base, exponent);
+    if (count > 1U << 20) return POW(base, exponent);
     double power = 1;
     for (; count; count >>= 1, base *= base)
         if (count & 1) power *= base;

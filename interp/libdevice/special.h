@@ -24,6 +24,11 @@ double tly_reciprocal_norm(double a, double b, double c, double d);
 /* Good enough to round to float. */
 double tly_power_by_squaring(double base, int32_t exponent);
 
+/* SLEEF's exp and pow overflow 2 parts in a million too early. */
+#define TLY_LARGE_EXPONENT 709.78
+double tly_large_exp(double x);
+double tly_pow(double base, double exponent);
+
 /* For arguments of large magnitude only. */
 double tly_large_sinh(double x);
 double tly_large_cosh(double x);

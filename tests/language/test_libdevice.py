@@ -304,3 +304,16 @@ def test_a_wrong_type_is_named():
     x = np.ones(2, np.float16)
     with pytest.raises(tilery.CompilationError, match=r"takes .*fp32.* or .*fp64.*, not .*fp16"):
         _call[(1,)](x, (x,), libdevice.tanh, 2)
+
+
+@pytest.mark.reference
+def test_doubles_overflow_only_past_the_largest():
+    top = np.finfo(np.float64).max
+    bases = [top, -top, 1.3407807929942596e154, 5.56268464626801e-309, 2.032107921446805, top, -0.0, INF]
+    exponents = [1, 1, 2, -1, 1001, 1.0000001, -1, 2]
+    finite = [float(mp.mpf(base) ** exponent) for base, exponent in zip(bases[:5], exponents, strict=False)]
+    powers = call("pow", "dd>d", bases, exponents)
+    np.testing.assert_allclose(powers, [*finite, INF, -INF, INF], rtol=4e-16)
+    assert powers[0] == call("pow", "di>d", [top], [1])[0] == top
+    values = call("exp", "d>d", [709.782712893384, 709.7827128933841, 1e300, INF])
+    np.testing.assert_allclose(values, [float(mp.exp(709.782712893384)), INF, INF, INF], rtol=2.3e-16)

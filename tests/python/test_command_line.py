@@ -143,6 +143,37 @@ def test_pytorch_works_with_the_alias(python):
     python("-m", "tilery", "run", "script.py", script=script)
 
 
+def test_fake_cuda_knows_where_a_tensor_was_meant_to_be(python):
+    pytest.importorskip("torch")
+    script = """
+        import numpy, torch, triton
+        from kernels import twice
+
+        card, host = torch.device("cuda:0"), torch.ones(4)
+        x = host.cuda()
+        twice[(1,)](x, x, 4)
+        kept = x.cpu()
+        twice[(1,)](x, x, 4)
+        assert (host[0], kept[0], x[0]) == (1, 2, 4) and x.cuda() is x.to(x.device) is x and host.cpu() is host
+
+        model = torch.nn.Linear(4, 4)
+        assert model.weight.device.type == "cpu"
+        model.to(device="cuda")(x).sum().backward()
+        on_card = [x[1:], x * host[0], torch.cat([x, x]), x.sort()[1], host.to(x), host.type_as(x), x.new_ones(1),
+                   torch.ones(1, device=x.device), torch.ones_like(host, device=0), model.weight, model.weight.grad,
+                   triton.reinterpret(x, triton.language.int32), torch.as_tensor(host, device="cuda")]
+        assert [t.device for t in on_card] == [card] * len(on_card) and x.get_device() == 0
+        on_host = [host, kept + 1, host.sort()[1], x.to("cpu"), x.to(host), torch.zeros_like(x, device="cpu"),
+                   torch.from_numpy(numpy.ones(1)), torch.tensor([1]), model.to("cpu").weight]
+        assert [t.device.type for t in on_host] == ["cpu"] * len(on_host)
+        assert x.device == card and x.to("meta").device.type == "meta" and x.to_sparse().sum() == 16
+        assert torch.mm(x.half()[None], x.half()[:, None], out_dtype=torch.float).dtype == torch.float
+        with torch.device("cuda"):
+            assert torch.ones(1).device == card
+    """
+    python("-m", "tilery", "run", "--fake-cuda", "script.py", script=script)
+
+
 def test_fake_cuda(python):
     pytest.importorskip("torch")
     script = """

@@ -11,6 +11,8 @@ from ._patching import patch
 # On the CPU these sum the gradients of 16-bit weights in 16 bits. CUDA's use 32.
 _SUMMED_IN_FP32 = (torch.layer_norm, torch.group_norm, torch.nn.functional.layer_norm, torch.nn.functional.group_norm)
 
+_PRODUCTS = (torch.mm, torch.bmm, torch.addmm, torch.baddbmm)
+
 # CUDA's autocast runs these in fp32, and the CPU's does not.
 _AUTOCAST_TO_FP32 = frozenset(
     "acos asin cosh erfinv exp expm1 log log10 log2 log1p reciprocal rsqrt sinh tan pow __pow__ __rpow__ softplus "
@@ -24,6 +26,9 @@ def _widened(value: Any) -> Any:
 
 
 def call(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if func in _PRODUCTS and kwargs.get("out_dtype"):  # which only CUDA's take
+        dtype = kwargs.pop("out_dtype")
+        args = [arg.to(dtype) for arg in args]
     autocast = (
         getattr(func, "__name__", None) in _AUTOCAST_TO_FP32
         and torch.is_autocast_enabled("cuda")

@@ -13,6 +13,7 @@ import torch
 from ..backends.cpu.driver import Event
 from ..runtime.driver import driver
 from ._patching import is_torch
+from ._places import CARD
 from ._random import default_generator
 
 _TENSOR_TYPES = [f"{kind}Tensor" for kind in "Double Float Half BFloat16 Long Int Short Char Byte Bool".split()]
@@ -66,7 +67,7 @@ class _Stream(nullcontext[Any]):
     """Work on the host is done by the time that it has been issued, so there is never anything to wait for."""
 
     cuda_stream = 0
-    device = torch.device("cpu")
+    device = CARD
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(self)

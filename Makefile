@@ -52,7 +52,7 @@ test-gpu: $(VENV)/group-test build-gpu
 
 # It needs the packages that the script lists.
 test-aarch64: $(VENV)/group-test build
-	tests/aarch64/run
+	tests/cross/aarch64
 
 gpu-bundle: build-gpu
 	tools/gpu-bundle $(BUILD) build/tilery-gpu.tar.gz

@@ -21,5 +21,5 @@ test('core', executable('core_tests', test_sources, include_directories: root, l
   c_args: '-DTLY_TESTS_DIR="@0@"'.format(meson.project_source_root() / 'tests'),
   dependencies: [dependency('criterion'), core_deps]), timeout: 600, verbose: true)
 
-# tests/aarch64/run cross-compiles this. It is here so that the linter knows its flags.
-executable('launch', '../aarch64/launch.c', include_directories: root, link_with: core, build_by_default: false)
+# The scripts of tests/cross compile this. It is here so that the linter knows its flags.
+executable('launch', '../cross/launch.c', include_directories: root, link_with: core, build_by_default: false)

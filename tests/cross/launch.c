@@ -1,4 +1,4 @@
-/* launch KERNEL.ttir PROGRAMS DATA: runs a kernel of three pointers on the thirds of a file, and prints the last. */
+/* launch KERNEL.ttir PROGRAMS DATA: runs a kernel of three pointers on the thirds of a file, and rewrites it. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -25,5 +25,7 @@ int main(int count, char **words) {
     TlyModule *module = tly_read_module(text, length, words[1], &error);
     TlyKernel *kernel = module ? tly_kernel_create(module, &error) : NULL;
     if (!kernel || !tly_kernel_launch(kernel, &launch, &error)) return fprintf(stderr, "%s\n", error.message), 1;
-    return fwrite(data + (ARRAYS - 1) * size, 1, size, stdout) != size;
+    FILE *file = fopen(words[3], "wb");
+    bool written = file && fwrite(data, ARRAYS, size, file) == size;
+    return !(file && fclose(file) == 0 && written);
 }

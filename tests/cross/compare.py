@@ -35,7 +35,8 @@ def agrees(command, fn, dtype, folder):
     kernel = cases.apply[(cases.PROGRAMS,)](x, y, out, fn, cases.SIDE)
     (folder / "kernel.ttir").write_text(kernel.asm["ttir"])
     arguments = [folder / "kernel.ttir", str(cases.PROGRAMS), folder / "data"]
-    return subprocess.run([*command, *arguments], stdout=subprocess.PIPE, check=True).stdout == out.tobytes()
+    subprocess.run([*command, *arguments], check=True)
+    return (folder / "data").read_bytes() == x.tobytes() + y.tobytes() + out.tobytes()
 
 
 def main():

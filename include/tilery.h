@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 /* Rises whenever something is added. A library serves any program whose header had its version or an earlier one. */
-#define TLY_API_VERSION 2
+#define TLY_API_VERSION 1
 int tly_api_version(void);
 
 /* The release, such as "0.1.0". */
@@ -102,7 +102,7 @@ typedef struct TlyExecutable TlyExecutable;
  *     matrix_instr_nonkdim   likewise; or 16 or 32
  *     library                a file of bitcode to link; it may be repeated
  *
- * AMD's GPUs and their two options came with version 2. On failure, *executable is NULL. */
+ * On failure, *executable is NULL. */
 TlyDiagnostic *tly_executable_create(const TlyIr *ir, const char *backend, const char *const *options,
                                      TlyExecutable **executable);
 void tly_executable_free(TlyExecutable *executable);

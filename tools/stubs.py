@@ -9,7 +9,14 @@ from types import ModuleType
 import tilery.language as tl
 
 SOURCE = Path(__file__).parents[1] / "python" / "tilery" / "language"
-MODULES = ["", "math", "extra.libdevice", "extra.cuda.libdevice", "extra.hip.libdevice"]
+# Each module, and the one whose stub lends it the declarations that they share.
+MODULES = {
+    "": "math",
+    "math": None,
+    "extra.libdevice": None,
+    "extra.cuda.libdevice": "extra.libdevice",
+    "extra.hip.libdevice": "extra.libdevice",
+}
 EXPANDED = [tl.tensor, tl.tensor_descriptor]  # classes that get methods at run time
 HEADING = """# Written by tools/stubs.py: run `make stubs` after changing the language.
 # mypy: ignore-errors
@@ -75,23 +82,21 @@ def declaration(name, value):
     return f"{name}: {type(value).__name__}"
 
 
-def names(module):
-    """pytest adds some that are no identifiers to the modules of an installed plug-in."""
-    return sorted(filter(str.isidentifier, module.__all__))
+def declarations(module):
+    return {name: declaration(name, getattr(module, name)) for name in sorted(module.__all__)}
 
 
-def stub(module):
-    imports = [] if module is tl else ["from tilery.language import tensor"]
-    declarations = [declaration(name, getattr(module, name)) for name in names(module)]
-    return "\n".join([HEADING, *imports, *declarations, ""])
+def stub(name):
+    own = declarations(importlib.import_module(f".{name}", tl.__name__))
+    if lender := MODULES[name]:
+        for shared, _ in own.items() & declarations(importlib.import_module(f".{lender}", tl.__name__)).items():
+            own[shared] = f"from {tl.__name__}.{lender} import {shared} as {shared}"
+    return "\n".join([HEADING, *["from tilery.language import tensor"] * bool(name), *own.values(), ""])
 
 
 def stubs():
     """The text of each, by its path."""
-    return {
-        SOURCE / f"{name.replace('.', '/') or '__init__'}.pyi": stub(importlib.import_module(f".{name}", tl.__name__))
-        for name in MODULES
-    }
+    return {SOURCE / f"{name.replace('.', '/') or '__init__'}.pyi": stub(name) for name in MODULES}
 
 
 if __name__ == "__main__":

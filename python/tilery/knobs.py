@@ -120,7 +120,7 @@ class env_nvidia_tool(env_base):
         super().__init__(f"TRITON_{binary.replace('-', '_').upper()}_PATH")
         self.binary = binary
 
-    def chosen(self, group: base_knobs) -> str | None:
+    def _chosen(self, group: base_knobs) -> str | None:
         return super().__get__(group) or None
 
     def __get__(self, group: base_knobs | None, owner: type | None = None) -> Any:
@@ -128,7 +128,7 @@ class env_nvidia_tool(env_base):
             return self
         from .backends.nvidia._toolkit import find
 
-        tool = find(self, self.chosen(group))
+        tool = find(self, self._chosen(group))
         return NvidiaTool(tool.path, "{}.{}".format(*tool.release))
 
 

@@ -27,7 +27,7 @@ def typed(code):
 
 
 def test_an_editor_completes_every_name():
-    assert set(filter(str.isidentifier, tl.__all__)) <= {completion.name for completion in typed("tl.").complete()}
+    assert {*tl.__all__} <= {completion.name for completion in typed("tl.").complete()}
     assert {"sum", "exp", "to", "dtype"} <= {completion.name for completion in typed("tl.load(p).").complete()}
 
 

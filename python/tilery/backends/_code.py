@@ -13,7 +13,7 @@ from ..compiler.errors import CompilationError
 from ..runtime.cache import _digest
 from ..runtime.errors import OutOfResources
 from . import _platform, _plugin, _store
-from .compiler import MAX_THREADS, GPUTarget, _name_of, shared_limit
+from .compiler import _MAX_THREADS, GPUTarget, _name_of, _shared_limit
 
 BINARIES = ("cubin", "hsaco")
 _COMPILER_STAGES = {"ttgir": 1, "mlir": 2, "llir": 3, "ptx": 4, "amdgcn": 4, "object": 5}  # with their TlyStage
@@ -134,7 +134,7 @@ class Code(ABC):
             options.num_warps,
             min(options.num_stages, _MAX_STAGES),
             options.num_ctas,
-            shared_limit=shared_limit(self._target),
+            shared_limit=_shared_limit(self._target),
             fuse_floats=bool(options.enable_fp_fusion),
             line_info=self._line_info,
             libraries=tuple(map(os.fsencode, self._libraries.values())),
@@ -153,8 +153,8 @@ class Code(ABC):
         )
 
     def _compile(self, stage: str) -> Any:
-        if (threads := self._options.num_warps * self._target.warp_size) > MAX_THREADS:
-            raise OutOfResources(threads, MAX_THREADS, "threads")
+        if (threads := self._options.num_warps * self._target.warp_size) > _MAX_THREADS:
+            raise OutOfResources(threads, _MAX_THREADS, "threads")
         try:
             fields, text = _plugin.load().compile(
                 self._module, self._name, self._compiler_options, _COMPILER_STAGES[stage]
@@ -177,7 +177,7 @@ class Code(ABC):
         if stage in (self.assembly, "object") and "llir" in self._given:
             return _plugin.load().assemble(self._given["llir"], self._compiler_options, stage == "object")
         if (text := self._compile(stage)) is None:
-            self.check_shared(shared_limit(self._target))
+            self.check_shared(_shared_limit(self._target))
         return text
 
     def stage(self, stage: str) -> Any:
@@ -212,7 +212,7 @@ class Code(ABC):
 
     def simulate(self, signature: tuple[Any, ...]) -> _core.Kernel:
         llir = self.stage("llir")
-        self.check_shared(shared_limit(self._target))
+        self.check_shared(_shared_limit(self._target))
         return _plugin.load().simulate(signature, self.description, llir, _name_of(self._target))
 
     def load(self, signature: tuple[Any, ...], device: int) -> tuple[_core.Kernel, Handles]:

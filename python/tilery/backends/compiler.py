@@ -14,12 +14,12 @@ class GPUTarget(NamedTuple):
 
 CPU = GPUTarget("cpu", 0, 32)
 _GPUS = ("cuda", "hip")  # the back ends that run on one
-MAX_THREADS = 1024  # in one block of any GPU
+_MAX_THREADS = 1024  # in one block of any GPU
 
 _SHARED_KIB = {70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 120: 99, 121: 99, "gfx950": 160}
 
 
-def shared_limit(target: GPUTarget) -> int:
+def _shared_limit(target: GPUTarget) -> int:
     """The most shared memory that one program may have. Kernels choose their tiles by it, so the CPU has an H100's."""
     return 1024 * _SHARED_KIB.get(target.arch, 64 if target.backend == "hip" else 227)
 

@@ -11,7 +11,7 @@ from typing import Any
 from .. import _core, _settings, knobs
 from .._diagnostics import USER_ERRORS, hide_frames
 from ..backends import _platform
-from ..backends.compiler import _GPUS, MAX_THREADS, _name_of, shared_limit
+from ..backends.compiler import _GPUS, _MAX_THREADS, _name_of, _shared_limit
 from ..runtime.errors import OutOfResources
 from ._program import Program
 from ._sources import ASTSource, IRSource
@@ -88,7 +88,7 @@ class CompiledKernel:
     # Only ptxas and the driver count registers. Occupancy formulas divide by this, so it is a typical figure.
     n_regs = 32
     n_spills = 0
-    n_max_threads = MAX_THREADS
+    n_max_threads = _MAX_THREADS
 
     def __init__(
         self, src: ASTSource | IRSource, metadata: dict[str, Any], asm: Listings, backend: str, device: int | None
@@ -119,8 +119,8 @@ class CompiledKernel:
         if (loaded := self._loads.get((backend, device))) is not None:
             return loaded
         target = self.metadata.target
-        if target.backend != "cpu" and (threads := self.metadata.num_warps * target.warp_size) > MAX_THREADS:
-            raise OutOfResources(threads, MAX_THREADS, "threads")
+        if target.backend != "cpu" and (threads := self.metadata.num_warps * target.warp_size) > _MAX_THREADS:
+            raise OutOfResources(threads, _MAX_THREADS, "threads")
         _call(knobs.runtime.kernel_load_start_hook, None, None, self.name, self.metadata_group, self.hash)
         loaded = self._program.on(backend, device)
         if device is not None:
@@ -145,7 +145,7 @@ class CompiledKernel:
             self._loaded = self._load(self._backend, None)
         elif (device := self._own_device()) is not None:
             self._loaded = self._load(self._backend, device)
-        elif self.metadata.shared > (limit := shared_limit(self.metadata.target)):
+        elif self.metadata.shared > (limit := _shared_limit(self.metadata.target)):
             raise OutOfResources(self.metadata.shared, limit, "shared memory")
         else:
             self._loaded = self._load("interp", None)

@@ -13,7 +13,7 @@ from .._diagnostics import USER_ERRORS, hide_frames
 from ..backends import _plugin, backends
 from ..backends._options import retarget
 from ..backends._simulator import SimulatorBackend
-from ..backends.compiler import _GPUS, MAX_THREADS, BaseBackend, GPUTarget, shared_limit
+from ..backends.compiler import _GPUS, _MAX_THREADS, BaseBackend, GPUTarget, _shared_limit
 from ..runtime.cache import _digest, get_cache_key, get_dump_manager, get_override_manager
 from ..runtime.errors import OutOfResources
 from ._kernel import CompiledKernel, LazyDict, Listings
@@ -72,7 +72,7 @@ def _make_program(src: ASTSource | IRSource, backend: BaseBackend, options: Any,
     if isinstance(src, IRSource) and src.ext == "ptx":
         if target.backend != "cuda":
             raise ValueError(f"{src.path} holds PTX, so it needs an NVIDIA GPU as its target, not {target}")
-        description = src._ptx.describe(options, shared, shared_limit(target))
+        description = src._ptx.describe(options, shared, _shared_limit(target))
         return Program(module, target, src._kernel_name(), src._parameters(), options, {"ptx": src.src}, description)
     paths = _overrides(src, options, backend)
     if path := paths.pop("ttir", None):
@@ -149,7 +149,7 @@ def _compile(
     }
     # A kernel that was only named a GPU as its target still runs on the interpreter if it cannot be compiled.
     compiles = runs_on != "interp" and (simulated or device is not None or _can_compile(src, program))
-    compiles = compiles and options.num_warps * target.warp_size <= MAX_THREADS
+    compiles = compiles and options.num_warps * target.warp_size <= _MAX_THREADS
     stages: tuple[str, ...] = ("ptx",) if src.ext == "ptx" else IR_STAGES
     made = stages
     if runs_on != "interp" and src.ext != "ptx":

@@ -1,8 +1,5 @@
 """The language that kernels are written in."""
 
-# Every name imported here is exported.
-# ruff: noqa: F401
-
 from . import core, extra, math, random, standard, target_info
 from ._types import str_to_ty
 from .core import (
@@ -102,7 +99,7 @@ from .core import (
     void,
     where,
 )
-from .extra.cuda._tensormap import _experimental_descriptor_load, _experimental_descriptor_store
+from .extra.cuda._tensormap import _experimental_descriptor_load, _experimental_descriptor_store  # noqa: F401
 from .math import *  # noqa: F403
 from .random import (
     pair_uniform_to_normal,
@@ -140,4 +137,22 @@ from .standard import (
     zeros_like,
 )
 
-__all__ = [name for name in dir() if not name.startswith("_")]
+__all__ = [
+    "PropagateNan", "TRITON_MAX_TENSOR_NUMEL", "add", "advance", "arange", "argmax", "argmin", "associative_scan",
+    "assume", "atomic_add", "atomic_and", "atomic_cas", "atomic_max", "atomic_min", "atomic_or", "atomic_xchg",
+    "atomic_xor", "bfloat16", "bitonic_merge", "block_type", "broadcast", "broadcast_to", "cast", "cat", "cdiv",
+    "clamp", "condition", "const", "constexpr", "constexpr_type", "core", "cumprod", "cumsum", "debug_barrier",
+    "device_assert", "device_print", "dot", "dot_scaled", "dtype", "expand_dims", "expect_zero", "extra", "flip",
+    "float16", "float32", "float64", "float8e4b15", "float8e4b8", "float8e4nv", "float8e5", "float8e5b16", "full",
+    "gather", "histogram", "inline_asm_elementwise", "int1", "int16", "int32", "int64", "int8", "interleave", "join",
+    "load", "load_tensor_descriptor", "make_block_ptr", "make_tensor_descriptor", "map_elementwise", "math", "max",
+    "max_constancy", "max_contiguous", "maximum", "min", "minimum", "mul", "multiple_of", "num_programs",
+    "pair_uniform_to_normal", "permute", "philox", "philox_impl", "pi32_t", "pointer_type", "program_id", "rand",
+    "rand4x", "randint", "randint4x", "randn", "randn4x", "random", "range", "ravel", "reduce", "reduce_or", "reshape",
+    "sigmoid", "slice", "softmax", "sort", "split", "squeeze", "standard", "static_assert", "static_print",
+    "static_range", "store", "store_tensor_descriptor", "str_to_ty", "sub", "sum", "swizzle2d", "target_info", "tensor",
+    "tensor_descriptor", "tensor_descriptor_type", "to_tensor", "topk", "trans", "tuple", "tuple_type", "uint16",
+    "uint32", "uint64", "uint8", "uint_to_uniform_float", "unsqueeze", "view", "void", "where", "xor_sum", "zeros",
+    "zeros_like",
+]  # fmt: skip
+__all__ += math.__all__

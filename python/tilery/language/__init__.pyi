@@ -4,8 +4,7 @@ from typing import Any
 
 from tilery.language._types import PropagateNan as PropagateNan
 TRITON_MAX_TENSOR_NUMEL: int
-def abs(x) -> tensor:
-    """The absolute value, of any integer or float."""
+from tilery.language.math import abs as abs
 def add(x, y, sanitize_overflow=True) -> tensor:
     """`x + y`. Without `sanitize_overflow`, integers may wrap even under `debug`."""
 def advance(base, offsets) -> Any:
@@ -64,8 +63,7 @@ def cat(input, other, can_reorder=False, dim=0) -> tensor:
     """Concatenates two tiles of one shape along `dim`. With `can_reorder` a GPU may shuffle the lanes."""
 def cdiv(x, div) -> Any:
     """`x / div`, rounded up, for positive integers."""
-def ceil(x) -> tensor:
-    """Rounds up to a whole number."""
+from tilery.language.math import ceil as ceil
 def clamp(x, min, max, propagate_nan=...) -> tensor:
     """The float `x`, kept from `min` to `max`. By default a NaN gives `min`."""
 from tilery.language._loops import condition as condition
@@ -73,8 +71,7 @@ from tilery.language._constants import const as const
 from tilery.language._constants import constexpr as constexpr
 from tilery.language._constants import constexpr_type as constexpr_type
 from . import core as core
-def cos(x) -> tensor:
-    """The cosine."""
+from tilery.language.math import cos as cos
 def cumprod(input, axis=0, reverse=False) -> Any:
     """Running products along `axis`. bfloat16 is widened to float32."""
 def cumsum(input, axis=0, reverse=False, dtype=None) -> Any:
@@ -85,8 +82,7 @@ def device_assert(cond, msg='', mask=None) -> None:
     """Stops the launch if `cond` is false in a lane under `mask`. Like `assert`, it is compiled only under `debug`."""
 def device_print(prefix, *args, hex=False) -> None:
     """Prints run-time values, a line for each lane, after a constant string. On a GPU, `print` is this too."""
-def div_rn(x, y) -> tensor:
-    """The quotient of float32 values, correctly rounded."""
+from tilery.language.math import div_rn as div_rn
 def dot(input, other, acc=None, input_precision=None, allow_tf32=None, max_num_imprecise_acc=None, out_dtype=None) -> tensor:
     """The matrix product of the last two axes, added to `acc`.
 
@@ -98,19 +94,15 @@ def dot_scaled(lhs, lhs_scale, lhs_format, rhs, rhs_scale, rhs_format, acc=None,
     A format is "e2m1" (two values to a byte, low half first), "e4m3", "e5m2", "bf16" or "fp16". The scales are
     [M, K / 32] and [N, K / 32] e8m0 exponents, fp8e4nv factors for groups of 16, or None."""
 from tilery.language._types import dtype as dtype
-def erf(x) -> tensor:
-    """The error function."""
-def exp(x) -> tensor:
-    """e to the power of `x`."""
-def exp2(x) -> tensor:
-    """2 to the power of `x`."""
+from tilery.language.math import erf as erf
+from tilery.language.math import exp as exp
+from tilery.language.math import exp2 as exp2
 def expand_dims(input, axis) -> tensor:
     """Inserts axes of extent 1. `axis` is one position in the result, or several."""
 def expect_zero(x, mask) -> Any:
     """Gives `x`. Under `debug`, asserts that it is zero wherever `mask` is true."""
 from . import extra as extra
-def fdiv(x, y, ieee_rounding=False) -> tensor:
-    """The quotient of floats, which a GPU may approximate unless `ieee_rounding` is set."""
+from tilery.language.math import fdiv as fdiv
 def flip(x, dim=None) -> Any:
     """Reverses `x` along `dim`, which defaults to the last axis."""
 float16: dtype
@@ -121,10 +113,8 @@ float8e4b8: dtype
 float8e4nv: dtype
 float8e5: dtype
 float8e5b16: dtype
-def floor(x) -> tensor:
-    """Rounds down to a whole number."""
-def fma(x, y, z) -> tensor:
-    """`x * y + z`, rounded once."""
+from tilery.language.math import floor as floor
+from tilery.language.math import fma as fma
 def full(shape, value, dtype) -> tensor:
     """A tile with `value`, a number or a scalar, in every lane."""
 def gather(src, index, axis) -> tensor:
@@ -149,10 +139,8 @@ def load(pointer, mask=None, other=None, boundary_check=(), padding_option='', c
     `padding_option`, "zero" or "nan". The last three arguments tell a GPU how to use its caches."""
 def load_tensor_descriptor(desc, offsets) -> tensor:
     """The same as `desc.load(offsets)`."""
-def log(x) -> tensor:
-    """The natural logarithm."""
-def log2(x) -> tensor:
-    """The logarithm to base 2."""
+from tilery.language.math import log as log
+from tilery.language.math import log2 as log2
 def make_block_ptr(base, shape, strides, offsets, block_shape, order) -> Any:
     """A window of `block_shape` at `offsets` in a tensor. `order` lists the axes, the most contiguous first."""
 def make_tensor_descriptor(base, shape, strides, block_shape, padding_option='zero') -> tensor_descriptor:
@@ -191,8 +179,7 @@ def philox_impl(c0, c1, c2, c3, k0, k1, n_rounds=...) -> Any:
     """The Philox bijection of the counter `c0..c3` under the key `k0, k1`, all uint32 or all uint64."""
 pi32_t: pointer_type
 from tilery.language._types import pointer_type as pointer_type
-def popcount(x) -> tensor:
-    """How many bits of an integer are set, as an integer of the same type."""
+from tilery.language.math import popcount as popcount
 def program_id(axis) -> tensor:
     """This program's index on axis 0, 1 or 2 of the grid."""
 def rand(seed, offset, n_rounds=...) -> Any:
@@ -219,12 +206,10 @@ def reduce_or(input, axis, keep_dims=False) -> Any:
     """The bitwise or along `axis`."""
 def reshape(input, *shape, can_reorder=False) -> tensor:
     """The same lanes in another shape, in row-major order unless `can_reorder` lets a GPU shuffle them."""
-def rsqrt(x) -> tensor:
-    """The reciprocal of the square root."""
+from tilery.language.math import rsqrt as rsqrt
 def sigmoid(x) -> Any:
     """The logistic function of each lane."""
-def sin(x) -> tensor:
-    """The sine."""
+from tilery.language.math import sin as sin
 from builtins import slice as slice
 def softmax(x, dim=None, keep_dims=False, ieee_rounding=False) -> Any:
     """Softmax along `dim`, which defaults to 0. The result has the shape of `x`, whatever `keep_dims` says."""
@@ -232,10 +217,8 @@ def sort(x, dim=None, descending=...) -> Any:
     """Sorts `x` along `dim`, which defaults to the last axis."""
 def split(a) -> Any:
     """The inverse of `join`: two tensors from one whose last extent is 2."""
-def sqrt(x) -> tensor:
-    """The square root, which a GPU may approximate."""
-def sqrt_rn(x) -> tensor:
-    """The square root of a float32, correctly rounded."""
+from tilery.language.math import sqrt as sqrt
+from tilery.language.math import sqrt_rn as sqrt_rn
 def squeeze(x, dim) -> tensor:
     """Removes an axis of extent 1."""
 from . import standard as standard
@@ -546,8 +529,7 @@ uint64: dtype
 uint8: dtype
 def uint_to_uniform_float(x) -> Any:
     """Maps random 32- or 64-bit integers to float32 in [0, 1)."""
-def umulhi(x, y) -> tensor:
-    """The high half of the product of 32- or 64-bit integers, read as unsigned."""
+from tilery.language.math import umulhi as umulhi
 def unsqueeze(x, dim) -> tensor:
     """Inserts an axis of extent 1."""
 def view(input, *shape) -> tensor:

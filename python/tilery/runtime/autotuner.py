@@ -1,4 +1,4 @@
-"""@autotune and @heuristics: wrappers that fill in a kernel's constants.
+"""@autotune: a wrapper that chooses a kernel's constants and options.
 
 On a GPU the configs are timed. Timings on the host say nothing about a GPU, so there the autotuner takes the first
 config that survives pruning and compiles, without running any. The setting `autotune` overrules both.
@@ -17,6 +17,8 @@ from typing import Any
 from .. import _core, _settings, knobs
 from .._diagnostics import USER_ERRORS, hide_frames
 from ._async_compile import FutureKernel
+from ._config import Config, Hook
+from ._heuristics import Heuristics, _arg_names, heuristics  # noqa: F401 (Triton has them here)
 from ._wrappers import TensorWrapper
 from .cache import _digest, get_cache_manager, triton_key
 from .driver import driver
@@ -26,55 +28,8 @@ from .jit import JITFunction, KernelInterface
 _FORMAT_VERSION = 1
 _TIMED_ON_GPU = "time on a GPU"
 _QUANTILES = (0.5, 0.2, 0.8)
-_OPTIONS = ("num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override")
-
-Hook = Callable[..., Any]
 
 _dtype_text = lru_cache(typed=True)(str)
-
-
-class Config:
-    """Constants for a kernel, with launch options. `pre_hook` is given the arguments by name before each launch."""
-
-    def __init__(
-        self,
-        kwargs: dict[str, Any],
-        num_warps: int = 4,
-        num_stages: int = 3,
-        num_ctas: int = 1,
-        maxnreg: int | None = None,
-        pre_hook: Hook | None = None,
-        ir_override: str | None = None,
-    ) -> None:
-        self.kwargs = kwargs
-        self.num_warps = num_warps
-        self.num_ctas = num_ctas
-        self.num_stages = num_stages
-        self.maxnreg = maxnreg
-        self.pre_hook = pre_hook
-        self.ir_override = ir_override
-
-    def all_kwargs(self) -> dict[str, Any]:
-        merged = dict(self.kwargs)
-        for name in _OPTIONS:
-            if (value := getattr(self, name)) is not None:
-                merged[name] = value
-        return merged
-
-    def __str__(self) -> str:
-        shown = self.kwargs | {name: getattr(self, name) for name in _OPTIONS if name != "ir_override"}
-        return ", ".join(f"{name}: {value}" for name, value in shown.items())
-
-    def __repr__(self) -> str:
-        return f"Config({self})"
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Config):
-            return NotImplemented
-        return (self.all_kwargs(), self.pre_hook) == (other.all_kwargs(), other.pre_hook)
-
-    def __hash__(self) -> int:
-        return hash(frozenset(item for item in self.all_kwargs().items() if isinstance(item[1], int | str)))
 
 
 def _unwrapped(array: Any) -> Any:
@@ -368,12 +323,6 @@ class Autotuner(KernelInterface[Any]):
             self.nargs = None
 
 
-def _arg_names(fn: Any, decorator: str) -> list[str]:
-    if not hasattr(fn, "arg_names"):
-        raise TypeError(f"@{decorator} goes above @jit, but {fn!r} is not a kernel")
-    return fn.arg_names
-
-
 def autotune(
     configs: Iterable[Config],
     key: Sequence[str],
@@ -401,27 +350,3 @@ def autotune(
     """
     options = dict(locals())
     return lambda fn: Autotuner(fn, _arg_names(fn, "autotune"), **options)
-
-
-class Heuristics(KernelInterface[Any]):
-    """Computes some arguments from the others. See `heuristics`."""
-
-    def __init__(self, fn: Any, arg_names: list[str], values: dict[str, Hook]) -> None:
-        self.fn = fn
-        self.arg_names = arg_names
-        self.values = values
-
-    def run(self, /, *args: Any, **kwargs: Any) -> Any:
-        try:
-            positional = dict(zip(self.arg_names, args, strict=False))
-            for name, compute in self.values.items():
-                kwargs[name] = compute(positional | kwargs)
-            return self.fn.run(*args, **kwargs)
-        except USER_ERRORS as error:
-            hide_frames(error)
-            raise
-
-
-def heuristics(values: dict[str, Hook]) -> Callable[[Any], Heuristics]:
-    """Sets each argument in `values` to what its function returns, given the other arguments by name."""
-    return lambda fn: Heuristics(fn, _arg_names(fn, "heuristics"), values)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..compiler import GPUTarget, shared_limit
+from ..compiler import GPUTarget, _shared_limit
 from ..driver import DriverBase
 
 
@@ -60,7 +60,7 @@ class _Utils:
         target = self._driver.get_current_target()
         return {
             "multiprocessor_count": cpu_count(),
-            "max_shared_mem": shared_limit(target),
+            "max_shared_mem": _shared_limit(target),
             "max_num_regs": 65536,
             "warpSize": target.warp_size,
         }

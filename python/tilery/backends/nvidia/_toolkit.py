@@ -98,9 +98,9 @@ def _dotted(release: Release) -> str:
 def find_ptxas(capability: int) -> Tool | str:
     """One that knows the GPU, and whose code the driver can load; or why there is none."""
     knob = vars(knobs.nvidia_knobs)["ptxas_blackwell"]
-    if capability < 100 or not knob.chosen(knobs.nvidia):
+    if capability < 100 or not knob._chosen(knobs.nvidia):
         knob = vars(knobs.nvidia_knobs)["ptxas"]
-    chosen, least = knob.chosen(knobs.nvidia), _FIRST_RELEASE.get(capability, min(_PTX_OF_RELEASE))
+    chosen, least = knob._chosen(knobs.nvidia), _FIRST_RELEASE.get(capability, min(_PTX_OF_RELEASE))
     reason = _missing(knob, chosen)
     for tool in _tools("ptxas", chosen):
         described = f"{tool.path} is ptxas {_dotted(tool.release)}"

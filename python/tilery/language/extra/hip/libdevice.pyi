@@ -3,111 +3,57 @@
 from typing import Any
 
 from tilery.language import tensor
-def abs(arg0) -> tensor:
-    """The math library's `abs`, applied to each lane."""
-def acos(arg0) -> tensor:
-    """The math library's `acos`, applied to each lane."""
-def acosh(arg0) -> tensor:
-    """The math library's `acosh`, applied to each lane."""
-def asin(arg0) -> tensor:
-    """The math library's `asin`, applied to each lane."""
-def asinh(arg0) -> tensor:
-    """The math library's `asinh`, applied to each lane."""
-def atan(arg0) -> tensor:
-    """The math library's `atan`, applied to each lane."""
-def atan2(arg0, arg1) -> tensor:
-    """The math library's `atan2`, applied to each lane."""
-def atanh(arg0) -> tensor:
-    """The math library's `atanh`, applied to each lane."""
-def ceil(arg0) -> tensor:
-    """The math library's `ceil`, applied to each lane."""
-def copysign(arg0, arg1) -> tensor:
-    """The math library's `copysign`, applied to each lane."""
-def cos(arg0) -> tensor:
-    """The math library's `cos`, applied to each lane."""
-def cosh(arg0) -> tensor:
-    """The math library's `cosh`, applied to each lane."""
-def cyl_bessel_i0(arg0) -> tensor:
-    """The math library's `cyl_bessel_i0`, applied to each lane."""
-def cyl_bessel_i1(arg0) -> tensor:
-    """The math library's `cyl_bessel_i1`, applied to each lane."""
-def erf(arg0) -> tensor:
-    """The math library's `erf`, applied to each lane."""
-def erfc(arg0) -> tensor:
-    """The math library's `erfc`, applied to each lane."""
-def erfcx(arg0) -> tensor:
-    """The math library's `erfcx`, applied to each lane."""
-def erfinv(arg0) -> tensor:
-    """The math library's `erfinv`, applied to each lane."""
-def exp(arg0) -> tensor:
-    """The math library's `exp`, applied to each lane."""
-def exp2(arg0) -> tensor:
-    """The math library's `exp2`, applied to each lane."""
-def expm1(arg0) -> tensor:
-    """The math library's `expm1`, applied to each lane."""
-def fast_dividef(arg0, arg1) -> tensor:
-    """The math library's `fast_dividef`, applied to each lane."""
-def fast_expf(arg0) -> tensor:
-    """The math library's `fast_expf`, applied to each lane."""
-def fast_tanhf(arg0) -> tensor:
-    """The math library's `fast_tanhf`, applied to each lane."""
-def floor(arg0) -> tensor:
-    """The math library's `floor`, applied to each lane."""
-def fma(arg0, arg1, arg2) -> tensor:
-    """The math library's `fma`, applied to each lane."""
-def fmod(arg0, arg1) -> tensor:
-    """The math library's `fmod`, applied to each lane."""
-def hypot(arg0, arg1) -> tensor:
-    """The math library's `hypot`, applied to each lane."""
-def ilogb(arg0) -> tensor:
-    """The math library's `ilogb`, applied to each lane."""
-def isinf(arg0) -> tensor:
-    """The math library's `isinf`, applied to each lane."""
-def isnan(arg0) -> tensor:
-    """The math library's `isnan`, applied to each lane."""
-def j0(arg0) -> tensor:
-    """The math library's `j0`, applied to each lane."""
-def j1(arg0) -> tensor:
-    """The math library's `j1`, applied to each lane."""
-def ldexp(arg0, arg1) -> tensor:
-    """The math library's `ldexp`, applied to each lane."""
-def lgamma(arg0) -> tensor:
-    """The math library's `lgamma`, applied to each lane."""
-def llrint(arg0) -> tensor:
-    """The math library's `llrint`, applied to each lane."""
-def log(arg0) -> tensor:
-    """The math library's `log`, applied to each lane."""
-def log10(arg0) -> tensor:
-    """The math library's `log10`, applied to each lane."""
-def log1p(arg0) -> tensor:
-    """The math library's `log1p`, applied to each lane."""
-def log2(arg0) -> tensor:
-    """The math library's `log2`, applied to each lane."""
-def nearbyint(arg0) -> tensor:
-    """The math library's `nearbyint`, applied to each lane."""
-def nextafter(arg0, arg1) -> tensor:
-    """The math library's `nextafter`, applied to each lane."""
-def pow(arg0, arg1) -> tensor:
-    """The math library's `pow`, applied to each lane."""
-def round(arg0) -> tensor:
-    """The math library's `round`, applied to each lane."""
-def rsqrt(arg0) -> tensor:
-    """The math library's `rsqrt`, applied to each lane."""
-def signbit(arg0) -> tensor:
-    """The math library's `signbit`, applied to each lane."""
-def sin(arg0) -> tensor:
-    """The math library's `sin`, applied to each lane."""
-def sinh(arg0) -> tensor:
-    """The math library's `sinh`, applied to each lane."""
-def sqrt(arg0) -> tensor:
-    """The math library's `sqrt`, applied to each lane."""
-def tan(arg0) -> tensor:
-    """The math library's `tan`, applied to each lane."""
-def tanh(arg0) -> tensor:
-    """The math library's `tanh`, applied to each lane."""
-def trunc(arg0) -> tensor:
-    """The math library's `trunc`, applied to each lane."""
-def y0(arg0) -> tensor:
-    """The math library's `y0`, applied to each lane."""
-def y1(arg0) -> tensor:
-    """The math library's `y1`, applied to each lane."""
+from tilery.language.extra.libdevice import abs as abs
+from tilery.language.extra.libdevice import acos as acos
+from tilery.language.extra.libdevice import acosh as acosh
+from tilery.language.extra.libdevice import asin as asin
+from tilery.language.extra.libdevice import asinh as asinh
+from tilery.language.extra.libdevice import atan as atan
+from tilery.language.extra.libdevice import atan2 as atan2
+from tilery.language.extra.libdevice import atanh as atanh
+from tilery.language.extra.libdevice import ceil as ceil
+from tilery.language.extra.libdevice import copysign as copysign
+from tilery.language.extra.libdevice import cos as cos
+from tilery.language.extra.libdevice import cosh as cosh
+from tilery.language.extra.libdevice import cyl_bessel_i0 as cyl_bessel_i0
+from tilery.language.extra.libdevice import cyl_bessel_i1 as cyl_bessel_i1
+from tilery.language.extra.libdevice import erf as erf
+from tilery.language.extra.libdevice import erfc as erfc
+from tilery.language.extra.libdevice import erfcx as erfcx
+from tilery.language.extra.libdevice import erfinv as erfinv
+from tilery.language.extra.libdevice import exp as exp
+from tilery.language.extra.libdevice import exp2 as exp2
+from tilery.language.extra.libdevice import expm1 as expm1
+from tilery.language.extra.libdevice import fast_dividef as fast_dividef
+from tilery.language.extra.libdevice import fast_expf as fast_expf
+from tilery.language.extra.libdevice import fast_tanhf as fast_tanhf
+from tilery.language.extra.libdevice import floor as floor
+from tilery.language.extra.libdevice import fma as fma
+from tilery.language.extra.libdevice import fmod as fmod
+from tilery.language.extra.libdevice import hypot as hypot
+from tilery.language.extra.libdevice import ilogb as ilogb
+from tilery.language.extra.libdevice import isinf as isinf
+from tilery.language.extra.libdevice import isnan as isnan
+from tilery.language.extra.libdevice import j0 as j0
+from tilery.language.extra.libdevice import j1 as j1
+from tilery.language.extra.libdevice import ldexp as ldexp
+from tilery.language.extra.libdevice import lgamma as lgamma
+from tilery.language.extra.libdevice import llrint as llrint
+from tilery.language.extra.libdevice import log as log
+from tilery.language.extra.libdevice import log10 as log10
+from tilery.language.extra.libdevice import log1p as log1p
+from tilery.language.extra.libdevice import log2 as log2
+from tilery.language.extra.libdevice import nearbyint as nearbyint
+from tilery.language.extra.libdevice import nextafter as nextafter
+from tilery.language.extra.libdevice import pow as pow
+from tilery.language.extra.libdevice import round as round
+from tilery.language.extra.libdevice import rsqrt as rsqrt
+from tilery.language.extra.libdevice import signbit as signbit
+from tilery.language.extra.libdevice import sin as sin
+from tilery.language.extra.libdevice import sinh as sinh
+from tilery.language.extra.libdevice import sqrt as sqrt
+from tilery.language.extra.libdevice import tan as tan
+from tilery.language.extra.libdevice import tanh as tanh
+from tilery.language.extra.libdevice import trunc as trunc
+from tilery.language.extra.libdevice import y0 as y0
+from tilery.language.extra.libdevice import y1 as y1

@@ -150,6 +150,7 @@ static SIM_HANDLES(multiply_in_warp) {
     if (!sim_is_whole(warp, mask)) return SIM_BLOCKED;
     const Product *product = instr->data;
     Matrices matrices;
+    memset(matrices.acc, 0, (size_t)product->rows * product->columns * sizeof *matrices.acc);
     spread_a(warp, instr, product, matrices.a);
     for (unsigned first = instr->result_count + product->a_regs, reg = 0; first + reg < instr->source_count; reg++)
         spread(sim_source(warp, instr, first + reg), product->b,

@@ -140,6 +140,7 @@ static bool emit_for(Walker *w, const TlyLoopBounds *bounds, const TlyAttrs *att
     operands.at[2] = bounds->step;
     for (uint32_t i = 1; i < body->arg_count; i++) operands.at[2 + i] = carried->terms.at[body->args[i]->id - slots];
     TlyTerms results = copy_terms(w, (TlyTerms){operands.at + 3, operands.count - 3});
+    if (!results.at || !carried->terms.at) results.count = 0;
     rules->builder.block = parent;
     tly_emit_many(rules, (TlyOpSpec){TLY_OP_FOR, .regions = {body}, .attrs = attrs}, operands, results);
     for (uint32_t i = 0; i < results.count; i++) carried->terms.at[body->args[1 + i]->id - slots] = results.at[i];

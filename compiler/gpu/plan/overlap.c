@@ -26,7 +26,8 @@ static bool only_computes(const Step *step) {
 }
 
 static bool find_products(const Block *body, Shape *shape) {
-    for (Step *step = body ? body->first : NULL; step; step = step->next) {
+    if (!body) return false;
+    for (Step *step = body->first; step; step = step->next) {
         if (step->kind == STEP_OP && step->regions[0] && step->op->code != TLY_OP_MAP_ELEMENTWISE) return false;
         if (step->kind == STEP_MULTIPLY) {
             if (shape->second || !stays_in_flight(step) || step->is_carried || (shape->first && !shape->first_done))
@@ -35,7 +36,7 @@ static bool find_products(const Block *body, Shape *shape) {
         }
         if (step->kind == STEP_AWAIT) *(shape->second ? &shape->second_done : &shape->first_done) = step;
     }
-    if (!shape->second_done) return false;
+    if (!shape->second || !shape->second_done || !shape->second_done->next) return false;
     shape->take = shape->second->previous;
     shape->release = shape->second_done->next;
     const Held *a = shape->second->in[OPERAND_A], *b = shape->second->in[OPERAND_B],

@@ -315,5 +315,6 @@ def test_doubles_overflow_only_past_the_largest():
     powers = call("pow", "dd>d", bases, exponents)
     np.testing.assert_allclose(powers, [*finite, INF, -INF, INF], rtol=4e-16)
     assert powers[0] == call("pow", "di>d", [top], [1])[0] == top
-    values = call("exp", "d>d", [709.782712893384, 709.7827128933841, 1e300, INF])
-    np.testing.assert_allclose(values, [float(mp.exp(709.782712893384)), INF, INF, INF], rtol=2.3e-16)
+    for library in (libdevice, tl.math):
+        values = call("exp", "d>d", [709.782712893384, 709.7827128933841, 1e300, INF], library=library)
+        np.testing.assert_allclose(values, [float(mp.exp(709.782712893384)), INF, INF, INF], rtol=2.3e-16)

@@ -13,7 +13,7 @@ add_project_arguments(
   language: 'c')
 
 root = include_directories('.')
-core_deps = [dependency('sleef'), dependency('openmp'), dependency('threads'), cc.find_library('m')]
+core_deps = [dependency('sleef', include_type: 'system'), dependency('openmp'), dependency('threads'), cc.find_library('m')]
 
 # Each folder adds its files. isa_sources are compiled once for each instruction set, with TLY_ISA naming it.
 core_sources = []
@@ -54,10 +54,12 @@ if get_option('python')
 else
   core_install = {'install': true}
 endif
+core_link_args = cc.get_supported_link_arguments(
+  host_machine.system() == 'windows' ? '-Wl,--export-all-symbols' : '-Wl,-Bsymbolic')
 core = shared_library('tilery', core_sources, link_whole: isa_libraries, include_directories: root,
   # Tiles' headers are written a field at a time; reading them back as vectors stalls the processor.
   c_args: cc.get_supported_arguments('-fno-tree-slp-vectorize'),
-  dependencies: core_deps, link_args: cc.get_supported_link_arguments('-Wl,-Bsymbolic'), kwargs: core_install)
+  dependencies: core_deps, link_args: core_link_args, kwargs: core_install)
 
 # Meson's own LLVM and MLIR dependencies need a C++ compiler, so llvm-config is asked directly.
 llvm_config = find_program('llvm-config-22', 'llvm-config', version: ['>=22', '<23'], required: get_option('gpu'))

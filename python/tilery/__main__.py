@@ -6,6 +6,7 @@ import argparse
 import os
 import sys
 from importlib import import_module
+from pathlib import Path
 
 from . import _alias, _core, _debugger, _flags
 
@@ -91,8 +92,20 @@ def _prepare(args: argparse.Namespace) -> list[str]:
     return [*args.module, *args.script] if args.module else script
 
 
+def _note_late_options(script: str, arguments: list[str]) -> None:
+    """`tilery run script.py --sanitize` would otherwise look like a clean run."""
+    ours = {"--fake-cuda", *dict(_flags.declarations())} - {"--target"}  # many scripts have one of their own
+    late = ours & {word.partition("=")[0] for word in arguments}
+    source = Path(script).read_bytes() if late and os.path.isfile(script) else None
+    for option in sorted(late):
+        if source is not None and option.encode() not in source:
+            print(f"tilery: {option} goes to {script}; put it before the script to give it to Tilery", file=sys.stderr)
+
+
 def _run(args: argparse.Namespace) -> int:
     argv = _prepare(args)
+    if not args.module:
+        _note_late_options(argv[0], argv[1:])
     if any(probe() for probe in _debugger.probes):
         return _run_here(argv, is_module=bool(args.module))
     # A fresh Python gives the script its usual argv, path, tracebacks, signals and exit status.
@@ -118,7 +131,13 @@ def main(argv: list[str] | None = None) -> int:
         return import_module(f"tilery.{_DELEGATED[argv[0]][0]}").main(argv[1:])
     # A trace's options may follow its script, so the script's own come after "--".
     end = argv.index("--") if argv[:1] == ["trace"] and "--" in argv else len(argv)
-    args = _parser().parse_args(argv[:end])
+    parser = _parser()
+    if argv and argv[0].endswith(".py"):
+        parser.error(f"name a command first, as in `tilery run {argv[0]}`")
+    args, unknown = parser.parse_known_args(argv[:end])
+    if unknown:
+        advice = "; the script's own go after --" if args.command == "trace" else ""
+        getattr(args, "parser", parser).error(f"unrecognized arguments: {' '.join(unknown)}{advice}")
     if argv[end:]:
         args.script += argv[end + 1 :]
     return args.action(args)

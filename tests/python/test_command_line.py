@@ -143,6 +143,18 @@ def test_pytorch_works_with_the_alias(python):
     python("-m", "tilery", "run", "script.py", script=script)
 
 
+def test_misplaced_words_get_advice(python):
+    assert "before the script" in python("-m", "tilery", "run", "kernels.py", "--sanitize")
+    assert not python("-m", "tilery", "run", "own.py", "--verify", own="'It reads --verify itself.'")
+    assert "`tilery run kernels.py`" in python("-m", "tilery", "kernels.py", status=2)
+    assert "go after --" in python("-m", "tilery", "trace", "kernels.py", "--size=3", status=2)
+
+
+def test_verify_says_what_it_did_not_verify(python):
+    script = "import kernels, numpy; kernels.twice[(1,)](*numpy.ones((2, 4)), 4)"
+    assert "not verified: twice ran on" in python("-m", "tilery", "run", "--verify", "script.py", script=script)
+
+
 def test_fake_cuda_knows_where_a_tensor_was_meant_to_be(python):
     pytest.importorskip("torch")
     script = """

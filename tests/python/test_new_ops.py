@@ -451,3 +451,10 @@ def test_the_manuals_examples_run(tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/new-ops.md").read_text(), re.DOTALL)
     (script := tmp_path / "manual.py").write_text("\n".join([*blocks, "print('ran')"]))
     assert run_python(script).endswith("ran\n")
+
+
+def test_a_check_on_the_wrong_type_says_so():
+    with pytest.raises(TypeError, match="^x must be an array, or a type of the language"):
+        softplus.check("interp", np.float32)
+    with pytest.raises(TypeError, match=r"^the body of softplus gives fp64\[1024\]"):
+        softplus.check("interp", tl.float64)

@@ -28,7 +28,10 @@ class Trace:
     """What `trace` returns. A notebook shows it as a page."""
 
     def __init__(self, kernels: str | Iterable[str] | None, programs: Any) -> None:
-        self._kernels = _settings._words(kernels or ())
+        try:
+            self._kernels = _settings._words(kernels or ())
+        except TypeError:
+            raise TypeError(f"kernels takes the names of kernels, not {kernels!r}") from None
         try:
             self._programs = None if programs is None else _settings._programs(programs)
         except (TypeError, ValueError) as error:

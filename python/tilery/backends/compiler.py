@@ -35,6 +35,7 @@ def parse_target(name: str | GPUTarget) -> GPUTarget:
         return CPU
     import re
 
+    name = str(name)
     if match := re.fullmatch(r"sm_?([1-9]\d{1,2})[af]?", name, re.ASCII):
         return GPUTarget("cuda", int(match[1]), 32)
     if re.fullmatch(r"gfx[0-9a-f]{3,4}", name):

@@ -187,12 +187,16 @@ class CompiledKernel:
             run = partial(settings.counts.launch, loaded, grid, values)
         else:
             run = partial(loaded.launch, grid, values, stream)
-        if backend == "interp" or not settings.verifies or (extents := _extents(grid)) is None:
+        if not settings.verifies or (extents := _extents(grid)) is None:
             run()
             return
-        from ..conformance._verify import verified_launch
+        from ..conformance import _verify
 
-        verified_launch(self, extents, values, run)
+        if backend == "interp":
+            run()
+            _verify.note_interpreted(self.name)
+        else:
+            _verify.verified_launch(self, extents, values, run)
 
     def _launch_with_hooks(self, grid: Any, args: tuple[Any, ...], stream: int | None = None) -> None:
         enter, leave = knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook

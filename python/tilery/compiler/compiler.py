@@ -13,7 +13,7 @@ from .._diagnostics import USER_ERRORS, hide_frames
 from ..backends import _plugin, backends
 from ..backends._options import retarget
 from ..backends._simulator import SimulatorBackend
-from ..backends.compiler import _GPUS, _MAX_THREADS, BaseBackend, GPUTarget, _shared_limit
+from ..backends.compiler import _GPUS, _MAX_THREADS, BaseBackend, GPUTarget, _shared_limit, parse_target
 from ..runtime.cache import _digest, get_cache_key, get_dump_manager, get_override_manager
 from ..runtime.errors import OutOfResources
 from ._kernel import CompiledKernel, LazyDict, Listings
@@ -188,18 +188,18 @@ def _backend(target: GPUTarget | None) -> BaseBackend:
 
 def compile(
     src: ASTSource | IRSource | str | os.PathLike[str],
-    target: GPUTarget | None = None,
+    target: GPUTarget | str | None = None,
     options: dict[str, Any] | None = None,
 ) -> CompiledKernel:
-    """Compiles a source, or the file of TTIR or PTX at a path, for a target: by default the driver's."""
+    """Compiles a source, or the file of TTIR or PTX at a path, for a target or its name: by default the driver's."""
     try:
         if isinstance(src, str | os.PathLike):
             src = IRSource(src)
         if not isinstance(src, ASTSource | IRSource):
             raise TypeError(f"compile takes an ASTSource, an IRSource or the path of a .ttir or .ptx file, not {src!r}")
-        if not isinstance(target, GPUTarget | None):
-            raise TypeError(f"the target must be a GPUTarget, not {target!r}")
-        return _compile(src, _backend(target), options or {})
+        if not isinstance(target, GPUTarget | str | None):
+            raise TypeError(f'the target must be a GPUTarget, or a name such as "sm_90", not {target!r}')
+        return _compile(src, _backend(None if target is None else parse_target(target)), options or {})
     except USER_ERRORS as error:
         hide_frames(error)
         raise

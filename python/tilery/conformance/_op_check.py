@@ -12,6 +12,7 @@ import numpy as np
 from .. import _core, _settings
 from .. import language as tl
 from ..backends.compiler import GPUTarget, parse_target
+from ..compiler.errors import CompilationError
 from ..language._ops import Op, Type, type_of
 from ..language._references import numpy_type
 from ..runtime._types import element_name, element_size
@@ -59,6 +60,8 @@ def _operand(op: Op, index: int, value: Any) -> tuple[tl.dtype, np.ndarray]:
         fill = ("edges", period, period) if op._elementwise else tame
         recipe = Array(value.scalar.codegen_name(), math.prod(shape), *fill, seed=index)
         return value.scalar, recipe._bits().reshape(shape)
+    if isinstance(value, type | np.dtype):
+        raise TypeError(f"{op._operands[index]} must be an array, or a type of the language such as tl.float32")
     if type(value) in (int, float):  # as a kernel types them
         is_wide = isinstance(value, int) and not -(2**31) <= value < 2**31
         value = np.float32(value) if isinstance(value, float) else np.int64(value) if is_wide else np.int32(value)
@@ -97,7 +100,12 @@ def _record(
 
     arrays = case.make_arguments()
     arguments = [tuple(arrays[: len(operands)]), tuple(arrays[len(operands) :]), compute]
-    return Launch.record(jit(_checked), case.grid, arguments, {}, target)
+    try:
+        return Launch.record(jit(_checked), case.grid, arguments, {}, target)
+    except CompilationError as error:
+        if type(error.__cause__) is TypeError:  # about the op as a whole, so it has no line of the user's
+            raise error.__cause__ from None
+        raise
 
 
 def _explained(op: Op, output: Output, label: str, shape: tuple[int, ...], operands: list[np.ndarray]) -> Output:

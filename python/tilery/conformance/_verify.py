@@ -55,6 +55,20 @@ def _print_totals(totals: dict[str, _Total]) -> None:
         )
 
 
+@cache
+def _interpreted() -> set[str]:
+    names: set[str] = set()
+    advice = "ran on the interpreter, which is the reference. Without a GPU, add --simulate sm_90"
+    atexit.register(lambda: print(f"tilery: not verified: {', '.join(sorted(names))} {advice}", file=sys.stderr))
+    return names
+
+
+def note_interpreted(kernel: str) -> None:
+    """Or a run without a GPU would seem to have passed."""
+    if _collected.get() is None:
+        _interpreted().add(kernel)
+
+
 def _note(verdict: Verdict) -> None:
     if (collected := _collected.get()) is not None:
         collected.append(verdict)

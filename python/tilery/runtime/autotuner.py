@@ -89,6 +89,8 @@ class Autotuner(KernelInterface[Any]):
             self.base_fn = self.base_fn.fn
         self.arg_names = arg_names
         self.configs = (configs if isinstance(configs, list) else list(configs or ())) or [Config({})]
+        if isinstance(self.configs[0], dict):
+            raise TypeError(f"each of configs must be a Config, as in Config({self.configs[0]!r})")
         self.keys = key
         self.cache: dict[tuple[Any, ...], Config] = {}
         self.cache_results = cache_results or knobs.autotuning.cache

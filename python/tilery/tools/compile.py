@@ -52,6 +52,8 @@ class CompileArgs:
 
 
 def _run_file(path: Path) -> ModuleType:
+    if path.suffix in (".ttir", ".ptx"):
+        raise BuildError(f"{path} is not Python: name the kernel's source file. `tilery.compile` in Python reads IR")
     source, module = path.read_bytes(), ModuleType(path.stem)
     module.__file__ = str(path.absolute())
     sys.modules.setdefault(path.stem, module)

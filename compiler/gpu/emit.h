@@ -52,6 +52,8 @@ TlyReg tly_emit_param(TlyEmitter *emitter, uint32_t index);
 /* The start of the block's shared memory, which is aligned to 1,024 bytes. */
 TlyReg tly_emit_shared_base(TlyEmitter *emitter);
 
+/* The global address of constant bytes. It is aligned to each power of two that divides their number. */
+TlyReg tly_emit_bytes(TlyEmitter *emitter, const char *bytes, size_t size);
 /* The generic address of a constant string. */
 TlyReg tly_emit_string(TlyEmitter *emitter, const char *text);
 /* The generic address of thread-private memory, aligned to 8 bytes. Requests of one size get the same memory. */

@@ -8,6 +8,8 @@ extern const TlyCodegen tly_hip_codegen;
 /* The values of a target's `family`. */
 typedef enum { TLY_CDNA2 = 1 << 0, TLY_CDNA3 = 1 << 1, TLY_CDNA4 = 1 << 2, TLY_RDNA3 = 1 << 3 } TlyHipFamily;
 
+enum { TLY_HIP_ACCESS_BYTES = 16 }; /* the most that a thread moves at once */
+
 /* The function of our own library that gives the grid's extent along an axis. */
 #define TLY_HIP_PROGRAM_COUNT "tilery.program_count"
 

@@ -1,6 +1,6 @@
-/* Accesses to global memory, as LLVM's own ops. A predicate becomes a branch, which the hardware runs as a mask of
- * lanes. LLVM makes a loop around compare-and-swap of any atomic that has no instruction fit for all kinds of memory.
- */
+/* Accesses to global memory, as LLVM's own ops. A masked-off lane loads from a constant instead; any other predicate
+ * becomes a branch, which the hardware runs as a mask of lanes. LLVM makes a loop around compare-and-swap of any atomic
+ * that has no instruction fit for all kinds of memory. */
 #include "backends/hip/codegen/codegen.h"
 #include "compiler/gpu/lanes/words.h"
 
@@ -71,9 +71,36 @@ static TlyReg update(TlyEmitter *emitter, const TlyAccess *access) {
                          tly_reg_type(bits));
 }
 
+/* Writes down what the masked-off lanes give. False if that is not constant. */
+static bool fill_with_others(const TlyAccess *access, char bytes[TLY_HIP_ACCESS_BYTES]) {
+    size_t size = tly_elem_size(access->elem);
+    for (size_t i = 0; access->values && i < access->count; i++) {
+        uint64_t bits;
+        if (!tly_reg_constant(access->values[i], &bits)) return false;
+        for (size_t byte = 0; byte < size; byte++) bytes[i * size + byte] = (char)(bits >> 8 * byte);
+    }
+    return true;
+}
+
+/* In a branch of its own, a load is often waited for there, so that a tile's loads go to memory one after another. */
+static TlyReg load_without_branch(TlyEmitter *emitter, TlyAccess access) {
+    char others[TLY_HIP_ACCESS_BYTES] = {0};
+    bool has_others = fill_with_others(&access, others);
+    TlyReg elsewhere = tly_emit_bytes(emitter, others, (size_t)tly_elem_size(access.elem) * access.count);
+    access.pointer = tly_emit_select(emitter, access.predicate, access.pointer, elsewhere);
+    TlyReg loaded = load(emitter, &access);
+    return has_others ? loaded
+                      : tly_emit_select(emitter, access.predicate, loaded, pack(emitter, &access, access.values));
+}
+
 void tly_hip_emit_load(const TlyThread *thread, const TlyAccess *access) {
     TlyEmitter *emitter = thread->emitter;
-    unpack(emitter, access, where_on(emitter, access, pack(emitter, access, access->values), load));
+    if (tly_emit_error(emitter)->kind) return;
+    bool is_masked = access->predicate && !tly_reg_constant(access->predicate, &(uint64_t){0});
+    unpack(emitter, access,
+           is_masked && caching_of(access->op) != TLY_VOLATILE
+               ? load_without_branch(emitter, *access)
+               : where_on(emitter, access, pack(emitter, access, access->values), load));
 }
 
 void tly_hip_emit_store(const TlyThread *thread, const TlyAccess *access) {

@@ -57,7 +57,7 @@ static bool find_target(const char *name, TlyGpuTarget *target) {
         .max_threads = 1024,
         .shared_limit = shared_limit(processor),
         .log2_shared_banks = processor->family == TLY_CDNA4 ? 6 : 5,
-        .max_access_bytes = 16,
+        .max_access_bytes = TLY_HIP_ACCESS_BYTES,
         .matrix = &tly_hip_matrix_unit,
         .codegen = &tly_hip_codegen,
         .index = tly_hip_index,

@@ -52,8 +52,11 @@ static void annotate(SimBuilder *builder, uint32_t position, const uint32_t *rea
 void sim_find_facts(SimBuilder *builder) {
     uint32_t *reads = sim_scratch(builder, builder->reg_count, sizeof *reads);
     if (!reads) return;
-    for (SimReg reg = 0; reg < builder->reg_count; reg++)
-        if (!builder->regs[reg].is_fixed) builder->regs[reg].origin = NO_ORIGIN_YET;
+    /* A lane that is pointed at a global variable is checked against that, and leaves the others their origin. */
+    for (SimRegInfo *info = builder->regs; info < builder->regs + builder->reg_count; info++)
+        if (!info->is_fixed ||
+            (info->is_constant && info->value >> SIM_SPACE_SHIFT == sim_window(SIM_CONSTANT) >> SIM_SPACE_SHIFT))
+            info->origin = NO_ORIGIN_YET;
     for (bool changed = true; changed;) {
         changed = false;
         for (uint32_t position = 0; position < builder->instr_count; position++)

@@ -15,9 +15,8 @@ static TlyReg generic(TlyEmitter *emitter, MlirOperation op, unsigned space) {
 
 /* Defines an array of bytes, or declares one if there are no `contents`, and gives its address. */
 static TlyReg add_global(TlyEmitter *emitter, const char *name, TlyRegType pointer, unsigned alignment,
-                         const char *contents) {
+                         const char *contents, size_t size) {
     MlirContext context = emitter->context;
-    size_t size = contents ? strlen(contents) + 1 : 0;
     MlirType type = mlirLLVMArrayTypeGet(tly_mlir_type(emitter, TLY_REG(I8)), size);
     unsigned space = mlirLLVMPointerTypeGetAddressSpace(tly_mlir_type(emitter, pointer));
     const Attribute attributes[] = {
@@ -45,19 +44,21 @@ TlyReg tly_emit_shared_base(TlyEmitter *emitter) {
     TlyReg base = tly_mlir_recall(emitter, key);
     if (base || failed(emitter)) return base;
     return tly_mlir_remember(emitter, key,
-                             add_global(emitter, TLY_SHARED_SYMBOL, TLY_REG(SHARED), SHARED_ALIGNMENT, NULL));
+                             add_global(emitter, TLY_SHARED_SYMBOL, TLY_REG(SHARED), SHARED_ALIGNMENT, NULL, 0));
+}
+
+TlyReg tly_emit_bytes(TlyEmitter *emitter, const char *bytes, size_t size) {
+    if (failed(emitter)) return NULL;
+    MemoKey key = {__func__, (uintptr_t)mlirStringAttrGet(emitter->context, mlirStringRefCreate(bytes, size)).ptr};
+    TlyReg address = tly_mlir_recall(emitter, key);
+    if (address) return address;
+    char name[32];
+    (void)snprintf(name, sizeof name, "tilery.text.%u", emitter->string_count++);
+    return tly_mlir_remember(emitter, key, add_global(emitter, name, TLY_REG(GLOBAL), size & -size, bytes, size));
 }
 
 TlyReg tly_emit_string(TlyEmitter *emitter, const char *text) {
-    if (failed(emitter)) return NULL;
-    MemoKey key = {__func__, (uintptr_t)tly_mlir_string(emitter, text).ptr};
-    TlyReg address = tly_mlir_recall(emitter, key);
-    if (!address) {
-        char name[32];
-        (void)snprintf(name, sizeof name, "tilery.text.%u", emitter->string_count++);
-        address = tly_mlir_remember(emitter, key, add_global(emitter, name, TLY_REG(GLOBAL), 1, text));
-    }
-    return tly_emit_cast(emitter, TLY_BITCAST, address, TLY_REG(GENERIC));
+    return tly_emit_cast(emitter, TLY_BITCAST, tly_emit_bytes(emitter, text, strlen(text) + 1), TLY_REG(GENERIC));
 }
 
 TlyReg tly_emit_stack(TlyEmitter *emitter, uint32_t bytes) {

@@ -4,6 +4,7 @@
 #include "conformance/bounds/products.h"
 
 enum { NARROW_BLOCK = 32 }; /* products in one fp8 instruction */
+enum { AMD_BLOCK = 16 };    /* the extents from which every dot on halves takes a matrix instruction */
 
 typedef struct {
     enum { BY_FMA, BY_BLOCKS, IN_ANY_ORDER } method;
@@ -33,6 +34,11 @@ static Scheme in_any_order(const Evaluator *evaluator, Scheme scheme, size_t dep
     return scheme;
 }
 
+static bool fills_amd_unit(const TlyOp *dot, size_t depth) {
+    TlyType sums = dot->results[0]->type;
+    return TLY_MIN(depth, TLY_MIN(tly_extent(sums, sums.rank - 2), tly_extent(sums, sums.rank - 1))) >= AMD_BLOCK;
+}
+
 static unsigned list_schemes(const Evaluator *evaluator, const TlyOp *op, const Sheet *a, const Sheet *b, size_t depth,
                              Scheme *schemes) {
     /* What is lost by leaving out the smallest products of the parts, and how many are kept. */
@@ -52,6 +58,9 @@ static unsigned list_schemes(const Evaluator *evaluator, const TlyOp *op, const 
     } else if (is_ieee) {
         if (numerics->is_amd)
             schemes[0] = in_any_order(evaluator, plain, depth, 1, format_of(evaluator, a->elem)->epsilon / 2);
+    } else if (numerics->is_amd && op->code == TLY_OP_DOT && fills_amd_unit(op, depth)) {
+        plain.sum_elem = TLY_F32; /* AMD's units have no narrower sums */
+        schemes[0] = in_any_order(evaluator, plain, depth, 4, 0x1p-23);
     } else if (numerics->dots == TLY_DOTS_UNKNOWN || op->code == TLY_OP_DOT_SCALED) {
         schemes[0] = is_fp8 && !numerics->is_amd ? in_any_order(evaluator, plain, depth, 16, 0x1p-13)
                                                  : in_any_order(evaluator, plain, depth, 4, 0x1p-23);

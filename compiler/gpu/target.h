@@ -23,10 +23,11 @@ typedef struct {
     TlyElem elem;
     unsigned count;
     TlyReg pointer;
-    TlyReg predicate;     /* or NULL */
-    const TlyReg *values; /* what is written; for a load, what masked-off lanes give, or NULL for zeros */
-    TlyReg expected;      /* for compare and swap */
-    TlyReg *results;      /* NULL if nothing uses an atomic's old values; masked-off lanes give zeros */
+    TlyReg predicate;            /* or NULL */
+    const TlyReg *values;        /* what is written; for a load, what masked-off lanes give, or NULL for zeros */
+    TlyReg expected;             /* for compare and swap */
+    TlyReg *results;             /* NULL if nothing uses an atomic's old values; masked-off lanes give zeros */
+    bool has_earlier, has_later; /* other accesses that this thread makes for the same op */
 } TlyAccess;
 
 typedef enum { TLY_THREAD_ID, TLY_PROGRAM_ID, TLY_PROGRAM_COUNT } TlyIndexKind;

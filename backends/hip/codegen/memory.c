@@ -52,11 +52,24 @@ static TlyReg store(TlyEmitter *emitter, const TlyAccess *access) {
     return NULL;
 }
 
-static TlyReg update(TlyEmitter *emitter, const TlyAccess *access) {
+static TlySync sync_of(const TlyOp *op, TlyOrdering ordering) {
     static const char *const scopes[] = {
         [TLY_SCOPE_GPU] = "agent", [TLY_SCOPE_CTA] = "workgroup", [TLY_SCOPE_SYS] = ""};
+    return (TlySync){ordering, scopes[op->attrs.atomic.scope]};
+}
+
+/* Ordering writes back and invalidates caches, so a thread's atomics for one op share a pair of fences. */
+static bool shares_fences(const TlyAccess *access) { return access->has_earlier || access->has_later; }
+
+static void fence(TlyEmitter *emitter, const TlyAccess *access, TlyOrdering side) {
+    TlyOrdering ordering = access->op->attrs.atomic.ordering;
+    if (shares_fences(access) && (ordering == side || ordering == TLY_ACQ_REL))
+        tly_emit_fence(emitter, sync_of(access->op, side));
+}
+
+static TlyReg update(TlyEmitter *emitter, const TlyAccess *access) {
     const TlyOp *op = access->op;
-    TlySync sync = {op->attrs.atomic.ordering, scopes[op->attrs.atomic.scope]};
+    TlySync sync = sync_of(op, shares_fences(access) ? TLY_RELAXED : op->attrs.atomic.ordering);
     TlyRmwKind kind = op->attrs.atomic.kind;
     TlyReg bits = pack(emitter, access, access->values);
     if (op->code == TLY_OP_ATOMIC_CAS)
@@ -109,7 +122,9 @@ void tly_hip_emit_store(const TlyThread *thread, const TlyAccess *access) {
 
 void tly_hip_emit_atomic(const TlyThread *thread, const TlyAccess *access) {
     TlyEmitter *emitter = thread->emitter;
+    if (!access->has_earlier) fence(emitter, access, TLY_RELEASE);
     unpack(emitter, access, where_on(emitter, access, access->results ? pack(emitter, access, NULL) : NULL, update));
+    if (!access->has_later) fence(emitter, access, TLY_ACQUIRE);
 }
 
 unsigned tly_hip_max_atomic_lanes(const TlyGpuTarget *target, const TlyOp *op, TlyElem elem) {

@@ -15,8 +15,9 @@ void tly_lower_access(const Lowering *lowering, const Step *step) {
     bool acts_once = !is_load || op->attrs.memory.is_volatile;
     TlyReg acts = acts_once ? tly_is_first_copy(lowering, &pointers->layout) : NULL;
     uint32_t repeated = acts_once ? 0 : tly_repeated_bits(step, &pointers->layout) & ~step->bits;
+    uint32_t last = pointers->layout.registers & ~step->bits & ~repeated;
 
-    FOR_SUBSETS (first, pointers->layout.registers & ~step->bits & ~repeated) {
+    FOR_SUBSETS (first, last) {
         TlyReg given[MAX_VECTOR], got[MAX_VECTOR] = {0};
         TlyAccess access = {op,
                             tly_pointee(pointers->type).elem,
@@ -24,7 +25,9 @@ void tly_lower_access(const Lowering *lowering, const Step *step) {
                             .predicate = tly_both(lowering, predicate_at(mask, first), acts),
                             .values = values ? given : NULL,
                             .expected = is_swap ? *register_at(step->in[1], first) : NULL,
-                            .results = result ? got : NULL};
+                            .results = result ? got : NULL,
+                            .has_earlier = first != 0,
+                            .has_later = first != last};
         FOR_SUBSETS (lane, step->bits) given[access.count++] = values ? *register_at(values, first | lane) : NULL;
         if (has_failed(lowering)) return;
         (is_load ? target->load : op->code == TLY_OP_STORE ? target->store : target->atomic)(lowering->thread, &access);

@@ -73,8 +73,10 @@ static Held *operand_of(Planner *planner, const TlyOp *dot, const Product *produ
     /* But a GPU that reads by vectors has more registers than shared memory, as has any once that is short. */
     bool spares_shared =
         reads_by_vectors(planner, product) || (product->method == BY_WARPS && planner->thrift >= SHRINK_SCRATCH);
+    /* Where there are no stages to drop, spilling is the last resort. */
+    bool may_spill = !has_copies(planner->target) && planner->thrift >= DROP_A_STAGE;
     bool is_resident = spares_shared && info->depth < info_of(planner, dot->results[0])->depth &&
-                       register_count(&wanted) * tly_elem_size(base->type.elem) <= MAX_RESIDENT_BYTES;
+                       (may_spill || register_count(&wanted) * tly_elem_size(base->type.elem) <= MAX_RESIDENT_BYTES);
     if (is_resident || (takes_registers && is_near && tly_is_exchangeable(planner, &info->copies->layout, &wanted)))
         return tly_hold(planner, value, &product->layouts[role]);
     return shared_operand(planner, dot, product, role);

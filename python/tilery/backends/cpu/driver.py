@@ -63,6 +63,7 @@ class _Utils:
             "max_shared_mem": _shared_limit(target),
             "max_num_regs": 65536,
             "warpSize": target.warp_size,
+            **({"max_threads_per_sm": 2048} if target.backend == "hip" else {}),
         }
 
 

@@ -17,12 +17,12 @@ from tilery.backends.compiler import parse_target
 from tilery.compiler import ASTSource
 from tilery.compiler._program import Program
 from tilery.language.extra import hip, libdevice
-from tilery.runtime.errors import DeviceAssertionError
+from tilery.runtime.errors import DeviceAssertionError, OutOfBoundsError
 
 BENCH = Path(__file__).parents[2] / "bench"
 TARGETS = ("gfx90a", "gfx942", "gfx950", "gfx1100")
 PRODUCTS = ("matmul", "matmul_descriptors", "causal_attention")
-NARROW = ("gated_gelu", "scatter_add")  # a thread has only 8 bytes of the first, and adds the second lane by lane
+NARROW = ("gated_gelu", "scatter_add")  # with 64 lanes, a thread has only 8 bytes of these
 DTYPES = {
     "fp16": np.float16,
     "bf16": ml_dtypes.bfloat16,
@@ -69,6 +69,58 @@ def test_every_workload_on_every_target(tmp_path):
         if name in PRODUCTS:
             assert len([opcode for opcode in found if opcode.startswith("global_load")]) == 1, file.name
         assert arch == "gfx1100" or noted["vgpr_spill_count"] == noted["sgpr_spill_count"] == 0, file.name
+
+
+def test_a_thread_loads_all_that_it_has_up_to_16_bytes():
+    @tilery.jit
+    def kernel(x, y):
+        tl.store(y + tl.arange(0, 1024), tl.load(x + tl.arange(0, 1024)))
+
+    x, y = np.ones((2, 1024), np.float16)
+    with tilery.settings(simulate="gfx942"):
+        kernels = [kernel[(1,)](x, y, num_warps=warps) for warps in (4, 2, 1)]
+    assert [opcodes(kernel.asm["hsaco"], r"global_load_(\w+)") for kernel in kernels] == [
+        {f"global_load_dwordx{words}"} for words in (2, 4, 4)
+    ]
+
+
+def test_what_feeds_atomics_is_dealt_so_that_they_are_dense():
+    """An atomic moves one lane. Were a thread to load 16 bytes, each would touch four times the sectors."""
+
+    @tilery.jit
+    def kernel(x, y):
+        tl.atomic_add(y + tl.arange(0, 512), tl.load(x + tl.arange(0, 512)), sem="relaxed")
+
+    memory = np.ones(1024 + 8, np.float32)
+    x, y = memory[-memory.ctypes.data % 32 // 4 :][:1024].reshape(2, 512)
+    with tilery.settings(simulate="gfx1100"), tilery.testing.count_accesses() as lines:
+        kernel[(1,)](x, y)
+    assert [counts.global_sectors for counts in lines.values()] == [(x.nbytes + y.nbytes) // 32]
+
+
+@tilery.jit
+def masked_sum(x, y, out, n, other, OTHER: tl.constexpr = None):
+    i = tl.arange(0, 2048)
+    fill = other if OTHER is None else OTHER
+    tl.store(out + i, tl.load(x + i, i < n, fill).to(tl.float32) + tl.load(y + i, i < n).to(tl.float32))
+
+
+@pytest.mark.parametrize("arch, constant", [("gfx942", -np.inf), ("gfx942", None), ("gfx1100", 1.5)])
+def test_masked_loads_are_in_flight_together(arch, constant):
+    x, out = np.arange(100).astype(ml_dtypes.bfloat16), np.zeros(2048, np.float32)
+    with tilery.settings(simulate=arch):
+        kernel = masked_sum[(1,)](x, x, out, 100, 3.0, constant)
+    assert out.tolist() == [*range(0, 200, 2), *[constant or 3] * 1948]
+    code = code_objects.instructions(kernel.asm["hsaco"])
+    loads = [index for index, line in enumerate(code) if line.startswith("global_load")]
+    assert len(loads) >= 16
+    assert not any(re.match(r"s_cbranch|s_waitcnt.*vmcnt\(0\)", line) for line in code[loads[0] : loads[-1]])
+
+
+def test_a_masked_load_is_held_to_its_own_array():
+    x, y, out = np.ones(64, np.float16), np.ones(128, np.float16), np.zeros(2048, np.float32)
+    with tilery.settings(simulate="gfx942"), pytest.raises(OutOfBoundsError, match="load.* at byte 128 of argument #0"):
+        masked_sum[(1,)](x, y, out, 65, 0.0)
 
 
 @tilery.jit
@@ -221,6 +273,25 @@ def test_atomics_have_their_scopes():
     }
 
 
+def test_a_tile_of_atomics_shares_its_fences():
+    @tilery.jit
+    def kernel(x, n, SEM: tl.constexpr):
+        tl.atomic_add(x + tl.arange(0, 1024), 1, tl.arange(0, 1024) < n, SEM)
+
+    lanes = ["monotonic"] * 4
+    orderings = {"relaxed": lanes, "release": ["release", *lanes], "acquire": [*lanes, "acquire"]}
+    for sem, expected in (orderings | {"acq_rel": ["release", *lanes, "acquire"]}).items():
+        code = compiled(kernel, "gfx942", {"x": "*i32", "n": "i32"}, {"SEM": sem}).asm["llir"]
+        assert re.findall(r'syncscope\("agent"\) (\w+)', code) == expected
+
+
+def test_the_hints_that_have_no_effect_are_accepted():
+    signature, constants = {"a": "*fp16", "b": "*fp16", "c": "*fp32", "steps": "i32"}, {"K": 16, "PRECISION": "ieee"}
+    hints = {"kpack": 2, "schedule_hint": "attention", "allow_flush_denorm": True}
+    plain, hinted = (compiled(product, "gfx942", signature, constants, **options) for options in ({}, hints))
+    assert plain.asm["hsaco"] == hinted.asm["hsaco"] and hinted.metadata.kpack == 2
+
+
 def test_edited_llvm_ir_is_compiled(tmp_path):
     @tilery.jit
     def kernel(x):
@@ -285,6 +356,34 @@ def test_too_much_lds_is_out_of_resources():
         pytest.raises(tilery.OutOfResources, match="shared memory, Required: 131072, Hardware limit: 65536"),
     ):
         product[(1,)](ones, ones, c, 1, 512, "ieee")
+
+
+def test_an_operand_stays_in_registers_when_lds_is_short():
+    @tilery.jit
+    def kernel(a, b, c, steps):
+        rows, inner, columns = tl.arange(0, 128)[:, None], tl.arange(0, 256), tl.arange(0, 16)
+        left, sums = tl.load(a + rows * 256 + inner), tl.zeros((128, 16), tl.float32)
+        for step in range(steps):
+            sums = tl.dot(left, tl.load(b + step * 4096 + inner[:, None] * 16 + columns), sums)
+        tl.store(c + rows * 16 + columns, sums)
+
+    rng, c = np.random.default_rng(0), np.zeros((128, 16), np.float32)
+    a, b = rng.integers(-4, 5, (128, 256)), rng.integers(-4, 5, (2, 256, 16))
+    with tilery.settings(simulate="gfx942"):
+        kernel[(1,)](a.astype(np.float16), b.astype(np.float16), c, 2)
+    np.testing.assert_array_equal(c, (a @ b).sum(0))
+
+
+def test_an_interpreted_amd_target_has_its_own_property():
+    with tilery.settings(target="gfx942"):
+        assert tilery.runtime.driver.active.utils.get_device_properties(0)["max_threads_per_sm"] == 2048
+
+
+def test_a_product_of_halves_is_judged_closely():
+    case = ["--subject", "sim:gfx942", "--only", "tt.dot-float16-float16-loop-w4", "--jobs", "1"]
+    assert "0 wrong and 0 undecided" in subprocess.check_output(
+        [sys.executable, "-m", "tilery", "conform", *case], text=True
+    )
 
 
 def test_a_missing_library_or_linker_is_named(monkeypatch, tmp_path):

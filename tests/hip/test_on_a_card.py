@@ -6,7 +6,7 @@ import small_workloads
 from c_api import Executable
 from shipped import MATMUL, matmul, whole_numbers
 
-import tilery
+from tilery import _settings
 from tilery.backends.amd._hip import hip
 from tilery.conformance import verify
 
@@ -20,7 +20,7 @@ def card():
 @pytest.mark.parametrize("workload", small_workloads.NAMES)
 def test_a_workload_passes(workload):
     grid, args, kwargs = small_workloads.launches()[workload]
-    with tilery.settings(offload=True):
+    with _settings.override(offload=True):
         [verdict] = verify(small_workloads.KERNELS[workload][grid], *args, **kwargs)
     assert verdict.subject == "hip" and verdict.wrong == 0 and verdict.undecided < verdict.elements
 

@@ -25,8 +25,12 @@ class Backend:
         return self.name == "interp"
 
     @property
+    def is_hardware(self):
+        return self.name in _GPUS
+
+    @property
     def target(self):
-        return _platform.named(self.name).target() if self.name in _GPUS else parse_target(self.name.partition(":")[2])
+        return _platform.named(self.name).target() if self.is_hardware else parse_target(self.name.partition(":")[2])
 
     @property
     def is_amd(self):
@@ -42,7 +46,7 @@ class Backend:
             pytest.skip(f"needs sm_{capability}")
 
     def settings(self):
-        if self.name in _GPUS:
+        if self.is_hardware:
             return {"offload": True}
         return {} if self.is_reference else {"simulate": self.name.removeprefix("sim:")}
 

@@ -152,7 +152,7 @@ def test_block_pointers_pad_on_both_sides_and_advance():
 )
 def test_checks_run_only_under_debug(statement, message, backend):
     run(statement, 2)
-    if backend.name == "cuda":
+    if backend.is_hardware:
         return  # a failed check would end the process's use of the GPU
     with pytest.raises(tilery.TritonError, match=message):
         run(statement, 2, options={"debug": True})

@@ -69,7 +69,7 @@ def test_custom_float8_round_trip():
 
 
 def test_a_tensor_map_outlives_the_launch_that_made_it(backend):
-    if backend.name == "cuda":
+    if backend.is_hardware:
         pytest.skip("host arrays are on the GPU for one launch only, so a stored address goes stale")
 
     @tilery.jit

@@ -114,7 +114,7 @@ def test_masked_loads_are_in_flight_together(arch, constant):
     code = code_objects.instructions(kernel.asm["hsaco"])
     loads = [index for index, line in enumerate(code) if line.startswith("global_load")]
     assert len(loads) >= 16
-    assert not any(re.match(r"s_cbranch|s_waitcnt.*vmcnt\(0\)", line) for line in code[loads[0] : loads[-1]])
+    assert not any(re.match(r"s_waitcnt.*vmcnt\(0\)", line) for line in code[loads[0] : loads[-1]])
 
 
 def test_a_masked_load_is_held_to_its_own_array():
@@ -176,6 +176,14 @@ def test_fnuz_is_widened_with_a_warning_where_the_target_lacks_it():
     with tilery.settings(simulate="gfx90a"), pytest.warns(UserWarning, match="fp16"):
         product[(1,)](ones, ones, c, 1, 16, "ieee")
     assert (c == 16).all()
+
+
+def test_a_prefetch_starts_before_the_products():
+    ones, c = np.ones(3 * 64 * 64, np.float16), np.zeros((64, 64), np.float32)
+    with tilery.settings(simulate="gfx942"):
+        code = code_objects.instructions(product[(1,)](ones, ones, c, 3, 64, "ieee").asm["hsaco"])
+    order = "".join(line[0] for line in code if line.startswith(("v_mfma", "global_load", "ds_write")))
+    assert "dgggg" + "v" * 8 in order, order
 
 
 def loads_before_the_loop(kernel):

@@ -1,8 +1,12 @@
-/* Accesses to global memory, as LLVM's own ops. A masked-off lane loads from a constant instead; any other predicate
- * becomes a branch, which the hardware runs as a mask of lanes. LLVM makes a loop around compare-and-swap of any atomic
- * that has no instruction fit for all kinds of memory. */
+/* Accesses to global memory, as LLVM's own ops. A masked-off lane loads its constant from a variable; any other
+ * predicate becomes a branch, which the hardware runs as a mask of lanes. LLVM makes a loop around compare-and-swap of
+ * any atomic that has no instruction fit for all kinds of memory. */
 #include "backends/hip/codegen/codegen.h"
 #include "compiler/gpu/lanes/words.h"
+
+/* What may be scheduled across a sched.barrier: vector and scalar arithmetic, LDS, and transcendentals. */
+enum { ALL_BUT_PRODUCTS_AND_GLOBAL_MEMORY = 0x2 | 0x4 | 0x380 | 0x400 };
+enum { REGISTER_FILE_BYTES = 512 << 10 }; /* of the four SIMDs that run a block */
 
 static TlyCaching caching_of(const TlyOp *op) {
     static const TlyCaching cachings[] = {[TLY_CACHE_CG] = TLY_STREAMED,
@@ -95,25 +99,43 @@ static bool fill_with_others(const TlyAccess *access, char bytes[TLY_HIP_ACCESS_
     return true;
 }
 
-/* In a branch of its own, a load is often waited for there, so that a tile's loads go to memory one after another. */
-static TlyReg load_without_branch(TlyEmitter *emitter, TlyAccess access) {
+/* In a branch beside a constant, a load gets its first use moved in with it and is waited for there, so that a tile's
+ * loads go to memory one after another. */
+static void replace_predicate(TlyEmitter *emitter, TlyAccess *access) {
     char others[TLY_HIP_ACCESS_BYTES] = {0};
-    bool has_others = fill_with_others(&access, others);
-    TlyReg elsewhere = tly_emit_bytes(emitter, others, (size_t)tly_elem_size(access.elem) * access.count);
-    access.pointer = tly_emit_select(emitter, access.predicate, access.pointer, elsewhere);
-    TlyReg loaded = load(emitter, &access);
-    return has_others ? loaded
-                      : tly_emit_select(emitter, access.predicate, loaded, pack(emitter, &access, access.values));
+    if (!access->predicate || tly_reg_constant(access->predicate, &(uint64_t){0}) ||
+        caching_of(access->op) == TLY_VOLATILE || !fill_with_others(access, others))
+        return;
+    TlyReg elsewhere = tly_emit_bytes(emitter, others, (size_t)tly_elem_size(access->elem) * access->count);
+    access->pointer = tly_emit_select(emitter, access->predicate, access->pointer, elsewhere);
+    access->predicate = NULL;
 }
 
-void tly_hip_emit_load(const TlyThread *thread, const TlyAccess *access) {
+/* To save registers, LLVM would move a load for the next iteration behind the products that are to hide its latency.
+ * It is let do so only where the tiles that the loop carries leave few for the rest. */
+static bool must_start_early(const TlyThread *thread, const TlyOp *load) {
+    const TlyOp *loop = load->parent->parent, *yield = load->parent->last;
+    if (!loop || loop->code != TLY_OP_FOR) return false;
+    bool is_carried = false;
+    uint64_t bytes = 0, threads = (uint64_t)thread->options->num_warps << thread->target->log2_warp_size;
+    for (uint32_t i = 0; i < yield->operand_count; i++) {
+        TlyType type = yield->operands[i]->type;
+        is_carried |= yield->operands[i] == load->results[0];
+        bytes += tly_lanes(type) * tly_elem_size(type.elem);
+    }
+    uint64_t room =
+        TLY_MIN(threads * (thread->target->family == TLY_RDNA3 ? 256 : 512) * sizeof(uint32_t), REGISTER_FILE_BYTES);
+    return is_carried && bytes <= room * 5 / 8;
+}
+
+void tly_hip_emit_load(const TlyThread *thread, const TlyAccess *given) {
     TlyEmitter *emitter = thread->emitter;
-    if (tly_emit_error(emitter)->kind) return;
-    bool is_masked = access->predicate && !tly_reg_constant(access->predicate, &(uint64_t){0});
-    unpack(emitter, access,
-           is_masked && caching_of(access->op) != TLY_VOLATILE
-               ? load_without_branch(emitter, *access)
-               : where_on(emitter, access, pack(emitter, access, access->values), load));
+    TlyAccess access = *given;
+    replace_predicate(emitter, &access);
+    unpack(emitter, &access, where_on(emitter, &access, pack(emitter, &access, access.values), load));
+    if (!access.has_later && must_start_early(thread, access.op))
+        tly_emit_call(emitter, "llvm.amdgcn.sched.barrier", TLY_REG(VOID),
+                      TLY_REGS(tly_emit_i32(emitter, ALL_BUT_PRODUCTS_AND_GLOBAL_MEMORY)));
 }
 
 void tly_hip_emit_store(const TlyThread *thread, const TlyAccess *access) {

@@ -176,12 +176,14 @@ def test_fake_cuda_knows_where_a_tensor_was_meant_to_be(python):
                    triton.reinterpret(x, triton.language.int32), torch.as_tensor(host, device="cuda")]
         assert [t.device for t in on_card] == [card] * len(on_card) and x.get_device() == 0
         on_host = [host, kept + 1, host.sort()[1], x.to("cpu"), x.to(host), torch.zeros_like(x, device="cpu"),
-                   torch.from_numpy(numpy.ones(1)), torch.tensor([1]), model.to("cpu").weight]
+                   torch.from_numpy(numpy.ones(1)), host.add(host, alpha=x[0]), model.to("cpu").weight]
         assert [t.device.type for t in on_host] == ["cpu"] * len(on_host)
         assert x.device == card and x.to("meta").device.type == "meta" and x.to_sparse().sum() == 16
         assert torch.mm(x.half()[None], x.half()[:, None], out_dtype=torch.float).dtype == torch.float
         with torch.device("cuda"):
-            assert torch.ones(1).device == card
+            assert torch.ones(1).device == card and x.to("cpu").device == torch.device("cpu")
+        with torch.device("cpu"):
+            assert torch.nn.Linear(1, 1).weight.device.type == "cpu" and x.device == card
     """
     python("-m", "tilery", "run", "--fake-cuda", "script.py", script=script)
 

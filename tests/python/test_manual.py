@@ -114,6 +114,13 @@ def test_python(text, folder):
             runpy.run_path(str(script))
 
 
+def test_the_excerpt_of_the_c_api_compiles():
+    (text,) = re.findall(r"```c\n(.*?)```", (ROOT / "docs/c-api.md").read_text(), re.DOTALL)
+    opening = '#include "include/tilery.h"\n#include "examples/c/problem.h"\nvoid check(TlyDiagnostic *);\n'
+    source = f"{opening}void excerpt(void) {{{text}}}"
+    subprocess.run(["cc", "-Werror", "-fsyntax-only", f"-I{ROOT}", "-xc", "-"], input=source, text=True, check=True)
+
+
 def anchors(page):
     return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", page, re.M)}
 

@@ -14,19 +14,20 @@ import torch.utils._device
 
 CPU = torch.device("cpu")
 CARD = torch.device("cuda", 0)
+_STAND_IN = torch.device("cpu")  # known by its identity, where PyTorch has kept it as the default device
 
 
 def on_host(device: Any) -> Any:
     """The CPU in place of any way to name a card."""
     if isinstance(device, torch.device):
-        return CPU if device.type == "cuda" else device
+        return _STAND_IN if device.type == "cuda" else device
     if isinstance(device, str):
-        return CPU if device.partition(":")[0] == "cuda" else device
-    return CPU if type(device) is int else device
+        return _STAND_IN if device.partition(":")[0] == "cuda" else device
+    return _STAND_IN if type(device) is int else device
 
 
 def names_card(device: Any) -> bool:
-    return on_host(device) is not device
+    return on_host(device) is _STAND_IN
 
 
 def is_on_card(tensor: torch.Tensor) -> bool:
@@ -56,8 +57,9 @@ def inherit(result: Any, arguments: Iterable[Any]) -> Any:
     if next(_tensors([result]), None) is None:
         return result
     sources = list(_tensors(arguments))
-    stays = not any(map(is_on_card, sources)) if sources else torch.utils._device.CURRENT_DEVICE is None
-    return mark_host(result) if stays else result
+    sources = [source for source in sources if source.ndim] or sources  # a scalar may come from either side
+    on_card = any(map(is_on_card, sources)) if sources else names_card(torch.utils._device.CURRENT_DEVICE)
+    return result if on_card else mark_host(result)
 
 
 def place(result: Any, source: Any, on_card: bool) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 from functools import cache, wraps
+from types import FrameType
 from typing import Any
 
 import torch
@@ -30,14 +31,19 @@ def _destination(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return kwargs.get("device")
 
 
+def _is_by_torch(caller: FrameType, device: Any) -> bool:
+    """`with torch.device(...)` relays each call, and a device that it adds is the script's choice."""
+    if module_of(caller) == "torch.utils._device" and caller.f_code.co_name == "__torch_function__" and caller.f_back:
+        return device is not caller.f_locals["self"].device and is_torch(caller.f_back)
+    return is_torch(caller)
+
+
 class _Mode(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
-        by_torch = is_torch(caller := sys._getframe(1))
-        if func in _CARD_ANSWERS and is_on_card(args[0]):
-            is_relayed = module_of(caller) == "torch.utils._device"  # by `with torch.device(...)`
-            if not is_torch(sys._getframe(1 + is_relayed)):
-                return _CARD_ANSWERS[func]
+        by_torch = _is_by_torch(sys._getframe(1), kwargs.get("device"))
+        if func in _CARD_ANSWERS and not by_torch and is_on_card(args[0]):
+            return _CARD_ANSWERS[func]
         if func in _MOVES and args[0].is_cpu:
             return _places.place(args[0], args[0], _MOVES[func] is CARD)
         if func is torch.Tensor.pin_memory:

@@ -172,6 +172,9 @@ class CompiledKernel:
             )
         return target.backend, device
 
+    def __repr__(self) -> str:
+        return f"<CompiledKernel {self.name} for {_name_of(self.metadata.target)}>"
+
     def _launch(self, grid: Any, stream: int | None, args: tuple[Any, ...]) -> None:
         settings, values = _settings.current(), self.src._values(args)
         if settings.trace is not None and (extents := _extents(grid)):

@@ -155,9 +155,9 @@ def test_verify_says_what_it_did_not_verify(python):
     assert "not verified: twice ran on" in python("-m", "tilery", "run", "--verify", "script.py", script=script)
 
 
-def test_fake_cuda_knows_where_a_tensor_was_meant_to_be(python):
+def test_fake_cuda(python):
     pytest.importorskip("torch")
-    script = """
+    places = """
         import numpy, torch, triton
         from kernels import twice
 
@@ -185,12 +185,8 @@ def test_fake_cuda_knows_where_a_tensor_was_meant_to_be(python):
         with torch.device("cpu"):
             assert torch.nn.Linear(1, 1).weight.device.type == "cpu" and x.device == card
     """
-    python("-m", "tilery", "run", "--fake-cuda", "script.py", script=script)
-
-
-def test_fake_cuda(python):
-    pytest.importorskip("torch")
     script = """
+        import places
         from concurrent.futures import ThreadPoolExecutor
         import torch, triton
         from kernels import twice
@@ -265,4 +261,4 @@ def test_fake_cuda(python):
         torch.set_default_device("cuda")
         assert launch(torch.ones(4)).sum() == 8
     """
-    python("-m", "tilery", "run", "--fake-cuda", "script.py", script=script)
+    python("-m", "tilery", "run", "--fake-cuda", "script.py", script=script, places=places)

@@ -64,7 +64,7 @@ def blocks(kind):
 
 
 COMMANDS = sorted({line.partition(" #")[0].strip() for _, text in blocks("sh") for line in text.splitlines()})
-RUNNABLE = [line for line in COMMANDS if re.match("tilery |python |pytest (?!tests/lib)", line)]
+RUNNABLE = [line for line in COMMANDS if re.match("(tilery|python|pytest) (?!tests/lib|.*bench/)", line)]
 
 
 @pytest.fixture
@@ -92,9 +92,9 @@ def test_command(command, folder):
 
 
 def test_the_other_commands_are_those_of_the_build():
-    """They install, or run the suites themselves."""
+    """They install, or run the suites and benchmarks themselves."""
     for line in {*COMMANDS} - {*RUNNABLE}:
-        assert re.match("make |pip install |pytest tests/libraries|tests/cross/|(tar -xf )?tilery-gpu", line)
+        assert re.match("make |pip install |.*bench/|pytest tests/libraries|tests/cross/|(tar -xf )?tilery-gpu", line)
     named = {target for page in PAGES for target in re.findall(r"(?:^|`)make ([\w-]+)", page.read_text(), re.M)}
     assert "demo" in named and named <= {*re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)}
     assert all((ROOT / test).exists() for test in ELSEWHERE.values())

@@ -43,8 +43,8 @@ test-long: test
 	$(BIN)/pytest -n auto tests/language --backend sim:sm_90 --assemble
 	$(BIN)/pytest -n auto tests/language --backend sim:sm_80 --unsampled -m "not per_target"
 	$(BIN)/pytest -n auto tests/language --backend sim:sm_80 --assemble -m per_target
-	$(BIN)/pytest -n auto tests/language --backend sim:gfx942
-	$(BIN)/pytest -n auto tests/language --backend sim:gfx1100 -m per_target
+	$(BIN)/pytest -n auto tests/language --backend sim:gfx942 --assemble
+	$(BIN)/pytest -n auto tests/language --backend sim:gfx1100 --assemble
 	$(BIN)/pytest -n auto tests/libraries
 
 test-gpu: $(VENV)/group-test build-gpu

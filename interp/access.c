@@ -14,6 +14,8 @@ bool tly_access_init(Access *access, const Instr *instr, const Tile *pointer, co
     access->shape = shape;
     access->elem = elem;
     access->writes = instr->writes;
+    access->may_view =
+        is_only_factor(instr->uses) && !(instr->uses & USED_LATE) && is_plain_factor(elem) && !instr->is_volatile;
     set_tile(&access->pointer, AFFINE, base_of(pointer), pointer->buffer, pointer->varies);
     access->pointer.origin = pointer->origin;
     set_box(&access->mask, mask, shape);
@@ -101,10 +103,11 @@ bool tly_check_lane(Program *program, const TlyOp *op, int origin, uint64_t *add
 /* `low` and `high` are the least and greatest address of a lane. */
 static bool accept_range(Program *program, Access *access, int64_t low, int64_t high) {
     uint64_t span = (uint64_t)high - (uint64_t)low + tly_elem_size(access->elem);
-    const TlyStorage *storage =
-        low > 0 ? tly_program_storage(program, access->pointer.origin, (uint64_t)low, span) : NULL;
     access->low = (uint64_t)low;
     access->high = access->low + span;
+    if (low <= 0) return false;
+    if (is_in_reach(program, access->pointer.origin, access->low, span, access->writes)) return true;
+    const TlyStorage *storage = tly_program_storage(program, access->pointer.origin, access->low, span);
     return storage && !(access->writes && storage->read_only);
 }
 

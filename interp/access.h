@@ -10,6 +10,7 @@ typedef struct {
     bool writes;
     bool is_whole;      /* every lane is live */
     bool is_contiguous; /* memory is laid out as the tile is */
+    bool may_view;      /* its result serves only dots, which can read it in the array */
     Tile pointer;       /* made affine */
     Tile mask;          /* made a box */
     uint64_t low, high; /* once checked: it touches nothing outside [low, high) */
@@ -30,6 +31,12 @@ static inline bool storage_holds(const TlyStorage *storage, uint64_t address, ui
     return offset < storage->size && size <= storage->size - offset;
 }
 
+static inline bool is_in_reach(const Program *program, int origin, uint64_t address, uint64_t bytes, bool writes) {
+    const Reach *reach = &program->reaches[origin];
+    uint64_t offset = address - reach->begin;
+    return offset < reach->size[writes] && bytes <= reach->size[writes] - offset;
+}
+
 /* Lanes [first, end) are live, and lie side by side in [low, high). */
 typedef struct {
     uint32_t first, end;
@@ -37,25 +44,26 @@ typedef struct {
 } Span;
 
 /* The commonest access, which needs no Access: true if it is one span, inside its own argument's storage. */
-static inline bool is_one_span(const Program *program, const Instr *instr, const Tile *mask, size_t size, Span *span) {
+static inline bool is_one_span(const Program *program, const Instr *instr, const Tile *mask, size_t size, bool writes,
+                               Span *span) {
     const Tile *pointer = operand(program, instr, 0);
     if (instr->shape.axes != 1 || pointer->form != AFFINE || pointer->buffer || pointer->stride[0] != (int64_t)size ||
-        pointer->origin == ANY_ORIGIN || (mask && (mask->buffer || (mask->form == PLAIN && !mask->base))))
+        (mask && (mask->buffer || (mask->form == PLAIN && !mask->base))))
         return false;
     bool is_box = mask && mask->form == BOX;
     span->first = is_box ? (uint32_t)mask->low[0] : 0;
     span->end = is_box ? (uint32_t)mask->high[0] : (uint32_t)shape_lanes(&instr->shape);
     span->low = pointer->base + span->first * size;
     span->high = pointer->base + span->end * size;
-    const TlyArg *arg = &program->args[pointer->origin];
-    return !arg->unknown_storage && storage_holds(&arg->storage, span->low, span->high - span->low) &&
-           !(instr->writes && arg->storage.read_only);
+    return is_in_reach(program, pointer->origin, span->low, span->high - span->low, writes);
 }
 
 /* A start is enough: the hardware goes on from there. */
 static inline void prefetch_range(uint64_t address, uint64_t bytes) {
-    enum { LINE = 64, MOST = 1024 };
-    for (uint64_t at = 0; at < TLY_MIN(bytes, MOST); at += LINE) __builtin_prefetch((void *)(uintptr_t)(address + at));
+    enum { LINE = 64, GROUP = 4 * LINE, MOST = 4 * GROUP };
+    for (uint64_t at = address; at - address < TLY_MIN(bytes, MOST); at += GROUP)
+        _Pragma("GCC unroll 4") for (unsigned line = 0; line < GROUP; line += LINE)
+            __builtin_prefetch((void *)(uintptr_t)(at + line));
 }
 
 /* The next program or iteration usually wants the memory that follows. The hardware would not start on it in time,

@@ -25,7 +25,7 @@ static void unlock(Lock *lock) {
 }
 
 /* Trades the lock in hand, if any, for that of an address. */
-static Lock *relock(Lock *in_hand, uint64_t address) {
+static inline Lock *relock(Lock *in_hand, uint64_t address) {
     Lock *lock = &locks[(address >> LOG2_LOCKED_BYTES) % LOCK_COUNT];
     if (lock == in_hand) return lock;
     unlock(in_hand);
@@ -56,11 +56,17 @@ typedef struct {
     TlyElem elem;
     size_t size;
     const char *values, *expected;
-    char *old; /* or NULL */
+    char *old;                                                       /* or NULL */
+    void (*add_floats)(void *sums, const void *terms, size_t lanes); /* if that is what it does */
 } Update;
 
+static inline Update new_update(const Isa *isa, const Lanewise *op, TlyElem elem) {
+    bool adds_floats = op->kernel && op->op.code == TLY_OP_ADDF && elem == TLY_F32;
+    return (Update){op, elem, tly_elem_size(elem), .add_floats = adds_floats ? isa->add_floats : NULL};
+}
+
 /* Takes and returns the lock in hand. */
-static Lock *update_row(Lock *lock, const Update *update, uint64_t address, size_t lane, size_t length) {
+static inline Lock *update_row(Lock *lock, const Update *update, uint64_t address, size_t lane, size_t length) {
     unsigned log2_size = __builtin_ctzll(update->size);
     for (size_t at = lane << log2_size, end = (lane + length) << log2_size, bytes; at < end;
          at += bytes, address += bytes) {
@@ -68,7 +74,10 @@ static Lock *update_row(Lock *lock, const Update *update, uint64_t address, size
         bytes = TLY_MIN(end - at, LOCKED_BYTES - address % LOCKED_BYTES);
         lock = relock(lock, address);
         if (update->old) memcpy(update->old + at, memory, bytes);
-        tly_apply_exactly(update->op, memory, memory, update->values + at, bytes >> log2_size);
+        if (update->add_floats)
+            update->add_floats(memory, update->values + at, bytes / sizeof(float));
+        else
+            tly_apply_exactly(update->op, memory, memory, update->values + at, bytes >> log2_size);
     }
     return lock;
 }
@@ -102,17 +111,62 @@ static void update_lane(const Update *update, uint64_t address, size_t lane, boo
     if (update->old) write_lane(update->old, lane, size, update->elem == TLY_I1 ? old != 0 : old);
 }
 
+/* Takes or drops the locks of a range. They are taken in the table's order, so that two threads cannot block each
+ * other. */
+static void lock_range(uint64_t low, uint64_t blocks, bool takes) {
+    uint64_t first = (low >> LOG2_LOCKED_BYTES) % LOCK_COUNT,
+             wrapped = first + blocks > LOCK_COUNT ? first + blocks - LOCK_COUNT : 0;
+    for (uint64_t i = 0; i < blocks; i++) {
+        uint64_t index = i < wrapped ? i : first + i - wrapped;
+        if (takes)
+            relock(NULL, index << LOG2_LOCKED_BYTES);
+        else
+            unlock(&locks[index]);
+    }
+}
+
+typedef enum { ANY_UPDATE, ADD_I32, ADD_I64, ADD_F32 } Kind;
+
+__attribute__((always_inline)) static inline void update_each(const Update *update, Kind kind,
+                                                              const uint64_t *addresses, const uint8_t *live,
+                                                              size_t lanes, bool is_locked) {
+    const char *values = update->values;
+    size_t size = kind == ADD_I64 ? 8 : 4;
+    Lock *lock = NULL;
+    for (size_t lane = 0; lane < lanes; lane++) {
+        if (live && !live[lane]) continue;
+        if (!is_locked) lock = relock(lock, addresses[lane]);
+        if (kind == ANY_UPDATE) {
+            update_lane(update, addresses[lane], lane, lanes == 1);
+            continue;
+        }
+        void *memory = (void *)(uintptr_t)addresses[lane];
+        uint64_t old = read_lane(memory, 0, size), value = read_lane(values, lane, size);
+        write_lane(memory, 0, size,
+                   kind == ADD_F32 ? tly_canonicalf(tly_from_bitsf(old) + tly_from_bitsf(value)) : old + value);
+    }
+    unlock(lock);
+}
+
 static bool update_lanes(Program *program, Access *access, const Update *update) {
     const uint64_t *addresses;
     const uint8_t *live;
     if (!tly_access_lanes(program, access, &addresses, &live)) return false;
-    Lock *lock = NULL;
-    for (size_t lane = 0, lanes = shape_lanes(access->shape); lane < lanes; lane++) {
-        if (live && !live[lane]) continue;
-        lock = relock(lock, addresses[lane]);
-        update_lane(update, addresses[lane], lane, lanes == 1);
-    }
-    unlock(lock);
+    size_t lanes = shape_lanes(access->shape);
+    uint64_t blocks = ((access->high - 1) >> LOG2_LOCKED_BYTES) - (access->low >> LOG2_LOCKED_BYTES) + 1;
+    bool locks_all = blocks <= TLY_MIN(lanes / 2, LOCK_COUNT);
+    if (locks_all) lock_range(access->low, blocks, true);
+    TlyOpCode code = update->op->op.code;
+    bool only_adds = lanes > 1 && !update->old && update->op->kernel && (code == TLY_OP_ADDI || code == TLY_OP_ADDF);
+    if (only_adds && update->elem == TLY_I32)
+        update_each(update, ADD_I32, addresses, live, lanes, locks_all);
+    else if (only_adds && update->elem == TLY_I64)
+        update_each(update, ADD_I64, addresses, live, lanes, locks_all);
+    else if (only_adds && update->elem == TLY_F32)
+        update_each(update, ADD_F32, addresses, live, lanes, locks_all);
+    else
+        update_each(update, ANY_UPDATE, addresses, live, lanes, locks_all);
+    if (locks_all) lock_range(access->low, blocks, false);
     return true;
 }
 
@@ -127,13 +181,14 @@ static bool rows_are_vectors(const Access *access, size_t size) {
 /* Releasing lets others write what this program has read; a relaxed update only changes its own lanes. */
 static void return_affected(Program *program, const Instr *instr, uint64_t low, uint64_t high) {
     bool is_relaxed = instr->op->attrs.atomic.ordering == TLY_RELAXED && instr->shape.axes;
-    tly_return_borrowed(program->worker, is_relaxed ? low : 0, is_relaxed ? high : UINT64_MAX);
+    if (program->worker->borrowed_count)
+        tly_return_borrowed(program->worker, is_relaxed ? low : 0, is_relaxed ? high : UINT64_MAX);
 }
 
-static bool update_span(Program *program, const Instr *instr, const Span *span, size_t size) {
+static bool update_span(Program *program, const Instr *instr, const Span *span) {
     return_affected(program, instr, span->low, span->high);
-    Update update = {&instr->lanewise, instr->elem, size,
-                     lanes_of(program, operand(program, instr, 1), &instr->shape, instr->elem)};
+    Update update = new_update(program->isa, &instr->lanewise, instr->elem);
+    update.values = lanes_of(program, operand(program, instr, 1), &instr->shape, instr->elem);
     if (update.values) unlock(update_row(NULL, &update, span->low, span->first, span->end - span->first));
     return update.values;
 }
@@ -142,7 +197,7 @@ bool tly_atomic(Program *program, Access *access, const Lanewise *op, const Tile
                 Tile *old) {
     TlyElem elem = access->elem;
     const Shape *shape = access->shape;
-    Update update = {op, elem, tly_elem_size(elem)};
+    Update update = new_update(program->isa, op, elem);
     if (!tly_check_access(program, access)) return false;
     return_affected(program, access->instr, access->low, access->high);
     Tile zeros = uniform(0);
@@ -158,20 +213,22 @@ bool tly_atomic(Program *program, Access *access, const Lanewise *op, const Tile
     return true;
 }
 
-HANDLER(atomic) {
+__attribute__((noinline)) static bool update_any(Program *program, const Instr *instr) {
     bool compares = instr->op->code == TLY_OP_ATOMIC_CAS;
-    const Tile *mask = compares ? NULL : optional_operand(program, instr, 2),
-               *expected = compares ? operand(program, instr, 1) : NULL;
-    size_t size = tly_elem_size(instr->elem);
-    Span span;
-    if (instr->result_is_unused && instr->lanewise.kernel && instr->elem != TLY_I1 && instr->shape.log2_lanes >= 3 &&
-        is_one_span(program, instr, mask, size, &span) && !(span.low & (size - 1)))
-        return update_span(program, instr, &span, size);
     Access access;
     Tile old = uniform(0);
-    if (tly_access_init(&access, instr, operand(program, instr, 0), mask) &&
-        !tly_atomic(program, &access, &instr->lanewise, operand(program, instr, compares ? 2 : 1), expected,
-                    instr->result_is_unused ? NULL : &old))
+    if (tly_access_of(program, instr, &access) &&
+        !tly_atomic(program, &access, &instr->lanewise, operand(program, instr, compares ? 2 : 1),
+                    compares ? operand(program, instr, 1) : NULL, instr->result_is_unused ? NULL : &old))
         return false;
     return set_result(program, instr, &old);
+}
+
+HANDLER(atomic) {
+    size_t size = instr->lanewise.out_size;
+    Span span;
+    bool is_one_row =
+        instr->result_is_unused && instr->lanewise.kernel && instr->elem != TLY_I1 && instr->shape.log2_lanes >= 3 &&
+        is_one_span(program, instr, optional_operand(program, instr, 2), size, true, &span) && !(span.low & (size - 1));
+    return is_one_row ? update_span(program, instr, &span) : update_any(program, instr);
 }

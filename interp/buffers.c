@@ -13,23 +13,9 @@ static void stop_tracking(Worker *worker, uint32_t index) {
     worker->borrowed[index] = worker->borrowed[--worker->borrowed_count];
 }
 
-void tly_free_buffer(Worker *worker, Buffer *buffer) {
+void tly_stop_borrowing(Worker *worker, Buffer *buffer) {
     for (uint32_t i = 0; buffer->is_borrowed; i++)
         if (worker->borrowed[i] == buffer) stop_tracking(worker, i);
-    if (worker->queue.count) {
-        buffer->next = worker->queue.retired;
-        worker->queue.retired = buffer;
-    } else {
-        pool_put(worker->pool, buffer);
-    }
-}
-
-bool tly_borrow(Worker *worker, Buffer *buffer, char *memory) {
-    if (worker->borrowed_count == MAX_BORROWED) return false;
-    worker->borrowed[worker->borrowed_count++] = buffer;
-    buffer->is_borrowed = true;
-    buffer->data = memory;
-    return true;
 }
 
 void tly_return_borrowed(Worker *worker, uint64_t low, uint64_t high) {

@@ -7,7 +7,9 @@ Shape tly_shape_of(TlyType type) {
     unsigned below = shape.log2_lanes = (uint8_t)tly_log2_lanes(type);
     for (unsigned axis = 0; axis < type.rank; axis++) {
         if (!type.log2_shape[axis]) continue;
-        if (shape.axes == AXES) return (Shape){shape.log2_lanes, 1, {shape.log2_lanes}};
+        if (shape.axes == AXES)
+            return (Shape){shape.log2_lanes, 1, {shape.log2_lanes}, .extent = {1 << shape.log2_lanes}};
+        shape.extent[shape.axes] = 1 << type.log2_shape[axis];
         shape.log2[shape.axes] = type.log2_shape[axis];
         shape.shift[shape.axes++] = (uint8_t)(below -= type.log2_shape[axis]);
     }
@@ -68,9 +70,27 @@ static int64_t bit_stride(uint32_t varies, unsigned bit, size_t size) {
     return varies >> bit & 1 ? (int64_t)(lanes_in(varies & bit_run(0, bit)) * size) : 0;
 }
 
+/* The lanes over `bits` of a tile with a buffer, whose `fixed` bits are as in `lane`, by vectors. False if they are too
+ * small or too far apart. */
+static bool shuffle_bits(const Isa *isa, char *to, const Tile *from, uint32_t fixed, uint32_t lane, uint32_t bits,
+                         size_t size) {
+    uint32_t steps[TLY_MAX_LOG2_LANES + 3], step = (uint32_t)size, count = 0, first = 0;
+    for (uint32_t byte = 1; byte < size; byte *= 2) steps[count++] = byte;
+    for (uint32_t left = bits | from->varies; left; left &= left - 1) {
+        uint32_t bit = left & -left, own = from->varies & bit ? step : 0;
+        if (bits & bit) steps[count++] = fixed & bit ? 0 : own;
+        if (lane & fixed & bit) first += own;
+        step += own;
+    }
+    if (count < 2 || steps[0] != 1 || steps[1] != 2) return false;
+    for (uint32_t i = 2; i < count; i++) steps[i] /= sizeof(uint32_t);
+    return isa->shuffle(to, from->buffer->data, first / sizeof(uint32_t), steps + 2, count - 2);
+}
+
 /* Copies the lanes over `bits` from a plain tile, starting at `lane`, to a buffer that varies with `to_varies`. */
 static void copy_bits(Program *program, char *to, uint32_t to_varies, const Tile *from, uint32_t lane, uint32_t bits,
                       size_t size) {
+    if (from->buffer && to_varies == bits && shuffle_bits(program->isa, to, from, ~bits, lane, bits, size)) return;
     Copy copy;
     copy.axes = 0;
     for (uint32_t left = bits; left;) {
@@ -80,14 +100,12 @@ static void copy_bits(Program *program, char *to, uint32_t to_varies, const Tile
     }
     uint64_t only;
     write_lane(&only, 0, size, from->base);
-    if (from->buffer && from->buffer->is_pending) flush(program);
     const char *source = from->buffer ? from->buffer->data + extract_bits(lane, from->varies) * size : (char *)&only;
     tly_copy(program->isa, &copy, to, source, size);
 }
 
 /* The two tiles vary alike, and not with `side`, which is one bit. */
 static void zip_buffers(Program *program, Buffer *out, const Tile *low, const Tile *high, uint32_t side, size_t size) {
-    if (low->buffer->is_pending || high->buffer->is_pending) flush(program);
     program->isa->zip(out->data, low->buffer->data, high->buffer->data, lanes_in(low->varies & -side),
                       lanes_in(low->varies & (side - 1)) * size);
 }
@@ -121,6 +139,17 @@ bool tly_select_lanes(Program *program, Tile *tile, uint32_t bits, uint32_t valu
     return true;
 }
 
+bool tly_fix_lanes(Program *program, Tile *tile, uint32_t bits, uint32_t value, uint32_t varies, size_t size) {
+    Buffer *buffer = new_buffer(program, lanes_in(varies) * size);
+    if (!buffer) return false;
+    if (!tile->buffer || !shuffle_bits(program->isa, buffer->data, tile, bits, value, varies, size))
+        return tly_select_lanes(program, tile, bits, value, size);
+    int16_t origin = tile->origin;
+    set_plain(tile, buffer, varies, size);
+    tile->origin = origin;
+    return true;
+}
+
 bool tly_unzip(Program *program, const Tile *tile, unsigned bit, size_t size, Tile halves[2]) {
     uint32_t side = 1U << bit, kept = tile->varies & ~side;
     copy_tile(&halves[0], tile);
@@ -129,7 +158,6 @@ bool tly_unzip(Program *program, const Tile *tile, unsigned bit, size_t size, Ti
     Buffer *low = new_buffer(program, lanes_in(kept) * size),
            *high = low ? new_buffer(program, lanes_in(kept) * size) : NULL;
     if (!high) return false;
-    if (tile->buffer->is_pending) flush(program);
     program->isa->unzip(low->data, high->data, tile->buffer->data, lanes_in(kept & -side),
                         lanes_in(kept & (side - 1)) * size);
     set_plain(&halves[0], low, kept, size);
@@ -210,6 +238,5 @@ bool tly_densify(Program *program, Tile *tile, const Shape *shape, TlyElem elem)
 char *tly_all_lanes(Program *program, Tile *tile, const Shape *shape, TlyElem elem) {
     if (!tly_densify(program, tile, shape, elem) || !tly_spread(program, tile, shape_bits(shape), tly_elem_size(elem)))
         return NULL;
-    flush(program);
     return tile->buffer->data;
 }

@@ -101,7 +101,7 @@ bool tly_descriptor_block_access(Program *program, const Instr *instr, Access *a
 
 HANDLER(descriptor_access) {
     const TlyOp *op = instr->op;
-    Access access;
+    Access access = {0};
     bool is_live = tly_descriptor_block_access(program, instr, &access);
     if (program->state == FAILED) return false;
     if (op->result_count) {
@@ -109,8 +109,9 @@ HANDLER(descriptor_access) {
         TlyElem elem = instr->elem;
         bool with_nan = descriptor->pad_with_nan && tly_elem_is_float(elem);
         Tile result = uniform(with_nan ? tly_float_encode(elem, NAN, TLY_ROUND_NEAREST_EVEN) : 0);
-        if (is_live && !tly_load(program, &access, &result, &result)) return false;
         bool rounds = descriptor->round_to_tf32 && elem == TLY_F32;
+        access.may_view &= !rounds;
+        if (is_live && !tly_load(program, &access, &result, &result)) return false;
         return (!rounds || round_to_tf32(program, &result, &instr->shape)) && set_result(program, instr, &result);
     }
     if (!is_live) return true;

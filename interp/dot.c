@@ -6,15 +6,61 @@ static bool convert(Program *program, Tile *tile, TlyElem from, TlyElem to) {
     return from == to || tly_apply_op(program, cast, tile, uniform(0));
 }
 
-static char *widened(Program *program, const Instr *instr, unsigned index, TlyElem wide) {
+static char *accumulator_lanes(Program *program, const Instr *instr, unsigned index, TlyElem wide) {
+    Tile tile;
+    copy_tile(&tile, operand(program, instr, index));
+    return tly_densify(program, &tile, &instr->shape, instr->elem) && convert(program, &tile, instr->elem, wide)
+               ? tly_all_lanes(program, &tile, &instr->shape, wide)
+               : NULL;
+}
+
+static Factor dense_factor(const void *lanes, size_t columns, TlyElem elem) {
+    int64_t size = (int64_t)tly_elem_size(elem);
+    return (Factor){{(char *)lanes, (int64_t)columns * size, size}, elem};
+}
+
+/* Where an operand's lanes are. A batch axis continues its rows. */
+static bool find_factor(Program *program, const Instr *instr, unsigned index, TlyElem wide, Factor *factor) {
     TlyType type = instr->op->operands[index]->type;
-    Shape shape = tly_shape_of(type);
-    Tile tile = *operand(program, instr, index);
-    if (!tly_densify(program, &tile, &shape, type.elem) || !convert(program, &tile, type.elem, wide)) return NULL;
-    bool truncates = index < 2 && type.elem == TLY_F32 && instr->op->attrs.precision == TLY_TF32;
-    if (truncates && !tly_apply_op(program, (TlyLaneOp){TLY_OP_ANDI, TLY_I32, TLY_I32}, &tile, uniform(TLY_TF32_BITS)))
-        return NULL;
-    return tly_all_lanes(program, &tile, &shape, wide);
+    size_t columns = tly_extent(type, type.rank - 1);
+    const Tile *source = operand(program, instr, index);
+    if (source->form == WIDENED) {
+        *factor = dense_factor(source->buffer->data, columns, wide);
+        return true;
+    }
+    if (source->form == VIEW) {
+        char *corner = source->buffer ? source->buffer->data : (char *)(uintptr_t)source->base;
+        *factor = (Factor){{corner, source->stride[0], source->stride[1]}, type.elem};
+    } else {
+        Shape shape = tly_shape_of(type);
+        Tile tile;
+        copy_tile(&tile, source);
+        TlyElem elem = is_plain_factor(type.elem) ? type.elem : wide;
+        if (!tly_densify(program, &tile, &shape, type.elem) || !convert(program, &tile, type.elem, elem) ||
+            !tly_all_lanes(program, &tile, &shape, elem))
+            return false;
+        *factor = dense_factor(tile.buffer->data, columns, elem);
+    }
+    factor->to_tf32 = type.elem == TLY_F32 && instr->op->attrs.precision == TLY_TF32;
+    return true;
+}
+
+/* An operand as dense rows of the type that accumulates. One that serves only such dots, and will again, stays so. */
+static const char *widened(Program *program, const Instr *instr, unsigned index, TlyElem wide) {
+    TlyType type = instr->op->operands[index]->type;
+    size_t columns = tly_extent(type, type.rank - 1), lanes = tly_lanes(type), size = tly_elem_size(wide);
+    Factor factor;
+    if (!find_factor(program, instr, index, wide, &factor)) return NULL;
+    Plane plane = factor.plane;
+    if (factor.elem == wide && !factor.to_tf32 && plane.column == (int64_t)size &&
+        plane.row == (int64_t)(columns * size) && (uintptr_t)plane.data % size == 0)
+        return plane.data;
+    Buffer *buffer = new_buffer(program, lanes * size);
+    if (!buffer) return NULL;
+    program->isa->widen(buffer->data, columns * size, &factor, lanes / columns, columns);
+    if (instr->kept_factors >> index & 1 && operand(program, instr, index)->buffer)
+        set_slot(program, instr->in[index], &(Tile){.buffer = buffer, .form = WIDENED});
+    return buffer->data;
 }
 
 /* Takes the sizes from the instruction, and repeats the product over its batch axis. */
@@ -22,14 +68,17 @@ static bool multiply_batches(Program *program, const Instr *instr, Product produ
     TlyType type = instr->op->results[0]->type;
     Buffer *panel = new_buffer(program, DOT_PANEL_BYTES);
     if (!panel) return false;
-    size_t size = tly_elem_size(wide), m = tly_extent(type, type.rank - 2), n = tly_extent(type, type.rank - 1),
-           k = product.k;
-    for (size_t batch = 0; batch < shape_lanes(&instr->shape) / (m * n); batch++) {
-        size_t at = batch * m * n * size;
-        program->isa->dot(&(Product){(char *)product.c + at, product.acc ? (const char *)product.acc + at : NULL,
-                                     (const char *)product.a + batch * m * k * size,
-                                     (const char *)product.b + batch * k * n * size, m, n, k, panel->data},
-                          wide);
+    product.panel = panel->data;
+    product.m = tly_extent(type, type.rank - 2);
+    product.n = tly_extent(type, type.rank - 1);
+    size_t size = tly_elem_size(wide), bytes = product.m * product.n * size;
+    for (size_t done = 0; done < shape_lanes(&instr->shape); done += product.m * product.n) {
+        program->isa->dot(&product, wide);
+        product.c = (char *)product.c + bytes;
+        if (product.acc) product.acc = (const char *)product.acc + bytes;
+        if (product.addend) product.addend = (const char *)product.addend + bytes;
+        product.a = (const char *)product.a + product.m * product.k * size;
+        product.b.plane = plane_at(product.b.plane, product.k, 0);
     }
     return true;
 }
@@ -40,16 +89,35 @@ static bool set_narrowed(Program *program, const Instr *instr, Buffer *sums, Tly
     return convert(program, &result, wide, instr->op->results[0]->type.elem) && set_result(program, instr, &result);
 }
 
-bool tly_multiply(Program *program, const Instr *instr, const char *a, const char *b, size_t depth, TlyElem wide) {
-    const Tile *start = operand(program, instr, 2);
-    bool from_zero = is_uniform(start) && !start->base, in_place = may_overwrite(program, instr, 2);
-    const char *acc = from_zero ? NULL : widened(program, instr, 2, wide);
-    if (!acc && !from_zero) return false;
-    size_t size = tly_elem_size(wide);
-    in_place = in_place && acc == start->buffer->data;
-    Buffer *c = in_place ? start->buffer : new_buffer(program, shape_lanes(&instr->shape) * size);
-    return c && multiply_batches(program, instr, (Product){c->data, acc, a, b, .k = depth}, wide) &&
-           set_narrowed(program, instr, c, wide);
+static bool multiply(Program *program, const Instr *instr, Product product, TlyElem wide) {
+    enum { START = 2, ADDEND = 3 };
+    const Tile *start = operand(program, instr, START);
+    bool adds = instr->run == tly_run_dot && instr->in_count > ADDEND;
+    Buffer *c = NULL;
+    if (adds) {
+        bool in_place = product.k <= DOT_PANEL_DEPTH && may_overwrite(program, instr, ADDEND);
+        if (!(product.addend = accumulator_lanes(program, instr, ADDEND, wide))) return false;
+        if (in_place && product.addend == operand(program, instr, ADDEND)->buffer->data)
+            c = operand(program, instr, ADDEND)->buffer;
+    }
+    if (!is_uniform(start) || start->base) {
+        bool in_place = instr->in[START] != instr->in[0] && instr->in[START] != instr->in[1] &&
+                        may_overwrite(program, instr, START);
+        if (!(product.acc = accumulator_lanes(program, instr, START, wide))) return false;
+        if (in_place && !c && product.acc == start->buffer->data && product.acc != product.addend) c = start->buffer;
+    }
+    if (!c && !(c = new_buffer(program, shape_lanes(&instr->shape) * tly_elem_size(wide)))) return false;
+    product.c = c->data;
+    return multiply_batches(program, instr, product, wide) && set_narrowed(program, instr, c, wide);
+}
+
+static Product dense_product(const Instr *instr, const void *a, const void *b, size_t depth) {
+    TlyType type = instr->op->results[0]->type;
+    return (Product){.a = a, .b = dense_factor(b, tly_extent(type, type.rank - 1), TLY_F32), .k = depth};
+}
+
+bool tly_multiply(Program *program, const Instr *instr, const char *a, const char *b, size_t depth) {
+    return multiply(program, instr, dense_product(instr, a, b, depth), TLY_F32);
 }
 
 static float leading_part(float value, TlyPrecision precision) {
@@ -87,7 +155,7 @@ static bool multiply_by_parts(Program *program, const Instr *instr, const char *
     if (!split(program, a, tly_lanes(instr->op->operands[0]->type), precision, a_parts) ||
         !split(program, b, tly_lanes(instr->op->operands[1]->type), precision, b_parts))
         return false;
-    const float *acc = (const float *)widened(program, instr, 2, TLY_F32);
+    const float *acc = (const float *)accumulator_lanes(program, instr, 2, TLY_F32);
     float *c = acc ? (float *)tly_all_lanes(program, &sum, &instr->shape, TLY_F32) : NULL;
     if (!c) return false;
     size_t lanes = shape_lanes(&instr->shape);
@@ -95,9 +163,9 @@ static bool multiply_by_parts(Program *program, const Instr *instr, const char *
         /* An infinity's small part is NaN, which must not spoil the leading term. */
         for (size_t lane = 0; term + 1 == TLY_COUNT(terms) && lane < lanes; lane++)
             c[lane] = isnan(c[lane]) ? 0 : c[lane];
-        if (!multiply_batches(program, instr,
-                              (Product){c, c, a_parts[terms[term][0]], b_parts[terms[term][1]], .k = depth}, TLY_F32))
-            return false;
+        Product product = dense_product(instr, a_parts[terms[term][0]], b_parts[terms[term][1]], depth);
+        product.acc = product.c = c;
+        if (!multiply_batches(program, instr, product, TLY_F32)) return false;
     }
     for (size_t lane = 0; lane < lanes; lane++) c[lane] = tly_from_bitsf(tly_canonicalf(c[lane] + acc[lane]));
     return set_narrowed(program, instr, sum.buffer, TLY_F32);
@@ -106,10 +174,11 @@ static bool multiply_by_parts(Program *program, const Instr *instr, const char *
 HANDLER(dot) {
     TlyType left = instr->op->operands[0]->type;
     TlyElem wide = left.elem == TLY_I8 ? TLY_I32 : left.elem == TLY_F64 ? TLY_F64 : TLY_F32;
-    const char *a = widened(program, instr, 0, wide), *b = a ? widened(program, instr, 1, wide) : NULL;
-    if (!b) return false;
-    size_t depth = tly_extent(left, left.rank - 1);
-    if (left.elem == TLY_F32 && instr->op->attrs.precision > TLY_TF32)
-        return multiply_by_parts(program, instr, a, b, depth);
-    return tly_multiply(program, instr, a, b, depth, wide);
+    Product product = {.a = widened(program, instr, 0, wide), .k = tly_extent(left, left.rank - 1)};
+    if (!product.a) return false;
+    bool by_parts = left.elem == TLY_F32 && instr->op->attrs.precision > TLY_TF32;
+    const char *b = by_parts || instr->kept_factors & 2 ? widened(program, instr, 1, wide) : NULL;
+    if (program->state == FAILED) return false;
+    if (by_parts) return multiply_by_parts(program, instr, product.a, b, product.k);
+    return find_factor(program, instr, 1, wide, &product.b) && multiply(program, instr, product, wide);
 }

@@ -64,5 +64,5 @@ static const char *decode(Program *program, const Instr *instr, unsigned side) {
 HANDLER(dot_scaled) {
     TlyType left = tly_scaled_operand_shape(instr->op, 0);
     const char *a = decode(program, instr, 0), *b = a ? decode(program, instr, 1) : NULL;
-    return b && tly_multiply(program, instr, a, b, tly_extent(left, left.rank - 1), TLY_F32);
+    return b && tly_multiply(program, instr, a, b, tly_extent(left, left.rank - 1));
 }

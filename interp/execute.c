@@ -8,17 +8,61 @@ enum {
     BUSY_SPINS = 4096, /* the same for one that polls, but keeps a count or the like */
 };
 
+/* A processor predicts a call best if its target never changes. So the loop is unrolled into this many calls, and
+ * neighbouring instructions are run by different ones. */
+enum { SITES = 128 };
+
+void tly_place_instr(const Plan *plan, Instr *instr, uint32_t position) {
+    instr->site = position % SITES;
+    bool repeats = instr->op && instr->lanewise.kernel && !instr->writes;
+    for (uint32_t i = 0; i < NEAR_OPERANDS; i++)
+        instr->operand_at[i] = i < instr->in_count ? offset_of(instr->in[i])
+                               : i && repeats      ? instr->operand_at[i - 1]
+                                                   : NO_SLOT;
+    instr->result_at = instr->out_count ? offset_of(instr->out[0]) : NO_SLOT;
+    for (uint32_t i = 0; i < NEAR_DEAD; i++)
+        instr->dead_at[i] = offset_of(i < instr->dead_count ? instr->dead[i] : plan->empty_slot);
+}
+
+static inline bool leaves_buffers(const Program *program, const Worker *worker, const Instr *instr,
+                                  const Buffer *mark) {
+    return ((uintptr_t)tile_at(program, instr->dead_at[0])->buffer |
+            (uintptr_t)tile_at(program, instr->dead_at[1])->buffer |
+            ((uintptr_t)worker->temporaries ^ (uintptr_t)mark)) ||
+           instr->dead_count > NEAR_DEAD;
+}
+
+__attribute__((noinline)) static void release_buffers(Program *program, const Instr *instr, const Buffer *mark) {
+    release_temporaries(program->worker, mark);
+    for (uint32_t i = 0; i < instr->dead_count; i++) clear_slot(program, instr->dead[i]);
+}
+
+#define SITE(n)                                                                                      \
+    __attribute__((fallthrough));                                                                    \
+    case n:                                                                                          \
+        if ((verdict = instr->run(program, instr)) != NO_BUFFERS) {                                  \
+            if (!verdict) break;                                                                     \
+            if (leaves_buffers(program, worker, instr, mark)) release_buffers(program, instr, mark); \
+        }                                                                                            \
+        instr++;
+#define SITES_4(n) SITE(n) SITE((n) + 1) SITE((n) + 2) SITE((n) + 3)
+#define SITES_16(n) SITES_4(n) SITES_4((n) + 4) SITES_4((n) + 8) SITES_4((n) + 12)
+#define SITES_64(n) SITES_16(n) SITES_16((n) + 16) SITES_16((n) + 32) SITES_16((n) + 48)
+
 void tly_execute(Program *program) {
-    Worker *worker = program->worker;
+    const Worker *worker = program->worker;
     const Buffer *mark = worker->temporaries;
-    for (bool running = true; running;) {
-        const Instr *instr = program->pc++;
-        if (worker->queue.count && !instr->keeps_queue) tly_flush_queue(worker);
-        running = instr->run(program, instr);
-        release_temporaries(worker, mark);
-        for (uint32_t i = 0; i < instr->dead_count; i++) clear_slot(program, instr->dead[i]);
+    const Instr *instr = program->pc;
+    for (unsigned site = instr->site;;) {
+        Verdict verdict;
+        switch (site) {
+        default: SITES_64(0) SITES_64(64) site = 0; continue;
+        }
+        if (leaves_buffers(program, worker, instr, mark)) release_buffers(program, instr, mark);
+        if (program->state != RUNNING) return;
+        instr = program->pc;
+        site = instr->site;
     }
-    flush(program);
 }
 
 bool tly_program_fail(Program *program, TlyErrorKind kind, const TlyOp *op, const char *format, ...) {
@@ -65,50 +109,50 @@ HANDLER(stop) {
 }
 
 HANDLER(move) {
-    for (uint32_t i = 0; i < instr->in_count; i++) set_slot(program, instr->out[i], operand(program, instr, i));
+    for (uint32_t i = 0; i < instr->in_count; i++) set_slot(program, instr->out[i], &program->slots[instr->in[i]]);
     return true;
 }
 
-HANDLER(jump) {
-    program->pc = program->instrs + instr->jump.target;
-    return true;
-}
+HANDLER(jump) { return jump_to(program, instr->jump.target); }
 
 HANDLER(jump_unless) { return operand(program, instr, 0)->base || tly_run_jump(program, instr); }
 
-static bool loop_again(Program *program, const Instr *instr) {
-    tly_run_jump(program, instr);
+static bool pay_for_iteration(Program *program, const Instr *instr) {
     return spend(program->worker, instr->jump.cost) || tly_run_poll(program, instr);
 }
 
-static int64_t loop_value(const Program *program, const Instr *instr, uint32_t slot) {
-    return tly_sign_extend(program->slots[slot].base, tly_elem_bits(instr->op->operands[0]->type.elem));
+static int64_t loop_value(const Instr *instr, const Tile *tile) {
+    return tly_sign_extend(tile->base, instr->jump.index_bits);
 }
 
 HANDLER(for_begin) {
-    int64_t lower = loop_value(program, instr, instr->in[0]), upper = loop_value(program, instr, instr->in[1]);
-    program->slots[instr->out[0]].base = operand(program, instr, 0)->base;
-    return (lower < upper && loop_value(program, instr, instr->in[2]) > 0) || tly_run_jump(program, instr);
+    const Tile *lower = operand(program, instr, 0), *upper = operand(program, instr, 1),
+               *step = operand(program, instr, 2);
+    result_of(program, instr)->base = lower->base;
+    return (loop_value(instr, lower) < loop_value(instr, upper) && loop_value(instr, step) > 0) ||
+           tly_run_jump(program, instr);
 }
 
 HANDLER(for_next) {
-    uint64_t index = (uint64_t)loop_value(program, instr, instr->out[0]), step = operand(program, instr, 2)->base;
-    if ((uint64_t)loop_value(program, instr, instr->in[1]) - index <= step) return true;
-    program->slots[instr->out[0]].base = tly_low_bits(index + step, tly_elem_bits(instr->op->operands[0]->type.elem));
-    return loop_again(program, instr);
+    Tile *counter = result_of(program, instr);
+    uint64_t index = (uint64_t)loop_value(instr, counter), step = operand(program, instr, 2)->base;
+    if ((uint64_t)loop_value(instr, operand(program, instr, 1)) - index <= step) return true;
+    counter->base = tly_low_bits(index + step, instr->jump.index_bits);
+    return pay_for_iteration(program, instr) && tly_run_jump(program, instr);
 }
 
 /* Its operands are the carried values. If they stand still while it reads memory, it waits for another program. */
 HANDLER(while_next) {
-    if (!loop_again(program, instr)) return false;
-    if (!(instr->jump.reads || program->must_yield) || program->region_depth) return true;
+    if (!pay_for_iteration(program, instr)) return false;
+    tly_run_jump(program, instr);
+    if (!(instr->jump.reads || program->must_yield) || program->region_depth) return false;
     uint64_t state = (uintptr_t)instr;
     for (uint32_t i = 0; i < instr->in_count; i++)
         state = state * 0x9e3779b97f4a7c15 + operand(program, instr, i)->base;
     program->idle_spins = state == program->spin_state ? program->idle_spins + 1 : 0;
     program->spin_state = state;
     program->spins += instr->jump.polls;
-    if (program->idle_spins < IDLE_SPINS && program->spins < BUSY_SPINS && !program->must_yield) return true;
+    if (program->idle_spins < IDLE_SPINS && program->spins < BUSY_SPINS && !program->must_yield) return false;
     program->idle_spins = program->spins = 0;
     program->must_yield = false;
     tly_return_borrowed(program->worker, 0, UINT64_MAX);

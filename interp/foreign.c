@@ -21,7 +21,6 @@ static void **spread_operands(Program *program, const Instr *instr, uint32_t *va
         if (!tly_spread(program, &tiles[i], *varies, tly_elem_size(instr->op->operands[i]->type.elem))) return NULL;
         arrays[i] = tiles[i].buffer->data;
     }
-    flush(program);
     return arrays;
 }
 

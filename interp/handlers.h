@@ -3,7 +3,7 @@
 
 #include "interp/program.h"
 
-#define HANDLER(name) __attribute__((nonnull)) bool tly_run_##name(Program *program, const Instr *instr)
+#define HANDLER(name) __attribute__((nonnull)) Verdict tly_run_##name(Program *program, const Instr *instr)
 
 /* execute.c */
 HANDLER(poll);
@@ -16,11 +16,11 @@ HANDLER(for_next);
 HANDLER(while_next);
 
 /* lanewise.c */
-HANDLER(scalar);
 HANDLER(lanewise);
 
-/* chains/run.c */
+/* chains/ */
 HANDLER(chain);
+HANDLER(row_chain);
 
 /* shape.c */
 HANDLER(constant);
@@ -96,5 +96,5 @@ Lanewise tly_atomic_update(const Isa *isa, const TlyOp *op);
 /* Makes *base a descriptor. `fields` are the slots of its extents and strides. */
 bool tly_make_descriptor(Program *program, const uint32_t *fields, unsigned rank, bool pad_with_nan, Tile *base);
 
-/* Runs a dot or dot_scaled on dense operands of the accumulating type, and sets its result. */
-bool tly_multiply(Program *program, const Instr *instr, const char *a, const char *b, size_t depth, TlyElem wide);
+/* Runs a dot_scaled on dense f32 operands, and sets its result. */
+bool tly_multiply(Program *program, const Instr *instr, const char *a, const char *b, size_t depth);

@@ -1,8 +1,7 @@
-/* Lanewise ops on lanes. An op computes only over the bits that its operands vary with. On large tiles a run of
- * ops is queued, and then done a strip at a time, so that what passes between them never leaves L1. */
+/* Lanewise ops on lanes, one op at a time. An op computes only over the bits that its operands vary with. */
 #include "interp/handlers.h"
 
-enum { STRIP = 1024, STAGE = 4 * BLOCK };
+enum { STAGE = 4 * BLOCK };
 
 static void lane_by_lane(void *out, const Operand *in, size_t begin, size_t end, const Lanewise *lanewise) {
     for (size_t lane = begin; lane < end; lane++) {
@@ -33,14 +32,16 @@ static LaneKernel direct_kernel(const Isa *isa, TlyLaneOp op) {
     return tly_lane_is_builtin(op.code) ? isa->arithmetic(&op) : isa->math(&op);
 }
 
-/* Stages an op on a type that f32 holds exactly, if that rounds no more often than the op itself. */
+/* Stages an op through f32, if that rounds just as the op itself does. */
 static bool stage_through_f32(const Isa *isa, Lanewise *lanewise) {
     TlyLaneOp op = lanewise->op;
     bool from_int = op.code == TLY_OP_SITOFP || op.code == TLY_OP_UITOFP;
-    if (tly_elem_bits(op.from) > 16 || (!from_int && !tly_elem_is_float(op.from)) || op.code == TLY_OP_FMA)
-        return false;
-    lanewise->widen = direct_kernel(isa, (TlyLaneOp){from_int ? op.code : TLY_OP_FP_TO_FP, op.from, TLY_F32});
     bool to_float = tly_elem_is_float(op.to), only_converts = to_float && tly_ops[op.code].form == TLY_FORM_CAST;
+    if ((!from_int && !tly_elem_is_float(op.from)) || op.code == TLY_OP_FMA) return false;
+    if (tly_elem_bits(op.from) <= 16)
+        lanewise->widen = direct_kernel(isa, (TlyLaneOp){from_int ? op.code : TLY_OP_FP_TO_FP, op.from, TLY_F32});
+    else if (only_converts && op.from != TLY_F32 && tly_elem_bits(op.to) <= 16)
+        lanewise->widen = isa->cast_to_odd(&op);
     if (to_float)
         lanewise->narrow = direct_kernel(isa, (TlyLaneOp){TLY_OP_FP_TO_FP, TLY_F32, op.to, .rounding = op.rounding});
     op.from = TLY_F32;
@@ -75,48 +76,17 @@ void tly_apply_exactly(const Lanewise *lanewise, char *out, const char *a, const
     memcpy(out + whole * size, left, rest);
 }
 
-/* A result that died before the queue ran only ever needs its first strip. */
-static bool is_transient(const Buffer *buffer) { return buffer->is_fresh && !buffer->references; }
-
-void tly_flush_queue(Worker *worker) {
-    Queue *queue = &worker->queue;
-    QueuedOp *first = queue->ops, *last = first + queue->count;
-    for (QueuedOp *op = first; op < last; op++)
-        for (unsigned i = 0; i < op->lanewise.arity; i++)
-            if (is_transient(op->in[i])) op->operands[i].mask &= STRIP - 1;
-    for (size_t begin = 0; begin < queue->lanes; begin += STRIP) {
-        for (QueuedOp *op = first; op < last; op++) {
-            char *out = op->out->data + (is_transient(op->out) ? 0 : begin * op->lanewise.out_size);
-            op->lanewise.kernel(out, op->operands, begin, begin + STRIP, &op->lanewise);
-        }
-    }
-    for (QueuedOp *op = first; op < last; op++) op->out->is_pending = op->out->is_fresh = false;
-    queue->count = 0;
-    for (Buffer *buffer = queue->retired, *next; buffer; buffer = next) {
-        next = buffer->next;
-        pool_put(worker->pool, buffer);
-    }
-    queue->retired = NULL;
-}
-
 /* Lays a plain tile out so that a kernel over the bits of `varies` can read it by blocks. */
-static Buffer *broadcast_operand(Program *program, const Tile *source, uint32_t varies, size_t size, Operand *operand) {
-    if (!source->buffer) {
-        Buffer *splat = new_buffer(program, BLOCK_BYTES);
-        if (!splat) return NULL;
-        program->isa->fill(splat->data, source->base, BLOCK, size);
-        *operand = (Operand){splat->data};
-        return splat;
-    }
+static bool broadcast_operand(Program *program, const Tile *source, uint32_t varies, size_t size, Operand *operand) {
     Tile tile;
     copy_tile(&tile, source);
     uint32_t all = bit_run(0, count_bits(varies));
     tile.varies = extract_bits(tile.varies, varies);
     uint32_t blocks = tile.varies >> LOG2_BLOCK, shift = blocks ? __builtin_ctz(blocks) : 0, run = blocks >> shift;
     bool is_one_run = (run & (run + 1)) == 0;
-    if (!tly_spread(program, &tile, is_one_run ? (tile.varies | (BLOCK - 1)) & all : all, size)) return NULL;
+    if (!tly_spread(program, &tile, is_one_run ? (tile.varies | (BLOCK - 1)) & all : all, size)) return false;
     *operand = is_one_run ? (Operand){tile.buffer->data, shift, run << LOG2_BLOCK} : dense_operand(tile.buffer->data);
-    return tile.buffer;
+    return true;
 }
 
 bool tly_apply(Program *program, const Lanewise *lanewise, const Tile *const *in, unsigned overwritable, Tile *out) {
@@ -126,55 +96,40 @@ bool tly_apply(Program *program, const Lanewise *lanewise, const Tile *const *in
         set_tile(out, PLAIN, lanewise->scalar(lanewise, in[0]->base, in[1]->base, in[2]->base), NULL, 0);
         return true;
     }
-    Queue *queue = &program->worker->queue;
     size_t lanes = lanes_in(varies);
-    if (queue->count && (queue->lanes != lanes || queue->count == QUEUE_CAPACITY)) tly_flush_queue(program->worker);
-
-    Buffer *result = NULL, *buffers[3] = {0};
+    Buffer *result = NULL;
     Operand operands[3];
+    _Alignas(64) char splats[3][BLOCK_BYTES];
     for (unsigned i = 0; i < arity; i++) {
         if (in[i]->varies == varies) {
-            buffers[i] = in[i]->buffer;
-            operands[i] = dense_operand(buffers[i]->data);
-            if (!result && overwritable >> i & 1 && lanewise->in_size[i] == lanewise->out_size) result = buffers[i];
-        } else if (!(buffers[i] = broadcast_operand(program, in[i], varies, lanewise->in_size[i], &operands[i]))) {
+            operands[i] = dense_operand(in[i]->buffer->data);
+            if (!result && overwritable >> i & 1 && lanewise->in_size[i] == lanewise->out_size) result = in[i]->buffer;
+        } else if (!in[i]->buffer) {
+            program->isa->fill(splats[i], in[i]->base, BLOCK, lanewise->in_size[i]);
+            operands[i] = (Operand){splats[i]};
+        } else if (!broadcast_operand(program, in[i], varies, lanewise->in_size[i], &operands[i])) {
             return false;
         }
     }
-    for (unsigned i = arity; i < 3; i++) operands[i] = dense_operand(program); /* any address: it is not read */
-    bool is_fresh = !result;
-    if (is_fresh && !(result = new_buffer(program, lanes * lanewise->out_size))) return false;
-
-    if (lanes <= STRIP) {
-        lanewise->kernel(result->data, operands, 0, lanes, lanewise);
-    } else {
-        queue->lanes = lanes;
-        queue->ops[queue->count++] = (QueuedOp){
-            *lanewise, result, {buffers[0], buffers[1], buffers[2]}, {operands[0], operands[1], operands[2]}};
-        result->is_pending = true;
-        result->is_fresh |= is_fresh;
-    }
+    for (unsigned i = arity; i < 3; i++) operands[i] = dense_operand(splats); /* any address: it is not read */
+    if (!result && !(result = new_buffer(program, lanes * lanewise->out_size))) return false;
+    lanewise->kernel(result->data, operands, 0, lanes, lanewise);
     set_tile(out, PLAIN, 0, result, varies);
     return true;
 }
 
 bool tly_apply_op(Program *program, TlyLaneOp op, Tile *tile, Tile other) {
-    Lanewise lanewise = tly_lanewise(program->isa, op);
-    return tly_apply(program, &lanewise, (const Tile *[]){tile, &other, &other}, 0, tile);
+    RecentOp *recent = &program->worker->pool->recent_ops[(op.code * 7 + op.from * 3 + op.to) % RECENT_OPS];
+    const TlyLaneOp *known = &recent->lanewise.op;
+    if (recent->isa != program->isa || known->code != op.code || known->from != op.from || known->to != op.to ||
+        known->predicate != op.predicate || known->pointee_size != op.pointee_size)
+        *recent = (RecentOp){program->isa, tly_lanewise(program->isa, op)};
+    return tly_apply(program, &recent->lanewise, (const Tile *[]){tile, &other, &other}, 0, tile);
 }
 
 static int16_t result_origin(TlyOpCode code, const Tile *const *in) {
     if (code == TLY_OP_SELECT) return in[1]->origin == in[2]->origin ? in[1]->origin : ANY_ORIGIN;
     return code == TLY_OP_ADDPTR || code == TLY_OP_BITCAST ? in[0]->origin : ANY_ORIGIN;
-}
-
-HANDLER(scalar) {
-    const uint32_t *in = instr->in, last = instr->in_count - 1;
-    Tile *slots = program->slots, *out = &slots[instr->out[0]];
-    out->base =
-        instr->lanewise.scalar(&instr->lanewise, slots[in[0]].base, slots[in[last > 0]].base, slots[in[last]].base);
-    out->origin = slots[in[0]].origin;
-    return true;
 }
 
 static bool apply_to_lanes(Program *program, const Instr *instr, const Tile *const *operands, Tile *out) {
@@ -204,16 +159,14 @@ static bool pad_in_place(Program *program, const Instr *instr, const Tile *const
     if (box->form != BOX || box->buffer || instr->shape.axes != 1 || !is_uniform(in[2]) || instr->elem == TLY_PTR ||
         kept->form != PLAIN || kept->varies != lanes - 1 || !may_overwrite(program, instr, 1))
         return false;
-    flush(program);
     program->isa->fill(kept->buffer->data, in[2]->base, box->low[0], size);
     program->isa->fill(kept->buffer->data + box->high[0] * size, in[2]->base, lanes - box->high[0], size);
     return true;
 }
 
 HANDLER(lanewise) {
-    unsigned last = instr->in_count - 1;
-    Tile *slots = program->slots, *out = &slots[instr->out[0]];
-    const Tile *in[3] = {&slots[instr->in[0]], &slots[instr->in[last > 0]], &slots[instr->in[last]]};
+    Tile *out = result_of(program, instr);
+    const Tile *in[3] = {operand(program, instr, 0), operand(program, instr, 1), operand(program, instr, 2)};
     TlyOpCode code = instr->lanewise.op.code;
     if (code == TLY_OP_SELECT && is_uniform(in[0])) return set_result(program, instr, in[0]->base ? in[1] : in[2]);
     if (code == TLY_OP_SELECT && pad_in_place(program, instr, in)) return set_result(program, instr, in[1]);

@@ -58,7 +58,8 @@ static bool move(Program *program, Access *access, char *lanes) {
     size_t size = tly_elem_size(access->elem);
     if (access->is_contiguous && !access->mask.buffer && (access->is_whole || access->shape->axes == 1)) {
         char *memory = (char *)(uintptr_t)access->low, *tile = lanes + (access->low - access->pointer.base);
-        memcpy(access->writes ? memory : tile, access->writes ? tile : memory, access->high - access->low);
+        program->isa->copy_bytes(access->writes ? memory : tile, access->writes ? tile : memory,
+                                 access->high - access->low);
         return true;
     }
     if (!access->pointer.buffer && !access->mask.buffer && !(access->writes && may_overlap(access, size))) {
@@ -80,11 +81,13 @@ static bool move(Program *program, Access *access, char *lanes) {
     return true;
 }
 
-/* Bools need normalising. A 64-bit lane may be an address, which must not change between its check and its use. */
+/* Bools need normalising. A 64-bit lane may serve as an address, which must not change between its check and its use.
+ */
 static bool borrow(Program *program, const Instr *instr, Buffer *buffer, uint64_t address, size_t size) {
-    return instr->elem != TLY_I1 && instr->elem != TLY_I64 && instr->elem != TLY_PTR && !instr->is_volatile &&
-           (address & (size - 1)) == 0 && shape_lanes(&instr->shape) * size >= BLOCK_BYTES &&
-           tly_borrow(program->worker, buffer, (char *)(uintptr_t)address);
+    return instr->elem != TLY_I1 && (instr->elem != TLY_I64 || instr->uses == USED_AS_STEPS) &&
+           instr->elem != TLY_PTR && !instr->is_volatile && (address & (size - 1)) == 0 &&
+           shape_lanes(&instr->shape) * size >= BLOCK_BYTES &&
+           start_borrowing(program->worker, buffer, (char *)(uintptr_t)address);
 }
 
 static void fill_around(const Isa *isa, char *lanes, size_t count, size_t first, size_t end, uint64_t bits,
@@ -93,25 +96,27 @@ static void fill_around(const Isa *isa, char *lanes, size_t count, size_t first,
     if (end < count) isa->fill(lanes + end * size, bits, count - end, size);
 }
 
-static bool fill_with_other(Program *program, const Access *access, const Tile *other, char *lanes, size_t size) {
-    size_t count = shape_lanes(access->shape);
+static bool fill_with_other(Program *program, const Shape *shape, TlyElem elem, const Tile *other, char *lanes) {
+    size_t count = shape_lanes(shape), size = tly_elem_size(elem);
     if (other && !is_uniform(other)) {
-        const char *values = lanes_of(program, other, access->shape, access->elem);
+        const char *values = lanes_of(program, other, shape, elem);
         return values && memcpy(lanes, values, count * size);
     }
-    uint64_t bits = other ? other->base : 0;
-    if (access->shape->axes == 1 && !access->mask.buffer) {
-        fill_around(program->isa, lanes, count, access->mask.low[0], access->mask.high[0], bits, size);
-    } else {
-        program->isa->fill(lanes, bits, count, size);
-    }
+    program->isa->fill(lanes, other ? other->base : 0, count, size);
     return true;
 }
 
 bool tly_load(Program *program, Access *access, const Tile *other, Tile *out) {
     size_t size = tly_elem_size(access->elem);
-    Buffer *buffer = tly_check_access(program, access) ? new_buffer(program, shape_lanes(access->shape) * size) : NULL;
-    if (!buffer || (!access->is_whole && !fill_with_other(program, access, other, buffer->data, size))) return false;
+    if (!tly_check_access(program, access)) return false;
+    if (access->may_view && access->is_whole && !access->pointer.buffer) {
+        copy_tile(out, &access->pointer);
+        out->form = VIEW;
+        return true;
+    }
+    Buffer *buffer = new_buffer(program, shape_lanes(access->shape) * size);
+    if (!buffer || (!access->is_whole && !fill_with_other(program, access->shape, access->elem, other, buffer->data)))
+        return false;
     if (access->is_contiguous) expect_next(access->low, access->high);
     bool borrowed =
         access->is_whole && access->is_contiguous && borrow(program, access->instr, buffer, access->pointer.base, size);
@@ -135,16 +140,18 @@ static void order_after_poll(Program *program) {
     atomic_thread_fence(memory_order_acquire);
 }
 
-static bool load_span(Program *program, const Instr *instr, const Span *span, uint64_t other, size_t size) {
-    size_t lanes = shape_lanes(&instr->shape);
+static inline bool load_span(Program *program, const Instr *instr, const Span *span, uint64_t other) {
+    size_t lanes = shape_lanes(&instr->shape), size = instr->size;
     Buffer *buffer = new_buffer(program, lanes * size);
     if (!buffer) return false;
     if (span->end - span->first < lanes || !borrow(program, instr, buffer, span->low, size)) {
-        memcpy(buffer->data + span->first * size, (const char *)(uintptr_t)span->low, span->high - span->low);
+        program->isa->copy_bytes(buffer->data + span->first * size, (const char *)(uintptr_t)span->low,
+                                 span->high - span->low);
         fill_around(program->isa, buffer->data, lanes, span->first, span->end, other, size);
+        buffer->padding = span->end;
     }
     expect_next(span->low, span->high);
-    Tile *result = &program->slots[instr->out[0]];
+    Tile *result = result_of(program, instr);
     set_plain(result, buffer, shape_bits(&instr->shape), size);
     return keep_result(result);
 }
@@ -153,35 +160,94 @@ static bool store_span(Program *program, const Instr *instr, const Span *span, s
     tly_return_borrowed(program->worker, span->low, span->high);
     const char *lanes = lanes_of(program, operand(program, instr, 1), &instr->shape, instr->elem);
     if (!lanes) return false;
-    memcpy((char *)(uintptr_t)span->low, lanes + span->first * size, span->high - span->low);
+    program->isa->copy_bytes((char *)(uintptr_t)span->low, lanes + span->first * size, span->high - span->low);
     expect_next(span->low, span->high);
     return true;
 }
 
-HANDLER(load) {
-    const Tile *pointer = operand(program, instr, 0), *mask = optional_operand(program, instr, 1),
-               *other = optional_operand(program, instr, 2);
-    TlyElem elem = instr->elem;
-    Span span;
-    if (is_one_span(program, instr, mask, tly_elem_size(elem), &span) && elem != TLY_I1 && !instr->is_volatile &&
-        (!other || is_uniform(other)))
-        return load_span(program, instr, &span, other ? other->base : 0, tly_elem_size(elem));
+/* False, with nothing done, if the lanes need checking one by one. */
+static bool load_by_indices(Program *program, const Instr *instr, const Tile *mask, const Tile *other, Tile *out) {
+    const Tile *pointer = operand(program, instr, 0);
+    const Shape *shape = &instr->shape;
+    const Reach *reach = &program->reaches[pointer->origin];
+    size_t size = tly_elem_size(instr->elem), lanes = shape_lanes(shape);
+    unsigned log2_size = __builtin_ctzll(size);
+    int64_t start = (int64_t)(reach->begin - pointer->base);
+    if (start < -(1LL << 60) || start > 1LL << 60) return false;
+    int64_t least = -(-start >> log2_size), greatest = ((start + (int64_t)reach->size[0]) >> log2_size) - 1;
+    if (least > greatest || least > INT32_MAX || greatest < INT32_MIN) return false;
+    Indexed load = {(const char *)(uintptr_t)pointer->base,
+                    pointer->buffer->data,
+                    NULL,
+                    0,
+                    (uint32_t)lanes,
+                    (uint32_t)pointer->stride[0],
+                    (int32_t)TLY_MAX(least, INT32_MIN),
+                    (int32_t)TLY_MIN(greatest, INT32_MAX)};
+    bool is_whole = !mask || is_uniform(mask);
+    if (!is_whole && mask->form == BOX && !mask->buffer && shape->axes == 1) {
+        load.first = (uint32_t)mask->low[0];
+        load.end = (uint32_t)mask->high[0];
+    } else if (!is_whole && !(load.mask = (const uint8_t *)lanes_of(program, mask, shape, TLY_I1))) {
+        return false;
+    }
+    Buffer *buffer = new_buffer(program, lanes * size);
+    if (!buffer || (!is_whole && !fill_with_other(program, shape, instr->elem, other, buffer->data))) return false;
+    set_plain(out, buffer, shape_bits(shape), size);
+    return program->isa->load_indexed(buffer->data, &load, size);
+}
+
+static bool load_tile(Program *program, const Instr *instr, const Tile *mask, const Tile *other, Tile *out) {
+    Tile addresses;
+    const Tile *pointer = operand(program, instr, 0);
+    if (pointer->form == INDEXED) {
+        if (instr->elem != TLY_I1 && load_by_indices(program, instr, mask, other, out)) return true;
+        set_tile(&addresses, PLAIN, pointer->base, NULL, 0);
+        addresses.origin = pointer->origin;
+        TlyLaneOp advance = {TLY_OP_ADDPTR, pointer->stride[0] == 4 ? TLY_I32 : TLY_I64, TLY_PTR,
+                             .pointee_size = tly_elem_size(instr->elem)};
+        if (program->state == FAILED || !tly_apply_op(program, advance, &addresses, table_of(pointer, 0))) return false;
+        pointer = &addresses;
+    }
+    Access access;
+    tly_access_init(&access, instr, pointer, mask);
+    return tly_load(program, &access, other, out);
+}
+
+__attribute__((noinline)) static bool load_any(Program *program, const Instr *instr) {
+    const Tile *mask = optional_operand(program, instr, 1), *other = optional_operand(program, instr, 2);
     Tile result;
     set_tile(&result, PLAIN, 0, NULL, 0);
     result.origin = ANY_ORIGIN;
     if (mask && is_uniform(mask) && !mask->base) return set_result(program, instr, other ? other : &result);
     if (instr->shape.axes) {
-        Access access;
-        tly_access_init(&access, instr, pointer, mask);
-        if (!tly_load(program, &access, other, &result)) return false;
+        if (!load_tile(program, instr, mask, other, &result)) return false;
     } else {
+        const Tile *pointer = operand(program, instr, 0);
         uint64_t address = pointer->base;
-        if (!tly_check_lane(program, instr->op, pointer->origin, &address, tly_elem_size(elem), false, 0)) return false;
-        uint64_t bits = read_lane((void *)(uintptr_t)address, 0, tly_elem_size(elem));
-        result.base = elem == TLY_I1 ? bits != 0 : bits;
+        if (!tly_check_lane(program, instr->op, pointer->origin, &address, instr->size, false, 0)) return false;
+        uint64_t bits = read_lane((void *)(uintptr_t)address, 0, instr->size);
+        result.base = instr->elem == TLY_I1 ? bits != 0 : bits;
     }
     if (instr->is_volatile) order_after_poll(program);
     return set_result(program, instr, &result);
+}
+
+HANDLER(load) {
+    const Tile *pointer = operand(program, instr, 0), *mask = optional_operand(program, instr, 1),
+               *other = optional_operand(program, instr, 2);
+    if (instr->elem == TLY_I1 || instr->is_volatile) return load_any(program, instr);
+    if (!instr->shape.axes && (!mask || mask->base) &&
+        is_in_reach(program, pointer->origin, pointer->base, instr->size, false)) {
+        Tile *result = result_of(program, instr);
+        set_tile(result, PLAIN, read_lane((void *)(uintptr_t)pointer->base, 0, instr->size), NULL, 0);
+        result->origin = ANY_ORIGIN;
+        return NO_BUFFERS;
+    }
+    Span span;
+    if (!is_one_span(program, instr, mask, instr->size, false, &span) || (other && !is_uniform(other)))
+        return load_any(program, instr);
+    return load_span(program, instr, &span, other ? other->base : 0);
 }
 
 HANDLER(store) {
@@ -189,7 +255,7 @@ HANDLER(store) {
                *mask = optional_operand(program, instr, 2);
     TlyElem elem = instr->elem;
     Span span;
-    if (is_one_span(program, instr, mask, tly_elem_size(elem), &span))
+    if (is_one_span(program, instr, mask, tly_elem_size(elem), true, &span))
         return store_span(program, instr, &span, tly_elem_size(elem));
     if (instr->shape.axes) {
         Access access;
@@ -198,7 +264,9 @@ HANDLER(store) {
     if (mask && !mask->base) return true;
     uint64_t address = pointer->base;
     size_t size = tly_elem_size(elem);
-    if (!tly_check_lane(program, instr->op, pointer->origin, &address, size, true, 0)) return false;
+    if (!is_in_reach(program, pointer->origin, address, size, true) &&
+        !tly_check_lane(program, instr->op, pointer->origin, &address, size, true, 0))
+        return false;
     tly_return_borrowed(program->worker, address, address + size);
     write_lane((void *)(uintptr_t)address, 0, size, values->base);
     return true;

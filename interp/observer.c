@@ -52,7 +52,6 @@ void tly_program_yield(TlyProgram *program) { program->must_yield = true; }
 const char *tly_program_fault(const TlyProgram *program) { return program->fault; }
 
 bool tly_program_announce_fault(TlyProgram *program, const TlyOp *op, const char *text) {
-    flush(program);
     program->fault = text;
     bool proceeds = tly_notify(program, TLY_PROGRAM_FAULTS, op);
     program->fault = NULL;

@@ -21,6 +21,7 @@ typedef struct {
     TlyError *error;
     TlyArena scratch;
     Liveness liveness;
+    uint8_t *uses;  /* by value id */
     bool *is_fixed; /* by value id: a parameter, or made by the setup; it never dies */
     Code body, setup;
     Fuser fuser;
@@ -77,7 +78,7 @@ static Instr *emit_to(Planner *planner, Code *code, Handler run, const TlyOp *op
         *code = (Code){grown, code->count, capacity};
     }
     Instr *instr = &code->instrs[code->count++];
-    *instr = (Instr){run, in.slots, out.slots, .in_count = in.count, .out_count = out.count, .op = op};
+    *instr = (Instr){run, .in = in.slots, .out = out.slots, .in_count = in.count, .out_count = out.count, .op = op};
     return instr;
 }
 
@@ -228,7 +229,10 @@ static void plan_for(Planner *planner, const TlyOp *op, uint32_t number) {
     emit_move(planner, operand_slots(planner, op, 3), carried, dying(planner, number, DYING_ON_ENTRY, NULL));
     uint32_t begin = emit(planner, tly_run_for_begin, op, bounds, index);
     plan_block(planner, body, 0, carried, true);
-    close_loop(planner, emit(planner, tly_run_for_next, op, bounds, index), begin + 1, cost);
+    uint32_t back_edge = emit(planner, tly_run_for_next, op, bounds, index);
+    close_loop(planner, back_edge, begin + 1, cost);
+    at(planner, begin)->jump.index_bits = at(planner, back_edge)->jump.index_bits =
+        tly_elem_bits(body->args[0]->type.elem);
     jump_here(planner, begin);
     emit_move(planner, carried, result_slots(planner, op), carried);
 }
@@ -278,6 +282,8 @@ static void plan_region(Planner *planner, uint32_t owner, const TlyBlock *block)
     region->args = args.slots;
     region->results = results.slots;
     region->result_count = results.count;
+    if (!was_observed && (region->reduce || region->scan_rows))
+        planner->fused = planner->body.count = TLY_MIN(planner->body.count, owner + 1);
     region->end = planner->body.count;
     region->takes_vectors = planner->on_vectors;
     planner->region_depth--;
@@ -309,7 +315,8 @@ static bool belongs_in_setup(const Planner *planner, const Instr *instr) {
 /* Returns the instruction's index in the body, or NO_SLOT if it put none there. */
 static uint32_t plan_plain_op(Planner *planner, const TlyOp *op, uint32_t number) {
     Slots in = operand_slots(planner, op, 0), out = result_slots(planner, op);
-    Instr instr = {NULL, in.slots, out.slots, .in_count = in.count, .out_count = out.count, .op = op};
+    Instr instr = {.in = in.slots, .out = out.slots, .in_count = in.count, .out_count = out.count, .op = op};
+    instr.uses = op->result_count && !planner->observed ? planner->uses[op->results[0]->id] : USED_OTHERWISE;
     if (!tly_select_instr(planner->plan, &instr, planner->on_vectors, planner->error)) return NO_SLOT;
     if (op->code == TLY_OP_BIND && planner->observed && !tly_marks_hint(op)) {
         instr.run = tly_run_bind;
@@ -327,8 +334,14 @@ static uint32_t plan_plain_op(Planner *planner, const TlyOp *op, uint32_t number
         const Life *life = op->operands[i] ? life_of(planner->liveness.lives, op->operands[i]) : NULL;
         if (life && life->last_op == number && dies(planner, life, DYING_ON_ENTRY, NULL)) instr.last_uses |= 1U << i;
     }
+    for (uint32_t i = 0; op->code == TLY_OP_DOT && !planner->observed && i < 2; i++) {
+        unsigned uses = planner->uses[op->operands[i]->id] & ~USED_LATE;
+        if (!(instr.last_uses >> i & 1) && (uses == USED_AS_FACTOR || uses == USED_AS_TF32))
+            instr.kept_factors |= 1U << i;
+    }
     instr.result_is_unused =
         op->result_count && !planner->observed && !planner->liveness.lives[op->results[0]->id].is_used;
+    planner->plan->has_atomics |= tly_op_has(op, TLY_READS) && instr.writes;
     planner->cost += tly_instr_cost(&instr);
     uint32_t index = (op->region_count ? emit : emit_straight)(planner, NULL, op, in, out);
     *at(planner, index) = instr;
@@ -365,14 +378,15 @@ static bool plan_function(Planner *planner) {
     if (func->body->arg_count > MAX_PARAMETERS)
         return tly_fail(planner->error, TLY_ERROR_LIMIT, func->loc, "a kernel can have at most %d parameters",
                         MAX_PARAMETERS);
-    plan->backoff = TLY_NEW(&plan->arena, Backoff, 1);
+    plan->timings = TLY_NEW(&plan->arena, Timings, 1);
     plan->slots = TLY_NEW(&plan->arena, uint32_t, func->value_count);
     plan->variables = TLY_NEW(&plan->arena, Variable, planner->observed ? func->op_count : 0);
     planner->is_fixed = TLY_NEW(&planner->scratch, bool, func->value_count);
+    planner->uses = tly_find_uses(func, &planner->scratch);
     planner->fuser = (Fuser){plan, planner->error, planner->is_fixed};
     if (!planner->observed && !(planner->fuser.traits = TLY_NEW(&planner->scratch, Traits, func->value_count)))
         return tly_fail_memory(planner->error);
-    if (!plan->backoff || !plan->slots || !plan->variables || !planner->is_fixed ||
+    if (!plan->timings || !plan->slots || !plan->variables || !planner->is_fixed || !planner->uses ||
         !tly_find_liveness(func, &planner->scratch, &planner->liveness))
         return tly_fail_memory(planner->error);
     memset(plan->slots, 0xff, func->value_count * sizeof *plan->slots);
@@ -380,12 +394,15 @@ static bool plan_function(Planner *planner) {
         slot_of(planner, func->body->args[i]);
         planner->is_fixed[func->body->args[i]->id] = true;
     }
+    plan->empty_slot = plan->slot_count++;
     emit_release(planner, dying(planner, plan_ops(planner, func->body), ALL_DYING, NULL));
     emit(planner, tly_run_stop, NULL, (Slots){0}, (Slots){0});
     plan->setup = planner->body.count;
     for (uint32_t i = 0; i < planner->setup.count; i++)
         *emit_to(planner, &planner->body, NULL, NULL, (Slots){0}, (Slots){0}) = planner->setup.instrs[i];
     emit(planner, tly_run_stop, NULL, (Slots){0}, (Slots){0});
+    for (uint32_t i = 0; i < planner->body.count && !planner->error->kind; i++)
+        tly_place_instr(plan, &planner->body.instrs[i], i);
     plan->cost = TLY_MIN(planner->cost + BLOCK, MAX_COST);
     return !planner->error->kind;
 }

@@ -7,12 +7,16 @@
 #include "interp/observer.h"
 #include "interp/ptx/ptx.h"
 #include "interp/tile.h"
+#include "interp/uses.h"
 
 typedef struct TlyProgram Program;
 typedef struct Instr Instr;
 
-/* False stops the program, whose state then says why. */
-typedef bool (*Handler)(Program *program, const Instr *instr);
+/* False jumps to the program's pc, or stops the program if its state is no longer RUNNING. True goes on, and so does
+ * NO_BUFFERS, which says that the handler met none, and so none need be released. */
+typedef uint8_t Verdict;
+enum { NO_BUFFERS = 2 };
+typedef Verdict (*Handler)(Program *program, const Instr *instr);
 
 enum { POLL_BUDGET = 1 << 22 }; /* lanes of work between looks at the clock: a millisecond or so */
 
@@ -22,6 +26,8 @@ enum { POLL_BUDGET = 1 << 22 }; /* lanes of work between looks at the clock: a m
 typedef struct {
     uint8_t bit[TLY_MAX_LOG2_LANES], axis[AXES];
     bool keeps_axes; /* false if either shape is seen as flat */
+    bool is_broadcast;
+    uint32_t bits; /* all that the operand's go to */
 } Remap;
 
 /* The region of a reduce, scan or map. Its instructions follow those of its op. */
@@ -31,16 +37,17 @@ typedef struct {
     uint32_t end;       /* the instruction after it */
     bool takes_vectors; /* it can run on whole tiles, and not just lane by lane */
     /* Where it is one commutative op on its two arguments, that is the instruction's `lanewise`, and one of
-     * these may do whole rows. */
-    ReduceKernel reduce_rows;
+     * these may do it all. */
+    ReduceKernel reduce;
     ScanKernel scan_rows;
     uint8_t first_bit, bit_count; /* of the axis */
 } Region;
 
 typedef struct {
     uint32_t target;
-    uint32_t cost;     /* of an iteration, in lanes */
-    bool reads, polls; /* a `while` that reads memory; one that expects others to change it */
+    uint32_t cost;      /* of an iteration, in lanes */
+    uint8_t index_bits; /* of a `for` */
+    bool reads, polls;  /* a `while` that reads memory; one that expects others to change it */
 } Jump;
 
 typedef struct {
@@ -48,14 +55,22 @@ typedef struct {
     uint32_t subject; /* the op's own instruction, or NO_SLOT */
 } Notice;
 
+static inline uint32_t offset_of(uint32_t slot) { return slot == NO_SLOT ? NO_SLOT : slot * (uint32_t)sizeof(Tile); }
+
+enum { NEAR_OPERANDS = 3, NEAR_DEAD = 2 };
+
 struct Instr {
     Handler run;
-    uint32_t *in, *out;
-    uint32_t *dead; /* slots to release afterwards */
+    /* The first entries of the lists below, as offsets in bytes. A lanewise op repeats its last operand. */
+    uint32_t operand_at[NEAR_OPERANDS], result_at, dead_at[NEAR_DEAD];
     uint32_t in_count, out_count, dead_count;
+    uint32_t *in, *out;
+    uint32_t *dead;            /* slots to release afterwards */
+    uint8_t site;              /* in tly_execute */
     uint8_t last_uses;         /* bit i: operand i is dead afterwards, so its buffer may be overwritten */
-    bool keeps_queue;          /* it may run while lanewise ops are still queued */
+    uint8_t uses;              /* of its first result */
     uint8_t elem, source_elem; /* with the shapes below; they spare a walk through the IR */
+    uint8_t size;              /* of an `elem` */
     bool writes, is_volatile;
     bool result_is_unused;
     bool may_be_symbolic;
@@ -72,6 +87,7 @@ struct Instr {
         const TlyPtx *ptx;
         const struct Chain *chain;
         uint32_t variable;
+        uint8_t kept_factors; /* of a dot: bit i if operand i should stay widened, for the dots to come */
     };
 };
 
@@ -82,24 +98,27 @@ typedef struct {
     uint32_t slot;
 } Variable;
 
-/* Grids up to this size run on one thread until that time, in nanoseconds. */
+/* What earlier launches have shown: see threads.c. */
 typedef struct {
-    atomic_uint_least64_t programs, until;
-} Backoff;
+    atomic_uint_least64_t stalled_programs, stalled_until; /* grids up to this size run on one thread until that time */
+    atomic_uint_least64_t launches, program_ns[2];         /* on many threads, and on one */
+} Timings;
 
 typedef struct {
     TlyArena arena;
-    Backoff *backoff; /* the only part that launches change */
+    Timings *timings; /* the only part that launches change */
     const TlyFunc *func;
     const Isa *isa;
     Instr *instrs; /* the body, and then the setup: what does not depend on the program id */
     uint32_t setup;
     uint32_t slot_count;
-    uint32_t *slots; /* by value id */
+    uint32_t empty_slot; /* it never holds a buffer */
+    uint32_t *slots;     /* by value id */
     Variable *variables;
     uint32_t variable_count;
     uint64_t cost; /* of a program, in lanes, guessing at loop counts */
     bool may_wait; /* on other programs */
+    bool has_atomics;
 } Plan;
 
 typedef enum { UNOBSERVED, OBSERVED, OBSERVED_OUTSIDE_REGIONS, WATCH_COUNT } Watch;

@@ -4,11 +4,17 @@
 
 #include "interp/tile.h"
 
-enum { LOG2_LEAST_BUFFER = 9, BUFFER_SIZES = 32 };
+enum { LOG2_LEAST_BUFFER = 9, BUFFER_SIZES = 32, RECENT_OPS = 32 };
+
+typedef struct {
+    const Isa *isa;
+    Lanewise lanewise;
+} RecentOp;
 
 typedef struct {
     Buffer *free[BUFFER_SIZES];
-    size_t bytes; /* in use and free */
+    size_t bytes;                    /* in use and free */
+    RecentOp recent_ops[RECENT_OPS]; /* kernels that were looked up while running */
 } Pool;
 
 /* This thread's pool, or NULL when memory runs out. */

@@ -21,23 +21,9 @@ typedef struct {
     uint64_t shuffle_seed;
 } Run;
 
-typedef struct {
-    Lanewise lanewise;
-    Buffer *out, *in[3];
-    Operand operands[3];
-} QueuedOp;
+enum { MAX_BORROWED = 8, KNOWN_STORAGES = 16 };
 
-enum { QUEUE_CAPACITY = 24, MAX_BORROWED = 8, KNOWN_STORAGES = 16 };
-
-/* Lanewise ops on one number of lanes, waiting to run together strip by strip. */
-typedef struct {
-    uint32_t count;
-    size_t lanes;
-    Buffer *retired; /* released meanwhile, but the queued ops may still use them */
-    QueuedOp ops[QUEUE_CAPACITY];
-} Queue;
-
-/* One thread's share of a launch. Its queue and borrowed list are empty whenever it changes program. */
+/* One thread's share of a launch. It has nothing borrowed whenever it changes program. */
 typedef struct {
     Run *run;
     Pool *pool;
@@ -48,7 +34,6 @@ typedef struct {
     uint32_t borrowed_count, known_count;
     Buffer *borrowed[MAX_BORROWED];
     TlyStorage known[KNOWN_STORAGES]; /* the storages last found through the host */
-    Queue queue;
 } Worker;
 
 typedef enum { RUNNING, FINISHED, YIELDED, FAILED } State;
@@ -58,10 +43,16 @@ typedef struct {
     bool is_uniform; /* it holds one entry, for all the lanes */
 } Shadow;
 
+/* An argument's storage, for quick checks. */
+typedef struct {
+    uint64_t begin, size[2]; /* for reading and for writing; 0 if that is not allowed, or the storage is unknown */
+} Reach;
+
 struct TlyProgram {
     Worker *worker;
     const Isa *isa;
     const TlyArg *args;
+    const Reach *reaches; /* by origin, ANY_ORIGIN included */
     const Instr *instrs, *pc;
     State state;
     uint32_t id[3];
@@ -85,6 +76,15 @@ struct TlyProgram {
 
 /* Runs from pc until an instruction stops the program. */
 void tly_execute(Program *program);
+/* Makes a finished instruction ready for that. */
+void tly_place_instr(const Plan *plan, Instr *instr, uint32_t position);
+
+/* A handler returns this to go on elsewhere. */
+static inline bool jump_to(Program *program, uint32_t target) {
+    program->pc = program->instrs + target;
+    return false;
+}
+
 bool tly_program_fail(Program *program, TlyErrorKind kind, const TlyOp *op, const char *format, ...) TLY_PRINTF(4);
 /* Charges work to the budget. False if the launch is stopping. */
 bool tly_worker_poll(Worker *worker);
@@ -93,21 +93,21 @@ static inline bool spend(Worker *worker, uint64_t cost) {
     return (worker->budget -= (int64_t)cost) > 0 || tly_worker_poll(worker);
 }
 
-void tly_flush_queue(Worker *worker);
-
-/* Call before reading or writing lanes that a queued op may touch. */
-static inline void flush(Program *program) {
-    if (program->worker->queue.count) tly_flush_queue(program->worker);
-}
-
 /* buffers.c */
 
 Buffer *tly_grow_pool(Program *program, unsigned log2_size);
-void tly_free_buffer(Worker *worker, Buffer *buffer);
-/* Makes a new buffer show users' memory in place of its own bytes, if there is room to track it. */
-bool tly_borrow(Worker *worker, Buffer *buffer, char *memory);
+void tly_stop_borrowing(Worker *worker, Buffer *buffer);
 /* Gives a copy of their own to the borrowed buffers that overlap [low, high). */
 void tly_return_borrowed(Worker *worker, uint64_t low, uint64_t high);
+
+/* Makes a new buffer show users' memory in place of its own bytes, if there is room to track it. */
+static inline bool start_borrowing(Worker *worker, Buffer *buffer, char *memory) {
+    if (worker->borrowed_count == MAX_BORROWED) return false;
+    worker->borrowed[worker->borrowed_count++] = buffer;
+    buffer->is_borrowed = true;
+    buffer->data = memory;
+    return true;
+}
 
 /* NULL if the program failed. */
 static inline Buffer *new_buffer(Program *program, size_t bytes) {
@@ -120,12 +120,15 @@ static inline Buffer *new_buffer(Program *program, size_t bytes) {
         return NULL;
     buffer->data = buffer->bytes;
     buffer->references = 1;
+    buffer->padding = UINT32_MAX;
     buffer->next = worker->temporaries;
     return worker->temporaries = buffer;
 }
 
 static inline void release(Worker *worker, Buffer *buffer) {
-    if (buffer && --buffer->references == 0) tly_free_buffer(worker, buffer);
+    if (!buffer || --buffer->references) return;
+    if (buffer->is_borrowed) tly_stop_borrowing(worker, buffer);
+    pool_put(worker->pool, buffer);
 }
 
 static inline void release_temporaries(Worker *worker, const Buffer *mark) {
@@ -136,13 +139,20 @@ static inline void release_temporaries(Worker *worker, const Buffer *mark) {
     }
 }
 
-static inline const Tile *operand(const Program *program, const Instr *instr, unsigned index) {
-    return &program->slots[instr->in[index]];
+static inline Tile *tile_at(const Program *program, uint32_t offset) {
+    return (Tile *)((const char *)program->slots + offset);
 }
 
-static inline const Tile *optional_operand(const Program *program, const Instr *instr, unsigned index) {
-    return instr->in[index] == NO_SLOT ? NULL : operand(program, instr, index);
+static inline const Tile *operand(const Program *program, const Instr *instr, unsigned index) {
+    return index < NEAR_OPERANDS ? tile_at(program, instr->operand_at[index]) : &program->slots[instr->in[index]];
 }
+
+/* One of the first three. */
+static inline const Tile *optional_operand(const Program *program, const Instr *instr, unsigned index) {
+    return instr->operand_at[index] == NO_SLOT ? NULL : tile_at(program, instr->operand_at[index]);
+}
+
+static inline Tile *result_of(Program *program, const Instr *instr) { return tile_at(program, instr->result_at); }
 
 static inline void clear_slot(Program *program, uint32_t slot) {
     release(program->worker, program->slots[slot].buffer);
@@ -160,10 +170,15 @@ static inline bool set_result(Program *program, const Instr *instr, const Tile *
     return true;
 }
 
-/* True if operand `index` holds the last reference to a buffer of its own. */
+/* Of a tile that dies now. True if it held the last reference to a buffer of its own, which may then be overwritten. */
+static inline bool take_over(Buffer *buffer) {
+    if (!buffer || buffer->references != 1 || buffer->is_borrowed) return false;
+    buffer->padding = UINT32_MAX;
+    return true;
+}
+
 static inline bool may_overwrite(const Program *program, const Instr *instr, unsigned index) {
-    const Buffer *buffer = program->slots[instr->in[index]].buffer;
-    return instr->last_uses >> index & 1 && buffer && buffer->references == 1 && !buffer->is_borrowed;
+    return instr->last_uses >> index & 1 && take_over(operand(program, instr, index)->buffer);
 }
 
 /* The result's slot is empty, so a handler may build the result there, and then call this. */
@@ -195,16 +210,15 @@ bool tly_spread(Program *program, Tile *tile, uint32_t varies, size_t size);
 char *tly_all_lanes(Program *program, Tile *tile, const Shape *shape, TlyElem elem);
 /* The same, leaving the tile as it is. */
 static inline const char *lanes_of(Program *program, const Tile *tile, const Shape *shape, TlyElem elem) {
-    if (tile->form == PLAIN && tile->buffer && tile->varies == shape_bits(shape)) {
-        flush(program);
-        return tile->buffer->data;
-    }
+    if (tile->form == PLAIN && tile->buffer && tile->varies == shape_bits(shape)) return tile->buffer->data;
     Tile copy;
     copy_tile(&copy, tile);
     return tly_all_lanes(program, &copy, shape, elem);
 }
 /* Keeps the lanes of a plain tile whose `bits` are as in `value`; it then no longer varies with them. */
 bool tly_select_lanes(Program *program, Tile *tile, uint32_t bits, uint32_t value, size_t size);
+/* The same, but the result is spread over `varies` if that is quick. */
+bool tly_fix_lanes(Program *program, Tile *tile, uint32_t bits, uint32_t value, uint32_t varies, size_t size);
 /* The lanes of a plain tile where `bit` is clear, and those where it is set. The tile is left as it is. */
 bool tly_unzip(Program *program, const Tile *tile, unsigned bit, size_t size, Tile halves[2]);
 /* Makes a plain tile take the lanes of `high` where `bit` is set. Neither varies with that bit. */
@@ -226,14 +240,16 @@ void tly_copy(const Isa *isa, Copy *copy, char *to, const char *from, size_t siz
 /* scalar.c */
 
 ScalarKernel tly_scalar_kernel(const TlyLaneOp *op);
+Handler tly_scalar_handler(const TlyLaneOp *op);
 
 /* lanewise.c */
 
 Lanewise tly_lanewise(const Isa *isa, TlyLaneOp op);
-/* Applies an op to plain tiles, perhaps later: see flush. `in` has three, repeating one if the op takes fewer.
+/* Applies an op to plain tiles. `in` has three, repeating one if the op takes fewer.
  * Bit i of `overwritable` offers operand i's buffer. */
 bool tly_apply(Program *program, const Lanewise *lanewise, const Tile *const *in, unsigned overwritable, Tile *out);
-/* *tile = op(*tile, other), for ops that a plan does not hold. A unary op ignores `other`. */
+/* *tile = op(*tile, other), for ops that a plan does not hold, with the default rounding. A unary op ignores `other`.
+ */
 bool tly_apply_op(Program *program, TlyLaneOp op, Tile *tile, Tile other);
 /* out = op(a, b) on exactly `lanes` lanes of memory without padding. */
 void tly_apply_exactly(const Lanewise *lanewise, char *out, const char *a, const char *b, size_t lanes);

@@ -29,7 +29,6 @@ static bool run_lane_by_lane(Program *program, const Instr *instr, uint32_t vari
         Buffer *copy = new_buffer(program, lanes_in(varies) * size_of(block->args[i]));
         args[i] = *slot(program, region->args[i]);
         if (!copy || !tly_spread(program, &args[i], varies, size_of(block->args[i]))) return false;
-        flush(program);
         memcpy(copy->data, args[i].buffer->data, lanes_in(varies) * size_of(block->args[i]));
         args[i].buffer = copy;
     }
@@ -64,8 +63,7 @@ static bool run_region(Program *program, const Instr *instr, uint32_t varies, co
 
 static bool finish(Program *program, const Instr *instr) {
     for (uint32_t i = 0; i < instr->region.result_count; i++) clear_slot(program, instr->region.results[i]);
-    program->pc = program->instrs + instr->region.end;
-    return true;
+    return program->instrs + instr->region.end == instr + 1 || jump_to(program, instr->region.end);
 }
 
 typedef struct {
@@ -84,56 +82,36 @@ static bool start_from_operands(Program *program, const Instr *instr) {
     return true;
 }
 
-/* Puts the two sides of a lane bit into the region's arguments: the side where it is `left_value`, first. */
-static bool split_into_args(Program *program, const Instr *instr, uint32_t bit, uint32_t left_bits,
-                            uint32_t left_value) {
+/* Puts the two sides of a lane bit into the region's arguments. */
+static bool split_into_args(Program *program, const Instr *instr, unsigned bit) {
     for (uint32_t i = 0; i < instr->in_count; i++) {
-        Tile halves[2], *left = &halves[(left_value & bit) != 0], *right = &halves[(left_value & bit) == 0];
-        size_t size = size_of(instr->op->operands[i]);
-        if (!tly_unzip(program, slot(program, instr->out[i]), __builtin_ctz(bit), size, halves) ||
-            !tly_select_lanes(program, left, left_bits, left_value, size))
+        Tile halves[2];
+        if (!tly_unzip(program, slot(program, instr->out[i]), bit, size_of(instr->op->operands[i]), halves))
             return false;
-        set_slot(program, instr->region.args[i], left);
-        set_slot(program, instr->region.args[instr->in_count + i], right);
+        set_slot(program, instr->region.args[i], &halves[0]);
+        set_slot(program, instr->region.args[instr->in_count + i], &halves[1]);
     }
     return true;
 }
 
-static bool reduce_rows(Program *program, const Instr *instr, ReduceKernel kernel, Axis axis) {
+static bool reduce_by_kernel(Program *program, const Instr *instr, Axis axis) {
     Tile tile;
     copy_tile(&tile, operand(program, instr, 0));
-    size_t size = tly_elem_size(instr->source_elem), length = (size_t)1 << axis.count;
-    bool has_rows = tile.form == PLAIN && !(~tile.varies & (length - 1));
-    if (!has_rows && (!tly_densify(program, &tile, &instr->source_shape, instr->source_elem) ||
-                      !tly_spread(program, &tile, tile.varies | bit_run(0, axis.count), size)))
+    size_t size = tly_elem_size(instr->source_elem);
+    uint32_t along = bit_run(axis.first, axis.count), inner = bit_run(0, axis.first);
+    if ((tile.form != PLAIN || ~tile.varies & along) &&
+        (!tly_densify(program, &tile, &instr->source_shape, instr->source_elem) ||
+         !tly_spread(program, &tile, tile.varies | along, size)))
         return false;
-    uint32_t varies = tile.varies >> axis.count;
-    Buffer *scratch = new_buffer(program, length / 4 * size),
-           *out = scratch && varies ? new_buffer(program, lanes_in(varies) * size) : scratch;
-    if (!out) return false;
-    flush(program);
-    kernel(out->data, tile.buffer->data, lanes_in(varies), length, scratch->data);
-    Tile *result = slot(program, instr->out[0]);
-    set_plain(result, out, varies, size);
+    uint32_t outer = tile.varies >> axis.first >> axis.count;
+    size_t blocks = lanes_in(outer), kept = lanes_in(tile.varies & inner) * size, block = kept << axis.count;
+    Buffer *out = new_buffer(program, blocks * TLY_MIN(block / 2, TLY_MAX(kept, 64))),
+           *scratch = out && block > 8 * TLY_MAX(kept, 16) ? new_buffer(program, block / 8) : out;
+    if (!scratch) return false;
+    instr->region.reduce(&(Reduction){out->data, scratch->data, tile.buffer->data, blocks, block, kept});
+    Tile *result = result_of(program, instr);
+    set_plain(result, out, outer << axis.first | (tile.varies & inner), size);
     return keep_result(result);
-}
-
-/* One op along an outer axis: whole blocks of rows meet, with no copy to separate them. */
-static bool halve_columns(Program *program, const Instr *instr, Axis axis, unsigned *bit) {
-    Tile *tile = slot(program, instr->out[0]);
-    if (!instr->lanewise.kernel || tile->varies != shape_bits(&instr->source_shape)) return true;
-    for (size_t size = instr->lanewise.out_size; *bit > axis.first && *bit > LOG2_BLOCK; --*bit) {
-        uint32_t varies = tile->varies & ~(1U << (*bit - 1));
-        size_t half = size << (*bit - 1), bytes = lanes_in(varies) * size;
-        Buffer *out = new_buffer(program, bytes);
-        if (!out) return false;
-        flush(program);
-        for (size_t at = 0; at < bytes; at += half)
-            tly_apply_exactly(&instr->lanewise, out->data + at, tile->buffer->data + 2 * at,
-                              tile->buffer->data + 2 * at + half, half / size);
-        set_slot(program, instr->out[0], &(Tile){.buffer = out, .varies = varies});
-    }
-    return true;
 }
 
 static bool combine_halves(Program *program, const Instr *instr, unsigned bit) {
@@ -144,20 +122,17 @@ static bool combine_halves(Program *program, const Instr *instr, unsigned bit) {
            set_result(program, instr, &combined);
 }
 
-HANDLER(reduce) {
-    Axis axis = axis_of(instr);
-    ReduceKernel kernel = instr->region.reduce_rows;
-    if (kernel) return reduce_rows(program, instr, kernel, axis) && finish(program, instr);
+static bool reduce_by_region(Program *program, const Instr *instr, Axis axis) {
     const Buffer *mark = program->worker->temporaries;
     unsigned bit = axis.first + axis.count;
-    if (!start_from_operands(program, instr) || !halve_columns(program, instr, axis, &bit)) return false;
+    if (!start_from_operands(program, instr)) return false;
     while (bit-- > axis.first) {
         uint32_t gone = bit_run(bit, axis.first + axis.count - bit);
         if (instr->lanewise.kernel && !program->worker->run->launch->observer) {
             if (!combine_halves(program, instr, bit)) return false;
             continue;
         }
-        if (!split_into_args(program, instr, 1U << bit, 1U << bit, 0) ||
+        if (!split_into_args(program, instr, bit) ||
             !run_region(program, instr, shape_bits(&instr->source_shape) & ~gone, mark))
             return false;
         for (uint32_t i = 0; i < instr->out_count; i++)
@@ -168,7 +143,28 @@ HANDLER(reduce) {
         result->varies =
             extract_bits(result->varies, shape_bits(&instr->source_shape) & ~bit_run(axis.first, axis.count));
     }
-    return finish(program, instr);
+    return true;
+}
+
+__attribute__((noinline)) static Verdict reduce_any(Program *program, const Instr *instr) {
+    return (instr->region.reduce ? reduce_by_kernel : reduce_by_region)(program, instr, axis_of(instr)) &&
+           finish(program, instr);
+}
+
+/* A row to a number, the commonest, needs no buffers. */
+HANDLER(reduce) {
+    enum { MAX_ROW_BYTES = 1 << 16 };
+    const Tile *row = operand(program, instr, 0);
+    size_t size = instr->lanewise.out_size, bytes = size << instr->source_shape.log2_lanes;
+    if (!instr->region.reduce || instr->shape.axes || row->form != PLAIN ||
+        row->varies != shape_bits(&instr->source_shape) || bytes > MAX_ROW_BYTES ||
+        program->instrs + instr->region.end != instr + 1)
+        return reduce_any(program, instr);
+    _Alignas(64) char out[64], scratch[MAX_ROW_BYTES / 8];
+    instr->region.reduce(&(Reduction){out, scratch, row->buffer->data, 1, bytes, size});
+    Tile *result = result_of(program, instr);
+    set_tile(result, PLAIN, read_lane(out, 0, size), NULL, 0);
+    return true;
 }
 
 static void reverse_rows(const Isa *isa, char *to, const char *from, size_t rows, size_t length, size_t size) {
@@ -207,6 +203,25 @@ static bool scan_single_op(Program *program, const Instr *instr, ScanKernel kern
     return set_plain_result(program, instr, out, shape_bits(&instr->shape), size);
 }
 
+/* Of each block, the half that is done stays in the results' slots. Its last lane and the other half are the region's
+ * arguments. */
+static bool split_for_scan(Program *program, const Instr *instr, unsigned bit, uint32_t rest) {
+    bool reverse = instr->op->attrs.reverse;
+    uint32_t within = bit_run(instr->region.first_bit, bit - instr->region.first_bit);
+    for (uint32_t i = 0; i < instr->in_count; i++) {
+        Tile halves[2];
+        size_t size = size_of(instr->op->operands[i]);
+        if (!tly_unzip(program, slot(program, instr->out[i]), bit, size, halves)) return false;
+        set_slot(program, instr->out[i], &halves[reverse]);
+        if (halves[reverse].varies & within &&
+            !tly_fix_lanes(program, &halves[reverse], within, reverse ? 0 : within, rest, size))
+            return false;
+        set_slot(program, instr->region.args[i], &halves[reverse]);
+        set_slot(program, instr->region.args[instr->in_count + i], &halves[!reverse]);
+    }
+    return true;
+}
+
 HANDLER(scan) {
     Axis axis = axis_of(instr);
     ScanKernel kernel = instr->region.scan_rows;
@@ -216,17 +231,12 @@ HANDLER(scan) {
     bool reverse = instr->op->attrs.reverse;
     if (!start_from_operands(program, instr)) return false;
     for (unsigned bit = axis.first; bit < axis.first + axis.count; bit++) {
-        uint32_t side = 1U << bit, block = bit_run(axis.first, bit + 1 - axis.first),
-                 last_done = reverse ? side : ~side;
-        if (!split_into_args(program, instr, side, block, last_done) ||
-            !run_region(program, instr, shape_bits(&instr->shape) & ~side, mark))
-            return false;
+        uint32_t rest = shape_bits(&instr->shape) & ~(1U << bit);
+        if (!split_for_scan(program, instr, bit, rest) || !run_region(program, instr, rest, mark)) return false;
         for (uint32_t i = 0; i < instr->out_count; i++) {
-            size_t size = size_of(instr->op->operands[i]);
             Tile done = *slot(program, instr->out[i]), updated = *slot(program, instr->region.results[i]);
-            if (!tly_select_lanes(program, &done, side, last_done, size)) return false;
             Tile *low = reverse ? &updated : &done;
-            if (!tly_zip(program, low, reverse ? done : updated, bit, size)) return false;
+            if (!tly_zip(program, low, reverse ? done : updated, bit, size_of(instr->op->operands[i]))) return false;
             set_slot(program, instr->out[i], low);
         }
     }

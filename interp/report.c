@@ -90,7 +90,7 @@ HANDLER(assert) {
     if (is_uniform(&condition) && condition.base) return true;
     const char *lanes = tly_all_lanes(program, &condition, &instr->shape, TLY_I1);
     const char *first_false = lanes ? memchr(lanes, 0, shape_lanes(&instr->shape)) : NULL;
-    if (!first_false) return lanes;
+    if (!first_false) return lanes != NULL;
     const char *message = instr->op->attrs.text ? instr->op->attrs.text : "";
     LaneText at = tly_lane_text(instr->op->operands[0]->type, (size_t)(first_false - lanes));
     return tly_program_fail(program, TLY_ERROR_ASSERT, instr->op,

@@ -1,12 +1,23 @@
 /* One lane of an op. The commonest have a function each, which spares them the general evaluator's switches. */
+#include "interp/handlers.h"
 #include "interp/isa/expressions.h"
-#include "interp/program.h"
 
-#define SCALAR_KERNEL(name, lanes, value)                                                          \
-    static uint64_t name(__attribute__((unused)) const Lanewise *lanewise, uint64_t x, uint64_t y, \
-                         __attribute__((unused)) uint64_t z) {                                     \
-        lanes;                                                                                     \
-        return value;                                                                              \
+/* Defines a ScalarKernel, and the handler of an instruction that does just that. */
+#define SCALAR_KERNEL(name, lanes, value)                                                                 \
+    static inline uint64_t name(__attribute__((unused)) const Lanewise *lanewise, uint64_t x, uint64_t y, \
+                                __attribute__((unused)) uint64_t z) {                                     \
+        lanes;                                                                                            \
+        return value;                                                                                     \
+    }                                                                                                     \
+    SCALAR_HANDLER(run_##name, name)
+#define SCALAR_HANDLER(name, kernel)                                                                                   \
+    static Verdict name(Program *program, const Instr *instr) {                                                        \
+        const Tile *first = operand(program, instr, 0);                                                                \
+        Tile *out = result_of(program, instr);                                                                         \
+        out->origin = first->origin;                                                                                   \
+        out->base =                                                                                                    \
+            kernel(&instr->lanewise, first->base, operand(program, instr, 1)->base, operand(program, instr, 2)->base); \
+        return NO_BUFFERS;                                                                                             \
     }
 #define INT_KERNELS(id, lane)                                         \
     SCALAR_KERNEL(id##_32, INT_LANES(32, 32, x, y), (uint32_t)(lane)) \
@@ -19,12 +30,18 @@
 #include "compiler/ir/ops.def"
 
 #define INT_PREDICATE(id, text, lane) INT_KERNELS(id, lane)
+#define FLOAT_PREDICATE(id, text, lane) \
+    SCALAR_KERNEL(id##_32, REAL_LANES(float, tly_from_bitsf(x), tly_from_bitsf(y), 0), lane)
 #include "compiler/ir/predicates.def"
 
 SCALAR_KERNEL(advance_32, , x + (uint64_t)(int32_t)y * lanewise->op.pointee_size)
 SCALAR_KERNEL(advance_64, , x + y * lanewise->op.pointee_size)
 SCALAR_KERNEL(extend_32, (void)y, (uint64_t)(int32_t)x)
 SCALAR_KERNEL(float_of_32, (void)y, tly_to_bitsf((float)(int32_t)x))
+SCALAR_KERNEL(truncate_64, (void)y, (uint32_t)x)
+SCALAR_KERNEL(same_bits, (void)y, x)
+SCALAR_KERNEL(choose, , x ? y : z)
+SCALAR_HANDLER(run_any, instr->lanewise.scalar)
 
 static uint64_t evaluate(const Lanewise *lanewise, uint64_t a, uint64_t b, uint64_t c) {
     return tly_lane_eval(&lanewise->op, a, b, c);
@@ -40,19 +57,39 @@ static uint64_t by_vector(const Lanewise *lanewise, uint64_t a, uint64_t b, uint
     return read_lane(block, 0, lanewise->out_size);
 }
 
-ScalarKernel tly_scalar_kernel(const TlyLaneOp *op) {
-    static const ScalarKernel by_op[TLY_OP_COUNT][TLY_ELEM_COUNT] = {
-#define INT_OP(id, ...) [TLY_OP_##id] = {[TLY_I32] = id##_32, [TLY_I64] = id##_64},
-#define FLOAT_OP(id, ...) [TLY_OP_##id] = {[TLY_F32] = id##_32},
+typedef struct {
+    ScalarKernel kernel;
+    Handler handler;
+} Scalar;
+
+#define OWN(name) \
+    { name, run_##name }
+#define INTS(id) \
+    { [TLY_I32] = OWN(id##_32), [TLY_I64] = OWN(id##_64) }
+
+static Scalar find_scalar(const TlyLaneOp *op) {
+    static const Scalar by_op[TLY_OP_COUNT][TLY_ELEM_COUNT] = {
+#define INT_OP(id, ...) [TLY_OP_##id] = INTS(id),
+#define FLOAT_OP(id, ...) [TLY_OP_##id] = {[TLY_F32] = OWN(id##_32)},
 #include "compiler/ir/ops.def"
-        [TLY_OP_ADDPTR] = {[TLY_I32] = advance_32, [TLY_I64] = advance_64},
-        [TLY_OP_EXTSI] = {[TLY_I32] = extend_32},
+        [TLY_OP_ADDPTR] = INTS(advance),
+        [TLY_OP_EXTSI] = {[TLY_I32] = OWN(extend_32)},
     };
-    static const ScalarKernel by_predicate[TLY_CMP_COUNT][TLY_ELEM_COUNT] = {
-#define INT_PREDICATE(id, ...) [TLY_CMP_##id] = {[TLY_I32] = id##_32, [TLY_I64] = id##_64},
+    static const Scalar by_predicate[TLY_CMP_COUNT][TLY_ELEM_COUNT] = {
+#define INT_PREDICATE(id, ...) [TLY_CMP_##id] = INTS(id),
+#define FLOAT_PREDICATE(id, ...) [TLY_CMP_##id] = {[TLY_F32] = OWN(id##_32)},
 #include "compiler/ir/predicates.def"
     };
-    if (op->code == TLY_OP_SITOFP && op->from == TLY_I32 && op->to == TLY_F32) return float_of_32;
-    ScalarKernel own = op->code == TLY_OP_CMPI ? by_predicate[op->predicate][op->from] : by_op[op->code][op->from];
-    return own ? own : tly_lane_is_builtin(op->code) ? evaluate : by_vector;
+    if (op->code == TLY_OP_SITOFP && op->from == TLY_I32 && op->to == TLY_F32) return (Scalar)OWN(float_of_32);
+    if (op->code == TLY_OP_TRUNCI && op->to == TLY_I32) return (Scalar)OWN(truncate_64);
+    if (op->code == TLY_OP_EXTUI || op->code == TLY_OP_BITCAST) return (Scalar)OWN(same_bits);
+    if (op->code == TLY_OP_SELECT) return (Scalar)OWN(choose);
+    bool is_logic =
+        op->from == TLY_I1 && (op->code == TLY_OP_ANDI || op->code == TLY_OP_ORI || op->code == TLY_OP_XORI);
+    Scalar own = tly_ops[op->code].form == TLY_FORM_COMPARE ? by_predicate[op->predicate][op->from]
+                                                            : by_op[op->code][is_logic ? TLY_I32 : op->from];
+    return own.kernel ? own : (Scalar){tly_lane_is_builtin(op->code) ? evaluate : by_vector, run_any};
 }
+
+ScalarKernel tly_scalar_kernel(const TlyLaneOp *op) { return find_scalar(op).kernel; }
+Handler tly_scalar_handler(const TlyLaneOp *op) { return find_scalar(op).handler; }

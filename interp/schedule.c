@@ -9,15 +9,13 @@
 #include <stdlib.h>
 
 #include "interp/handlers.h"
+#include "interp/threads.h"
 #include "platform/platform.h"
 
 enum {
-    MAX_THREADS = 256,
     SHUFFLED_WAITERS = 1 << 10, /* programs that may wait on each other are shuffled within runs this long */
-    WORK_PER_THREAD = 1 << 16,  /* lanes; less does not repay waking a thread */
-    WORK_PER_CLAIM = 1 << 14,
-    LEAST_STALL_NS = 1000 * 1000,
-    BACKOFF_NS = 20 * 1000 * 1000,
+    LEAST_CLAIM = 1 << 16,      /* lanes of work */
+    CLAIMS_AHEAD = 8,           /* a claim takes one in so many of the programs that a share has left */
     YIELDS_BEFORE_SLEEPING = 2000,
 };
 
@@ -29,7 +27,7 @@ typedef struct {
 typedef struct {
     Run run;
     unsigned share_count;
-    uint64_t claim;          /* programs taken at a time */
+    uint64_t least_claim;    /* programs */
     atomic_uint busy, stuck; /* threads */
     atomic_uint_least64_t finished;
     double program_ns; /* processor time for each, on the launching thread; 0 if it got none */
@@ -84,7 +82,8 @@ static void fail_for_memory(Run *run) {
 static Program *create_program(Worker *worker) {
     const Plan *plan = worker->run->plan;
     size_t shadow_count = worker->run->shadow_size ? plan->slot_count : 0;
-    Program *program = calloc(1, sizeof *program + plan->slot_count * sizeof(Tile) +
+    uint32_t arg_count = plan->func->body->arg_count;
+    Program *program = calloc(1, sizeof *program + plan->slot_count * sizeof(Tile) + (arg_count + 1) * sizeof(Reach) +
                                      plan->variable_count * sizeof(TlyOp *) + shadow_count * sizeof(Shadow));
     if (!program) {
         fail_for_memory(worker->run);
@@ -95,7 +94,14 @@ static Program *create_program(Worker *worker) {
     program->args = worker->run->launch->args;
     program->instrs = plan->instrs;
     program->pc = plan->instrs + plan->setup;
-    program->bindings = (const TlyOp **)(program->slots + plan->slot_count);
+    Reach *reaches = (Reach *)(program->slots + plan->slot_count) - ANY_ORIGIN;
+    for (uint32_t i = 0; i < arg_count; i++) {
+        TlyStorage own = program->args[i].storage;
+        if (!program->args[i].unknown_storage)
+            reaches[i] = (Reach){(uintptr_t)own.begin, {own.size, own.read_only ? 0 : own.size}};
+    }
+    program->reaches = reaches;
+    program->bindings = (const TlyOp **)(reaches + arg_count);
     if (shadow_count) program->shadows = (Shadow *)(program->bindings + plan->variable_count);
     if (pass_arguments(program)) tly_execute(program);
     release_temporaries(worker, NULL);
@@ -115,12 +121,22 @@ static bool claim(Thread *thread, uint64_t *index) {
     while (thread->next >= thread->end) {
         if (thread->shares_done == schedule->share_count) return false;
         Share *share = &schedule->shares[(thread->worker.index + thread->shares_done) % schedule->share_count];
-        thread->next = atomic_fetch_add_explicit(&share->next, schedule->claim, memory_order_relaxed);
-        thread->end = TLY_MIN(thread->next + schedule->claim, share->end);
-        thread->shares_done += thread->next + schedule->claim >= share->end;
+        /* A claim waits for the thread's stores to reach the cache, so claims had better be few. */
+        uint64_t left = share->end - TLY_MIN(atomic_load_explicit(&share->next, memory_order_relaxed), share->end);
+        uint64_t count = schedule->run.plan->may_wait ? 1 : TLY_MAX(schedule->least_claim, left / CLAIMS_AHEAD);
+        thread->next = left ? atomic_fetch_add_explicit(&share->next, count, memory_order_relaxed) : share->end;
+        thread->end = TLY_MIN(thread->next + count, share->end);
+        thread->shares_done += thread->next + count >= share->end;
     }
     *index = thread->next++;
     return true;
+}
+
+static void file_program(Thread *thread, Program *program) {
+    Program **list = program->state == YIELDED ? &thread->waiting : &thread->spare;
+    thread->waiting_count += program->state == YIELDED;
+    program->next = *list;
+    *list = program;
 }
 
 /* Runs a program until it ends or yields, and files it. True if it ended. */
@@ -131,10 +147,7 @@ static bool resume(Thread *thread, Program *program) {
     const Plan *plan = thread->worker.run->plan;
     if (program->state == FINISHED && thread->worker.run->launch->observer) tly_notify(program, TLY_PROGRAM_ENDS, NULL);
     if (program->state == FINISHED && plan->may_wait) atomic_fetch_add(&thread->schedule->finished, 1);
-    Program **list = program->state == YIELDED ? &thread->waiting : &thread->spare;
-    thread->waiting_count += program->state == YIELDED;
-    program->next = *list;
-    *list = program;
+    file_program(thread, program);
     return program->state != YIELDED;
 }
 
@@ -191,6 +204,26 @@ static bool start_next(Thread *thread) {
     return true;
 }
 
+/* The rest of a claim, while programs simply run to their end. */
+static void continue_claim(Thread *thread) {
+    Run *run = thread->worker.run;
+    Program *program = thread->spare;
+    const uint32_t *grid = run->launch->grid;
+    const uint64_t cost = run->plan->cost;
+    while (thread->next < thread->end && program->state == FINISHED &&
+           !atomic_load_explicit(&run->stopping, memory_order_relaxed) && spend(&thread->worker, cost)) {
+        for (unsigned axis = 0; axis < 3 && ++program->id[axis] == grid[axis]; axis++) program->id[axis] = 0;
+        program->index = thread->next++;
+        program->pc = program->instrs;
+        program->spins = program->idle_spins = 0;
+        program->state = RUNNING;
+        tly_execute(program);
+    }
+    if (program->state != YIELDED) return;
+    thread->spare = program->next;
+    file_program(thread, program);
+}
+
 /* Gives each waiting program another turn, oldest first. True if any ended. */
 static bool retry_waiting(Thread *thread) {
     Program *oldest = NULL;
@@ -230,11 +263,7 @@ static void outwait(Thread *thread) {
 }
 
 static void work(Schedule *schedule, unsigned index) {
-    Thread thread; /* its queue is large, and needs no clearing */
-    memset(&thread, 0, offsetof(Thread, worker.queue.ops));
-    thread.schedule = schedule;
-    thread.worker.run = &schedule->run;
-    thread.worker.index = index;
+    Thread thread = {schedule, .worker = {&schedule->run, .index = index}};
     if (!(thread.worker.pool = tly_thread_pool())) {
         fail_for_memory(&schedule->run);
         return;
@@ -243,8 +272,12 @@ static void work(Schedule *schedule, unsigned index) {
     atomic_fetch_add(&schedule->busy, 1);
     bool is_timed = index == 0 && schedule->share_count > 1;
     uint64_t started = 0, start = is_timed ? tly_thread_nanoseconds() : 0;
-    for (; start_next(&thread); started++)
+    while (start_next(&thread)) {
+        uint64_t before = thread.next;
+        if (!thread.waiting && !schedule->run.launch->observer) continue_claim(&thread);
+        started += 1 + thread.next - before;
         if (thread.waiting) outwait(&thread);
+    }
     if (is_timed && started) schedule->program_ns = (double)(tly_thread_nanoseconds() - start) / (double)started;
     destroy_programs(thread.spare);
     destroy_programs(thread.waiting);
@@ -256,36 +289,10 @@ static void work(Schedule *schedule, unsigned index) {
         (turns < YIELDS_BEFORE_SLEEPING ? tly_yield_processor : tly_sleep_briefly)();
 }
 
-static unsigned thread_count(const Plan *plan, const TlyLaunch *launch, uint64_t programs) {
-    if (programs == 1 || launch->observer || tly_is_forked()) return 1;
-    uint64_t threads = TLY_MIN(programs, MAX_THREADS);
-    if (launch->threads) return (unsigned)TLY_MIN(threads, launch->threads);
-    double worthwhile = (double)programs * (double)plan->cost / WORK_PER_THREAD;
-    if (worthwhile < 2) return 1;
-    bool backs_off =
-        programs <= atomic_load(&plan->backoff->programs) && tly_nanoseconds() < atomic_load(&plan->backoff->until);
-    if (backs_off) return 1;
-    return (unsigned)TLY_MIN((double)TLY_MIN(threads, (uint64_t)omp_get_max_threads()), worthwhile);
-}
-
-/* On a busy machine a launch can wait a whole time slice for a thread that has nothing left to do. After one that
- * clearly would have been quicker alone, the kernel runs alone for a while. */
-static void work_in_parallel(Schedule *schedule, unsigned threads, uint64_t programs) {
-    uint64_t start = tly_nanoseconds();
-#pragma omp parallel num_threads(threads)
-    work(schedule, (unsigned)omp_get_thread_num());
-    uint64_t end = tly_nanoseconds(), elapsed = end - start;
-    double alone = schedule->program_ns * (double)programs;
-    if (elapsed < LEAST_STALL_NS || (double)elapsed < 2 * alone) return;
-    Backoff *backoff = schedule->run.plan->backoff;
-    atomic_store(&backoff->programs, programs);
-    atomic_store(&backoff->until, end + BACKOFF_NS);
-}
-
 bool tly_schedule(const Plan *plan, const TlyLaunch *launch, TlyError *error) {
     uint64_t programs = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
     if (!programs) return true;
-    unsigned threads = thread_count(plan, launch, programs);
+    Threads threads = tly_choose_threads(plan, launch, programs);
     Schedule schedule;
     memset(&schedule, 0, offsetof(Schedule, shares));
     schedule.run.plan = plan;
@@ -297,18 +304,21 @@ bool tly_schedule(const Plan *plan, const TlyLaunch *launch, TlyError *error) {
         schedule.run.shuffle_seed |= observer->shuffle_seed;
     }
     omp_init_lock(&schedule.run.lock);
-    schedule.share_count = plan->may_wait ? 1 : threads;
-    schedule.claim = plan->may_wait ? 1 : TLY_MAX(1, TLY_MIN(WORK_PER_CLAIM / plan->cost, programs / threads / 4));
+    schedule.share_count = plan->may_wait ? 1 : threads.count;
+    schedule.least_claim =
+        threads.count == 1 ? programs : TLY_MAX(1, TLY_MIN(LEAST_CLAIM / plan->cost, programs / threads.count / 4));
     for (unsigned i = 0; i < schedule.share_count; i++) {
         uint64_t each = programs / schedule.share_count;
         atomic_init(&schedule.shares[i].next, i * each);
         schedule.shares[i].end = i + 1 == schedule.share_count ? programs : (i + 1) * each;
     }
-    if (threads == 1) {
+    if (threads.count == 1) {
         work(&schedule, 0);
     } else {
-        work_in_parallel(&schedule, threads, programs);
+#pragma omp parallel num_threads(threads.count)
+        work(&schedule, (unsigned)omp_get_thread_num());
     }
+    tly_note_launch(plan, threads, programs, schedule.program_ns);
     omp_destroy_lock(&schedule.run.lock);
     return !atomic_load(&schedule.run.stopping) || tly_fail(error, TLY_ERROR_INTERRUPTED, NULL, "interrupted");
 }

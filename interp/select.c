@@ -52,17 +52,20 @@ unsigned tly_bits_below(TlyType type, unsigned axis) {
 
 static Remap remap_of(const TlyOp *op) {
     TlyType source = op->operands[0]->type, result = op->results[0]->type;
-    Remap remap = {.keeps_axes = long_axes(result, result.rank) <= AXES};
+    Remap remap = {.keeps_axes = long_axes(result, result.rank) <= AXES, .is_broadcast = op->code != TLY_OP_TRANS};
     for (unsigned to = 0; to < result.rank; to++) {
         unsigned from = op->code == TLY_OP_TRANS ? op->attrs.order[to] : to;
         for (unsigned bit = 0; bit < source.log2_shape[from]; bit++)
             remap.bit[tly_bits_below(source, from) + bit] = tly_bits_below(result, to) + bit;
+        remap.bits |= bit_run(tly_bits_below(result, to), source.log2_shape[from]);
         if (remap.keeps_axes && source.log2_shape[from]) remap.axis[long_axes(source, from)] = long_axes(result, to);
     }
     return remap;
 }
 
-static bool is_number(const TlyValue *value) { return !value->type.rank && value->type.elem != TLY_PTR; }
+static bool is_number(const TlyValue *value) {
+    return !value->type.rank && !value->type.is_descriptor && value->type.elem != TLY_PTR;
+}
 
 bool tly_takes_vectors(const TlyBlock *region) {
     for (const TlyOp *op = region->first; op; op = op->next) {
@@ -92,8 +95,9 @@ static void select_combiner(const Isa *isa, Instr *instr) {
     region->bit_count = type.log2_shape[op->attrs.axis];
     if (!only) return;
     instr->lanewise = tly_lanewise(isa, tly_lane_op(only));
-    if (region->first_bit == 0 && region->bit_count >= 4) region->reduce_rows = isa->reduce(only->code, type.elem);
-    if (region->first_bit == 0 && region->bit_count >= 3) region->scan_rows = isa->scan(only->code, type.elem);
+    if (op->code == TLY_OP_REDUCE && region->bit_count) region->reduce = isa->reduce(only->code, type.elem);
+    if (op->code == TLY_OP_SCAN && region->first_bit == 0 && region->bit_count >= 3)
+        region->scan_rows = isa->scan(only->code, type.elem);
 }
 
 TlyType tly_main_type(const TlyOp *op) {
@@ -110,6 +114,7 @@ bool tly_select_instr(Plan *plan, Instr *instr, bool on_vectors, TlyError *error
         TlyType type = tly_main_type(op), source = op->operand_count ? op->operands[0]->type : type;
         instr->shape = tly_shape_of(type);
         instr->elem = type.elem;
+        instr->size = (uint8_t)tly_elem_size(type.elem);
         instr->source_shape = tly_shape_of(source);
         instr->source_elem = source.elem;
     }
@@ -118,16 +123,13 @@ bool tly_select_instr(Plan *plan, Instr *instr, bool on_vectors, TlyError *error
     Handler run = instr->run = by_form[tly_ops[op->code].form];
     if (!run && tly_op_has(op, TLY_LANEWISE)) {
         instr->lanewise = tly_lanewise(plan->isa, tly_lane_op(op));
-        /* A select may pick a descriptor, and a cast to a pointer changes its origin. */
-        bool is_scalar =
-            !instr->shape.axes && !on_vectors && op->code != TLY_OP_SELECT && op->code != TLY_OP_INT_TO_PTR;
-        run = instr->run = is_scalar ? tly_run_scalar : tly_run_lanewise;
+        /* A select may pick a descriptor, and decides a pointer's origin, as a cast to a pointer does. */
+        bool is_scalar = !instr->shape.axes && !on_vectors && op->code != TLY_OP_INT_TO_PTR &&
+                         (op->code != TLY_OP_SELECT || is_number(op->results[0]));
+        instr->run =
+            is_scalar ? tly_scalar_handler(&instr->lanewise.op) : tly_index_handler(&instr->lanewise.op, &instr->shape);
         instr->may_be_symbolic = op->code == TLY_OP_BITCAST || !tly_elem_is_float(instr->lanewise.op.from);
     }
-    instr->keeps_queue = run == tly_run_lanewise || run == tly_run_scalar || run == tly_run_reshape ||
-                         run == tly_run_remap || run == tly_run_constant || run == tly_run_grid ||
-                         run == tly_run_make_range;
-    if (run == tly_run_lanewise) instr->run = tly_index_handler(&instr->lanewise.op, &instr->shape);
     if (run == tly_run_atomic || op->code == TLY_OP_DESCRIPTOR_REDUCE)
         instr->lanewise = tly_atomic_update(plan->isa, op);
     if (run == tly_run_reduce || run == tly_run_scan) select_combiner(plan->isa, instr);

@@ -8,8 +8,8 @@ HANDLER(constant) {
 
 HANDLER(grid) {
     const uint32_t *values = instr->op->code == TLY_OP_PROGRAM_ID ? program->id : program->worker->run->launch->grid;
-    program->slots[instr->out[0]].base = values[instr->op->attrs.axis];
-    return true;
+    result_of(program, instr)->base = values[instr->op->attrs.axis];
+    return NO_BUFFERS;
 }
 
 HANDLER(make_range) {
@@ -58,32 +58,65 @@ static bool remap_lanes(Program *program, Tile *tile, const Remap *remap, size_t
     copy.axes = 0;
     for (unsigned bit = TLY_MAX_LOG2_LANES; bit-- > 0;)
         if (varies >> bit & 1) tly_copy_add_axis(&copy, 2, stride /= 2, source_stride[bit]);
-    flush(program);
     tly_copy(program->isa, &copy, buffer->data, tile->buffer->data, size);
     tile->buffer = buffer;
     return true;
 }
 
+/* A dot transposes a factor as it widens it. */
+static bool view_transposed(Program *program, const Instr *instr, const Tile *source) {
+    int64_t size = (int64_t)tly_elem_size(instr->elem);
+    Tile *out = result_of(program, instr);
+    set_tile(out, VIEW, source->base, source->buffer, source->varies);
+    if (source->form == PLAIN) out->base = 0;
+    for (unsigned axis = 0; axis < 2; axis++)
+        out->stride[instr->remap.axis[axis]] =
+            source->form == VIEW ? source->stride[axis] : size << instr->source_shape.shift[axis];
+    return keep_result(out);
+}
+
+static inline void remap_axes(const Instr *instr, const Tile *source, Tile *out) {
+    const uint8_t *axes = instr->remap.axis;
+    if (source->form == AFFINE) {
+        for (unsigned axis = 0; axis < AXES; axis++) out->stride[axis] = 0;
+        for (unsigned axis = 0; axis < instr->source_shape.axes; axis++) out->stride[axes[axis]] = source->stride[axis];
+    } else if (source->form == BOX) {
+        for (unsigned axis = 0; axis < instr->shape.axes; axis++) {
+            out->low[axis] = 0;
+            out->high[axis] = axis_extent(&instr->shape, axis);
+        }
+        for (unsigned axis = 0; axis < instr->source_shape.axes; axis++) {
+            out->low[axes[axis]] = source->low[axis];
+            out->high[axes[axis]] = source->high[axis];
+        }
+    }
+}
+
+__attribute__((noinline)) static bool remap_any(Program *program, const Instr *instr, const Tile *source) {
+    bool is_dense = source->form == PLAIN && source->varies == shape_bits(&instr->source_shape);
+    if (source->form == VIEW ||
+        (is_dense && !instr->remap.is_broadcast && is_only_factor(instr->uses) && is_plain_factor(instr->elem)))
+        return view_transposed(program, instr, source);
+    Tile tile;
+    copy_tile(&tile, source);
+    if (!instr->remap.keeps_axes && !tly_densify(program, &tile, &instr->source_shape, instr->source_elem))
+        return false;
+    if (tile.form != PLAIN) remap_axes(instr, source, &tile);
+    if (tile.buffer && !remap_lanes(program, &tile, &instr->remap, tly_elem_size(instr->source_elem))) return false;
+    return set_result(program, instr, &tile);
+}
+
 HANDLER(remap) {
     const Tile *source = operand(program, instr, 0);
     const Remap *remap = &instr->remap;
-    Tile tile;
-    copy_tile(&tile, source);
-    if (!remap->keeps_axes && !tly_densify(program, &tile, &instr->source_shape, instr->source_elem)) return false;
-    if (tile.form == AFFINE) {
-        for (unsigned axis = 0; axis < AXES; axis++) tile.stride[axis] = 0;
-        for (unsigned axis = 0; axis < instr->source_shape.axes; axis++)
-            tile.stride[remap->axis[axis]] = source->stride[axis];
-    } else if (tile.form == BOX) {
-        tile.form = PLAIN;
-        set_box(&tile, &tile, &instr->shape);
-        for (unsigned axis = 0; axis < instr->source_shape.axes; axis++) {
-            tile.low[remap->axis[axis]] = source->low[axis];
-            tile.high[remap->axis[axis]] = source->high[axis];
-        }
-    }
-    if (tile.buffer && !remap_lanes(program, &tile, remap, tly_elem_size(instr->source_elem))) return false;
-    return set_result(program, instr, &tile);
+    bool moves_no_lanes =
+        !source->buffer || (remap->is_broadcast && source->varies == shape_bits(&instr->source_shape));
+    if (!moves_no_lanes || !remap->keeps_axes || source->form == VIEW) return remap_any(program, instr, source);
+    Tile *out = result_of(program, instr);
+    set_tile(out, source->form, source->base, source->buffer, source->buffer ? remap->bits : 0);
+    out->origin = source->origin;
+    remap_axes(instr, source, out);
+    return source->buffer ? keep_result(out) : NO_BUFFERS;
 }
 
 /* Join adds a lowest lane bit, and cat a highest. */
@@ -119,6 +152,14 @@ GatherAxis tly_gather_axis(const TlyOp *op) {
     return (GatherAxis){tly_bits_below(source, axis), source.log2_shape[axis], op->operands[1]->type.log2_shape[axis]};
 }
 
+static inline void gather_lanes(char *out, const char *values, const char *picks, GatherAxis axis, size_t lanes,
+                                size_t size, size_t index_size) {
+    for (size_t lane = 0, from; lane < lanes; lane++) {
+        bool in_range = gathered_lane(axis, lane, read_lane(picks, lane, index_size), &from);
+        write_lane(out, lane, size, in_range ? read_lane(values, from, size) : 0);
+    }
+}
+
 HANDLER(gather) {
     TlyType source_type = instr->op->operands[0]->type, index_type = instr->op->operands[1]->type;
     Tile source = *operand(program, instr, 0), indices = *operand(program, instr, 1);
@@ -128,10 +169,10 @@ HANDLER(gather) {
     Buffer *buffer = picks ? new_buffer(program, shape_lanes(&instr->shape) * size) : NULL;
     if (!buffer) return false;
     GatherAxis axis = tly_gather_axis(instr->op);
-    for (size_t lane = 0, from; lane < shape_lanes(&instr->shape); lane++) {
-        bool in_range = gathered_lane(axis, lane, read_lane(picks, lane, index_size), &from);
-        write_lane(buffer->data, lane, size, in_range ? read_lane(values, from, size) : 0);
-    }
+    if (size == 4 && index_size == 4)
+        gather_lanes(buffer->data, values, picks, axis, shape_lanes(&instr->shape), 4, 4);
+    else
+        gather_lanes(buffer->data, values, picks, axis, shape_lanes(&instr->shape), size, index_size);
     Tile result;
     set_plain(&result, buffer, shape_bits(&instr->shape), size);
     result.origin = source.origin;

@@ -47,17 +47,19 @@ static inline bool signed_range(const Context *context, const Tile *tile, Range 
     int64_t base = tly_sign_extend(tile->base, context->bits);
     *range = (Range){0, 0};
     if (tile->buffer) {
-        flush(context->program);
         context->program->isa->range(tile->buffer->data, NULL, lanes_in(tile->varies), context->bits / 8, &range->low,
                                      &range->high);
     }
-    if (base < -huge || base > huge || range->low < -huge || range->high > huge) return false;
+    bool is_wide = context->bits == 64;
+    if (is_wide && (base < -huge || base > huge || range->low < -huge || range->high > huge)) return false;
     range->low += base;
     range->high += base;
     for (unsigned axis = 0; tile->form == AFFINE && axis < context->axes; axis++) {
-        if (tile->stride[axis] < -steep || tile->stride[axis] > steep) return false;
-        int64_t span = tile->stride[axis] * (axis_extent(context->shape, axis) - 1);
-        *(span < 0 ? &range->low : &range->high) += span;
+        if (is_wide && (tile->stride[axis] < -steep || tile->stride[axis] > steep)) return false;
+        int64_t span = tile->stride[axis] * last_index(context->shape, axis);
+        range->low += TLY_MIN(span, 0);
+        range->high += TLY_MAX(span, 0);
+        if (context->axes == 1 && !tile->buffer) return tly_sign_extend(base + span, context->bits) == base + span;
     }
     int64_t top = (int64_t)(tly_low_bits(~0ULL, context->bits) >> 1);
     return range->low >= -top - 1 && range->high <= top;
@@ -132,13 +134,32 @@ static Outcome resize(const Context *context, const TlyLaneOp *op, const Tile *a
     return combine(context, tly_elem_bits(op->to), NULL, a, 1, out);
 }
 
-/* Applies where every lane has the same quotient, as `offsets % n` has in all but the last tile. */
+/* The lanes of a ramp's quotient or remainder, where it rises along one axis and all is below 2^31. */
+static Outcome divide_ramp(const Context *context, bool wants_remainder, const Tile *a, int64_t divisor, Tile *out) {
+    unsigned sloping = 0, count = 0;
+    for (unsigned axis = 0; axis < context->axes; axis++) {
+        count += a->stride[axis] != 0;
+        if (a->stride[axis]) sloping = axis;
+    }
+    if (count != 1 || a->stride[sloping] < 0 || context->bits < 32) return NOT_SYMBOLIC;
+    size_t lanes = (size_t)axis_extent(context->shape, sloping);
+    Buffer *buffer = new_buffer(context->program, lanes * sizeof(uint32_t));
+    if (!buffer) return SYMBOLIC_FAILED;
+    context->program->isa->divide_ramp(buffer->data, lanes, (uint32_t)a->base, (uint32_t)a->stride[sloping],
+                                       (uint32_t)divisor, wants_remainder);
+    set_tile(out, PLAIN, 0, buffer, axis_bits(context->shape, sloping));
+    return symbolic_if(context->bits == 32 ||
+                       tly_apply_op(context->program, (TlyLaneOp){TLY_OP_EXTUI, TLY_I32, TLY_I64}, out, uniform(0)));
+}
+
+/* It stays symbolic where every lane has the same quotient, as `offsets % n` has in all but the last tile. */
 static Outcome divide(const Context *context, bool wants_remainder, const Tile *a, const Tile *b, Tile *out) {
     int64_t divisor = tly_sign_extend(b->base, context->bits);
     Range range;
-    if (!is_pure(a) || !is_uniform(b) || divisor <= 0 || !signed_range(context, a, &range) || range.low < 0 ||
-        range.low / divisor != range.high / divisor)
+    if (!is_pure(a) || !is_uniform(b) || divisor <= 0 || !signed_range(context, a, &range) || range.low < 0)
         return NOT_SYMBOLIC;
+    if (range.low / divisor != range.high / divisor)
+        return range.high <= INT32_MAX ? divide_ramp(context, wants_remainder, a, divisor, out) : NOT_SYMBOLIC;
     int64_t quotient = range.low / divisor;
     if (!wants_remainder) return uniformly(out, (uint64_t)quotient);
     copy_tile(out, a);
@@ -175,7 +196,8 @@ static Outcome less(const Context *context, const Tile *a, const Tile *b, int64_
     for (unsigned axis = 0; axis < context->axes; axis++) {
         int64_t stride = stride_of(a, axis) - stride_of(b, axis);
         if (!stride) continue;
-        *(stride < 0 ? &low : &high) += stride * (axis_extent(shape, axis) - 1);
+        low += TLY_MIN(stride, 0) * last_index(shape, axis);
+        high += TLY_MAX(stride, 0) * last_index(shape, axis);
         slope = stride;
         sloping_axis = axis;
         sloping++;
@@ -184,7 +206,7 @@ static Outcome less(const Context *context, const Tile *a, const Tile *b, int64_
     if (sloping != 1) return NOT_SYMBOLIC;
     set_box(out, NULL, shape);
     if (slope > 0)
-        out->high[sloping_axis] = (int32_t)((slope - 1 - start) / slope);
+        out->high[sloping_axis] = (int32_t)(slope == 1 ? -start : (slope - 1 - start) / slope);
     else
         out->low[sloping_axis] = (int32_t)(start / -slope + 1);
     return SYMBOLIC;
@@ -257,6 +279,12 @@ Outcome tly_try_symbolic(Program *program, const Instr *instr, const Tile *const
     Context context = {program, &instr->shape, op->from, tly_elem_bits(op->from), instr->shape.axes};
     switch (op->code) {
     case TLY_OP_ADDPTR: {
+        if (is_uniform(in[0]) && in[1]->form == PLAIN && in[1]->buffer && in[1]->varies == shape_bits(&instr->shape)) {
+            if (instr->uses != USED_TO_LOAD || context.bits < 32) return NOT_SYMBOLIC;
+            set_tile(out, INDEXED, in[0]->base, in[1]->buffer, in[1]->varies);
+            out->stride[0] = context.bits / 8;
+            return SYMBOLIC;
+        }
         Outcome outcome = add_to_pointer(&context, op, in[0], in[1], out);
         if (outcome != NOT_SYMBOLIC) return outcome;
         Tile wrapped = *in[1];
@@ -277,36 +305,62 @@ Outcome tly_try_symbolic(Program *program, const Instr *instr, const Tile *const
     }
 }
 
-/* A copy that the compiler can see has no table. */
-static inline Tile without_table(const Tile *tile, unsigned axes) {
-    Tile copy = {tile->base, .form = tile->form == AFFINE ? AFFINE : PLAIN};
+/* A copy of which the compiler can see the form, and that it has no table. */
+static inline Tile without_table(const Tile *tile, Form form, unsigned axes) {
+    Tile copy = {tile->base, .form = form};
     for (unsigned axis = 0; axis < axes; axis++) copy.stride[axis] = tile->stride[axis];
     return copy;
 }
 
+/* An op on tiles without tables. Once inlined, all but the tiles' numbers are constants. */
+static inline Verdict run_index_op(Program *program, const Instr *instr, TlyOpCode code, TlyPredicate predicate,
+                                   unsigned bits, unsigned axes, Form left_form, Form right_form) {
+    const Tile *a = operand(program, instr, 0), left = without_table(a, left_form, axes),
+               right = without_table(operand(program, instr, 1), right_form, axes);
+    Context context = {program, &instr->shape, bits == 32 ? TLY_I32 : TLY_I64, bits, axes};
+    Tile *out = result_of(program, instr);
+    out->origin = code == TLY_OP_ADDPTR ? a->origin : ANY_ORIGIN;
+    Outcome outcome = code == TLY_OP_CMPI ? compare(&context, predicate, &left, &right, out)
+                                          : on_affine(&context, code, &instr->lanewise.op, &left, &right, out);
+    return outcome == SYMBOLIC ? NO_BUFFERS : tly_run_lanewise(program, instr);
+}
+
 /* The ops that most addresses and masks are made of, each compiled for one width and number of axes. */
-#define INDEX_OPS(X, bits, axes) \
-    X(ADDI, bits, axes) X(MULI, bits, axes) X(ADDPTR, bits, axes) X(CMPI, bits, axes) X(EXTSI, bits, axes)
+// clang-format off
+#define INDEX_OPS(X, ...) \
+    X(ADDI, EQ, __VA_ARGS__) X(SUBI, EQ, __VA_ARGS__) X(MULI, EQ, __VA_ARGS__) X(ADDPTR, EQ, __VA_ARGS__) \
+    X(EXTSI, EQ, __VA_ARGS__) X(CMPI, SLT, __VA_ARGS__) X(CMPI, SGE, __VA_ARGS__)
+// clang-format on
 #define INDEX_HANDLERS(X) INDEX_OPS(X, 32, 1) INDEX_OPS(X, 32, 2) INDEX_OPS(X, 64, 1) INDEX_OPS(X, 64, 2)
 
-#define DEFINE_HANDLER(id, bits, axes)                                                                          \
-    __attribute__((flatten)) static bool id##_##bits##_##axes(Program *program, const Instr *instr) {           \
-        const Tile *a = operand(program, instr, 0), *b = operand(program, instr, TLY_OP_##id != TLY_OP_EXTSI);  \
-        if (a->buffer || b->buffer || (TLY_OP_##id != TLY_OP_ADDPTR && a->form != AFFINE && b->form != AFFINE)) \
-            return tly_run_lanewise(program, instr);                                                            \
-        Context context = {program, &instr->shape, TLY_I##bits, bits, axes};                                    \
-        Tile *out = &program->slots[instr->out[0]];                                                             \
-        const Tile left = without_table(a, axes), right = without_table(b, axes);                               \
-        Outcome outcome = on_affine(&context, TLY_OP_##id, &instr->lanewise.op, &left, &right, out);            \
-        if (outcome == NOT_SYMBOLIC) return tly_run_lanewise(program, instr);                                   \
-        out->origin = TLY_OP_##id == TLY_OP_ADDPTR ? a->origin : ANY_ORIGIN;                                    \
-        return true;                                                                                            \
+#define DEFINE_HANDLER(id, predicate, bits, axes)                                                                      \
+    __attribute__((flatten)) static Verdict id##_##predicate##_##bits##_##axes(Program *program, const Instr *instr) { \
+        const Tile *a = operand(program, instr, 0), *b = operand(program, instr, 1);                                   \
+        if ((uintptr_t)a->buffer | (uintptr_t)b->buffer) return tly_run_lanewise(program, instr);                      \
+        if (a->form != AFFINE)                                                                                         \
+            return b->form == AFFINE                                                                                   \
+                       ? run_index_op(program, instr, TLY_OP_##id, TLY_CMP_##predicate, bits, axes, PLAIN, AFFINE)     \
+                       : tly_run_lanewise(program, instr);                                                             \
+        return b->form == AFFINE                                                                                       \
+                   ? run_index_op(program, instr, TLY_OP_##id, TLY_CMP_##predicate, bits, axes, AFFINE, AFFINE)        \
+                   : run_index_op(program, instr, TLY_OP_##id, TLY_CMP_##predicate, bits, axes, AFFINE, PLAIN);        \
     }
 INDEX_HANDLERS(DEFINE_HANDLER)
 
+static Verdict intersect_masks(Program *program, const Instr *instr) {
+    const Tile *a = operand(program, instr, 0), *b = operand(program, instr, 1);
+    if (a->buffer || b->buffer) return tly_run_lanewise(program, instr);
+    Context context = {program, &instr->shape, TLY_I1, 1, instr->shape.axes};
+    combine_masks(&context, TLY_OP_ANDI, a, b, result_of(program, instr));
+    return NO_BUFFERS;
+}
+
 Handler tly_index_handler(const TlyLaneOp *op, const Shape *shape) {
-#define MATCH(id, bits, count) \
-    if (op->code == TLY_OP_##id && op->from == TLY_I##bits && shape->axes == (count)) return id##_##bits##_##count;
+    if (op->code == TLY_OP_ANDI && op->from == TLY_I1) return intersect_masks;
+#define MATCH(id, which, bits, count)                                                               \
+    if (op->code == TLY_OP_##id && (op->code != TLY_OP_CMPI || op->predicate == TLY_CMP_##which) && \
+        op->from == TLY_I##bits && shape->axes == (count))                                          \
+        return id##_##which##_##bits##_##count;
     INDEX_HANDLERS(MATCH)
     return tly_run_lanewise;
 }

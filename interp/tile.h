@@ -12,12 +12,14 @@ enum { AXES = TLY_MAX_DESCRIPTOR_RANK };
 typedef struct {
     uint8_t log2_lanes, axes;
     uint8_t log2[AXES], shift[AXES];
+    int32_t extent[AXES];
 } Shape;
 
 static inline uint32_t bit_run(unsigned first, unsigned count) { return ((1U << count) - 1) << first; }
 static inline size_t shape_lanes(const Shape *shape) { return (size_t)1 << shape->log2_lanes; }
 static inline uint32_t shape_bits(const Shape *shape) { return bit_run(0, shape->log2_lanes); }
-static inline int32_t axis_extent(const Shape *shape, unsigned axis) { return 1 << shape->log2[axis]; }
+static inline int32_t axis_extent(const Shape *shape, unsigned axis) { return shape->extent[axis]; }
+static inline int64_t last_index(const Shape *shape, unsigned axis) { return shape->extent[axis] - 1; }
 static inline uint32_t axis_bits(const Shape *shape, unsigned axis) {
     return bit_run(shape->shift[axis], shape->log2[axis]);
 }
@@ -48,10 +50,9 @@ static inline uint32_t extract_bits(uint32_t value, uint32_t mask) {
 typedef struct Buffer {
     char *data; /* its own bytes, or users' memory while a load's result is borrowed */
     uint32_t references;
+    uint32_t padding; /* the lanes from here on are all the same, as those that a mask pads are */
     uint8_t log2_size;
     bool is_borrowed;
-    bool is_pending; /* a queued op has yet to write it */
-    bool is_fresh;   /* pending, and with no contents from before the queue */
     struct Buffer *next;
     _Alignas(64) char bytes[];
 } Buffer;
@@ -60,6 +61,10 @@ typedef enum {
     PLAIN,  /* the buffer's lanes, or without one `base` in every lane */
     AFFINE, /* integers and pointers: base + stride . index + the buffer's lanes if any, wrapping */
     BOX,    /* i1: true where low <= index < high on every axis, and the buffer, if any, is true */
+    /* The plan allows these only where every use expects them. */
+    INDEXED, /* pointers for loads: base + the buffer's integers, of stride[0] bytes each, times the pointee's size */
+    VIEW,    /* a matrix for dots: lanes at base + stride . index bytes, in the buffer or else in users' memory */
+    WIDENED, /* a matrix for dots: the buffer has its lanes as they are multiplied */
 } Form;
 
 enum { ANY_ORIGIN = -1 };
@@ -138,7 +143,7 @@ static inline void write_lane(void *lanes, size_t index, size_t size, uint64_t b
     }
 }
 
-/* Of a plain tile with nothing pending. */
+/* Of a plain tile. */
 static inline uint64_t tile_lane(const Tile *tile, uint32_t lane, size_t size) {
     return tile->buffer ? read_lane(tile->buffer->data, extract_bits(lane, tile->varies), size) : tile->base;
 }

@@ -1,30 +1,53 @@
-/* A chain is a run of loads and lanewise ops on one shape, and perhaps a store, done in a single pass over the lanes.
+/* A chain is a run of loads, lanewise ops and stores on one shape, done in a single pass over the lanes.
  * fuse.c finds chains, compile.c turns each into stages, and run.c connects those to tiles and memory. */
 #pragma once
 
 #include "interp/isa/stages.h"
 #include "interp/plan.h"
 
-enum { MAX_MEMBERS = 64, MAX_PORTS = 32, NO_PORT = UINT8_MAX };
+enum { MAX_MEMBERS = 64, MAX_PORTS = 31, NO_PORT = UINT8_MAX };
 
 /* What a port leads to. */
 typedef struct {
-    const Instr *access; /* a load or store */
-    uint32_t slot;       /* or a tile */
+    const Instr *access;  /* a load or store */
+    uint32_t slot;        /* or a tile */
+    uint32_t steady;      /* for a tile that is read as scalars: the lane bits that one of them covers */
+    uint32_t word;        /* or a constant; for a load of a plain row, its `other` */
+    uint32_t tile_at;     /* the offset of the tile, or of the access's pointer */
+    uint32_t may_replace; /* for a store: a bit for each load that is done with a strip by then */
     uint8_t elem, size;
-    bool is_scalar;     /* it is read AS_SCALAR */
     uint8_t overwrites; /* for a result: an input that dies before it is written, or NO_PORT */
 } Outlet;
 
+typedef enum {
+    ONE_ROW,    /* one axis, or a last one shorter than a vector. It is padded to a strip. */
+    LONG_ROWS,  /* each strip lies in one row */
+    SHORT_ROWS, /* each strip has several, and counts as one of the chain's rows; ports to memory are spaced */
+} Geometry;
+
 typedef struct Chain {
     const Stage *stages;
+    Geometry geometry;
     uint32_t rows, columns;
-    uint32_t streams; /* a bit for each access whose addresses change from one program or iteration to the next */
+    bool is_plain_row; /* it has one axis, every access has the same mask, and every `other` is a constant */
+    uint32_t mask_at;  /* of a plain row: the offset of that mask, or NO_SLOT */
+    uint32_t streams;  /* a bit for each access whose addresses change from one program or iteration to the next */
     /* Where each kind of port ends. The last ones are spare strips, for values that must wait. */
-    uint8_t loads, accesses, inputs, results, ports;
+    uint8_t loads, accesses, inputs, results, constants, ports;
     Outlet *outlets;
-    const Port *usual_ports; /* with all but `data` set for a whole tile, a scalar or a spare strip */
+    const Port *usual_ports; /* as for a whole tile, a single scalar or a spare strip; only constants have their data */
 } Chain;
+
+/* Sets the distances of a spaced port, for rows of `width` lanes. */
+static inline void space_port(Port *port, uint32_t strip, uint32_t width, int64_t size, int64_t pitch) {
+    unsigned log2_width = __builtin_ctz(width);
+    for (unsigned bit = 0; bit < LOG2_STRIP_VECTORS; bit++) {
+        uint32_t lanes = strip / STRIP_VECTORS << bit;
+        port->steps[bit] = lanes < width ? lanes * size : (lanes >> log2_width) * pitch;
+    }
+    port->row = (strip >> log2_width) * pitch;
+    port->column = 0;
+}
 
 /* What the plan knows of a value's lanes. */
 typedef struct {

@@ -48,14 +48,14 @@ void tly_note_traits(Fuser *fuser, const Instr *instr) {
         fuser->traits[instr->op->results[i]->id] = find_traits(fuser, instr);
 }
 
+static bool is_chain(const Instr *instr) { return instr->run == tly_run_chain || instr->run == tly_run_row_chain; }
 static bool is_load(const Instr *instr) { return instr->run == tly_run_load && !instr->is_volatile; }
 
 static bool can_be_member(const Fuser *fuser, const Instr *instr) {
     const Isa *isa = fuser->plan->isa;
-    if (!instr->op || instr->run == tly_run_chain || shape_lanes(&instr->shape) < isa->stages->lanes ||
-        !tly_has_stages(isa, instr))
-        return false;
-    if (instr->run == tly_run_load || instr->run == tly_run_store) return !instr->is_volatile;
+    if (!instr->op || is_chain(instr) || !instr->shape.axes || !tly_has_stages(isa, instr)) return false;
+    if (instr->run == tly_run_load || instr->run == tly_run_store)
+        return !instr->is_volatile && !is_only_factor(instr->uses);
     /* The other instructions do less: they pass a whole tile on, or compute only the lanes that differ. */
     if (instr->op->code == TLY_OP_SELECT && tly_traits_of(fuser, instr->op->operands[0]).steady == UINT32_MAX)
         return false;
@@ -64,7 +64,7 @@ static bool can_be_member(const Fuser *fuser, const Instr *instr) {
 }
 
 static bool can_move_up(const Instr *instr) {
-    return !instr->op || (instr->run != tly_run_chain && (is_load(instr) || tly_op_has(instr->op, TLY_PURE)));
+    return !instr->op || (!is_chain(instr) && (is_load(instr) || tly_op_has(instr->op, TLY_PURE)));
 }
 
 static bool makes(const Group *group, uint32_t slot) {
@@ -99,14 +99,17 @@ static void find_dying(Group *group, const Instr *window, uint32_t length) {
 /* Gathers the chain that starts at the first instruction. Returns how many instructions it reaches over. */
 static uint32_t gather(const Fuser *fuser, Group *group, const Instr *instrs, uint32_t count, uint32_t most) {
     uint32_t length = 0;
+    bool has_stored = false;
     group->member_count = 0;
     for (uint32_t i = 0; i < TLY_MIN(count, MAX_WINDOW) && group->member_count < most; i++) {
         const Instr *instr = instrs + i;
         bool is_member = memcmp(&instr->shape, &instrs->shape, sizeof(Shape)) == 0 && can_be_member(fuser, instr);
-        if (must_follow(group, instr, is_member) || !(is_member || can_move_up(instr))) break;
+        if (must_follow(group, instr, is_member) || !(is_member || can_move_up(instr)) ||
+            (has_stored && is_load(instr)))
+            break;
         if (is_member) group->members[group->member_count++] = instr;
         if (is_member || (!instr->op && length == i)) length = i + 1;
-        if (instr->writes) break;
+        has_stored |= instr->writes;
     }
     /* A load that is needed afterwards is better on its own, where it can borrow the array's memory. */
     find_dying(group, instrs, length);
@@ -120,9 +123,14 @@ static uint32_t gather(const Fuser *fuser, Group *group, const Instr *instrs, ui
     return length;
 }
 
-static bool is_worthwhile(const Group *group) {
-    if (group->member_count != 1) return group->member_count;
-    return tly_op_has(group->members[0]->op, TLY_LANEWISE) && group->members[0]->op->code != TLY_OP_BITCAST;
+static bool is_worthwhile(const Fuser *fuser, const Group *group) {
+    uint32_t ops = 0, loads = 0;
+    for (uint32_t i = 0; i < group->member_count; i++) {
+        ops += tly_op_has(group->members[i]->op, TLY_LANEWISE) && group->members[i]->op->code != TLY_OP_BITCAST;
+        loads += is_load(group->members[i]);
+    }
+    if (group->member_count && shape_lanes(&group->members[0]->shape) < fuser->plan->isa->stages->lanes) return ops > 1;
+    return ops || (loads && group->member_count > 1);
 }
 
 /* What the chain still needs no longer dies with an instruction that now runs before it. */
@@ -131,15 +139,16 @@ static void spare_operands(Instr *instr, const Group *group) {
     for (uint32_t i = 0; i < instr->dead_count; i++)
         if (!dies_in(group, instr->dead[i])) instr->dead[kept++] = instr->dead[i];
     instr->dead_count = kept;
-    for (uint32_t i = 0; i < TLY_MIN(instr->in_count, 3); i++)
+    for (uint32_t i = 0; i < TLY_MIN(instr->in_count, 4); i++)
         if (dies_in(group, instr->in[i])) instr->last_uses &= ~(1U << i);
 }
 
 /* Rewrites the window as the other instructions, and then the chain. Returns its new length. */
 static uint32_t rewrite(Fuser *fuser, const Group *group, const Chain *chain, Instr *window, uint32_t length) {
     const Instr *last = group->members[group->member_count - 1];
-    Instr fused = {tly_run_chain, .dead = TLY_NEW(&fuser->plan->arena, uint32_t, group->dying_count),
-                   .shape = last->shape, .op = last->op, .chain = chain};
+    Instr fused = {chain->is_plain_row ? tly_run_row_chain : tly_run_chain,
+                   .dead = TLY_NEW(&fuser->plan->arena, uint32_t, group->dying_count), .shape = last->shape,
+                   .op = last->op, .chain = chain};
     if (!fused.dead) return tly_fail_memory(fuser->error), length;
     for (uint32_t i = 0; i < group->dying_count; i++)
         if (!makes(group, group->dying[i])) fused.dead[fused.dead_count++] = group->dying[i];
@@ -156,14 +165,42 @@ static uint32_t rewrite(Fuser *fuser, const Group *group, const Chain *chain, In
     return kept + 1;
 }
 
+/* In `sum + dot(a, b)`, the dot can add the sum while its result is still in registers. It then has four operands. */
+static bool absorb_addition(Fuser *fuser, Instr *dot, const Instr *add) {
+    if (dot->run != tly_run_dot || dot->elem != TLY_F32 || dot->op->attrs.precision > TLY_TF32 || !add->op ||
+        add->op->code != TLY_OP_ADDF || add->in[0] == add->in[1] || !has_slot(add->in, 2, dot->out[0]) ||
+        !has_slot(add->dead, add->dead_count, dot->out[0]))
+        return false;
+    unsigned side = add->in[0] == dot->out[0];
+    uint32_t *slots = TLY_NEW(&fuser->plan->arena, uint32_t, 4 + dot->dead_count + add->dead_count), *dead = slots + 4;
+    if (!slots) return tly_fail_memory(fuser->error);
+    memcpy(slots, dot->in, 3 * sizeof *slots);
+    slots[3] = add->in[side];
+    for (uint32_t i = 0; i < dot->dead_count; i++) dead[i] = dot->dead[i];
+    for (uint32_t i = 0; i < add->dead_count; i++) dead[dot->dead_count + i] = add->dead[i];
+    if (!has_slot(dot->in, 3, slots[3])) dot->last_uses |= (add->last_uses >> side & 1) << 3;
+    dot->in = slots;
+    dot->in_count = 4;
+    dot->out = add->out;
+    dot->dead = dead;
+    dot->dead_count += add->dead_count;
+    return true;
+}
+
 uint32_t tly_fuse(Fuser *fuser, Instr *instrs, uint32_t count) {
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        instrs[kept++] = instrs[i];
+        i += i + 1 < count && absorb_addition(fuser, instrs + kept - 1, instrs + i + 1);
+    }
+    count = kept;
     for (uint32_t first = 0; first < count && !fuser->error->kind;) {
         Group group;
         const Chain *chain = NULL;
         uint32_t length = 0;
         for (uint32_t most = can_be_member(fuser, instrs + first) ? MAX_MEMBERS : 0; most && !chain; most /= 2) {
             length = gather(fuser, &group, instrs + first, count - first, most);
-            if (!is_worthwhile(&group)) break;
+            if (!is_worthwhile(fuser, &group)) break;
             chain = tly_compile_chain(fuser, &group);
         }
         if (!chain) {

@@ -28,22 +28,39 @@ static const LaneKernel from_unsigned[TLY_I64 + 1][TLY_ELEM_COUNT] = {
     FROM_INT_ROW(u8), FROM_INT_ROW(u8), FROM_INT_ROW(u16), FROM_INT_ROW(u32), FROM_INT_ROW(u64)};
 
 /* `limit` is the first value too large. The inner selects keep the C conversion in range. */
-#define SATURATING(name, Int, low, high, limit)                              \
-    CAST(name, Int, float,                                                   \
-         a >= (limit) ? (high)                                               \
-                      : (Int)(a > (float)(low) && a < (limit) ? a            \
-                              : a < 0                         ? (float)(low) \
-                                                              : 0))
-SATURATING(f32_to_s8, int8_t, INT8_MIN, INT8_MAX, 0x1p7F)
-SATURATING(f32_to_s16, int16_t, INT16_MIN, INT16_MAX, 0x1p15F)
-SATURATING(f32_to_s32, int32_t, INT32_MIN, INT32_MAX, 0x1p31F)
-SATURATING(f32_to_s64, int64_t, INT64_MIN, INT64_MAX, 0x1p63F)
-SATURATING(f32_to_u8, uint8_t, 0, UINT8_MAX, 0x1p8F)
-SATURATING(f32_to_u16, uint16_t, 0, UINT16_MAX, 0x1p16F)
-SATURATING(f32_to_u32, uint32_t, 0, UINT32_MAX, 0x1p32F)
+#define SATURATING(name, Int, Real, low, high, limit) \
+    CAST(name, Int, Real, a >= (limit) ? (high) : (Int)(a > (Real)(low) && a < (limit) ? a : a < 0 ? (Real)(low) : 0))
+CAST(f32_to_s8, int8_t, float, saturate(a, INT8_MIN, INT8_MAX))
+CAST(f32_to_s16, int16_t, float, saturate(a, INT16_MIN, INT16_MAX))
+CAST(f32_to_s32, int32_t, float, saturate_32(a))
+CAST(f32_to_u8, uint8_t, float, saturate(a, 0, UINT8_MAX))
+CAST(f32_to_u16, uint16_t, float, saturate(a, 0, UINT16_MAX))
+SATURATING(f32_to_s64, int64_t, float, INT64_MIN, INT64_MAX, 0x1p63F)
+SATURATING(f32_to_u32, uint32_t, float, 0, UINT32_MAX, 0x1p32F)
+SATURATING(f64_to_s32, int32_t, double, INT32_MIN, INT32_MAX, 0x1p31)
+SATURATING(f64_to_s64, int64_t, double, INT64_MIN, INT64_MAX, 0x1p63)
 
-static const LaneKernel to_signed[TLY_ELEM_COUNT] = {[TLY_I8] = f32_to_s8, f32_to_s16, f32_to_s32, f32_to_s64};
+static const LaneKernel to_signed[TLY_ELEM_COUNT][TLY_ELEM_COUNT] = {
+    [TLY_F32] = {[TLY_I8] = f32_to_s8, f32_to_s16, f32_to_s32, f32_to_s64},
+    [TLY_F64] = {[TLY_I32] = f64_to_s32, f64_to_s64}};
 static const LaneKernel to_unsigned[TLY_ELEM_COUNT] = {[TLY_I8] = f32_to_u8, f32_to_u16, f32_to_u32};
+
+/* Of the two floats around an inexact value, the one whose last bit is set. */
+ALWAYS_INLINE uint32_t to_odd(double a) {
+    double nearest = (float)a;
+    return (tly_to_bitsf((float)a) - (fabs(nearest) > fabs(a))) | (nearest != a);
+}
+CAST(odd_s32, float, int32_t, signed_to_odd(a))
+CAST(odd_u32, float, uint32_t, unsigned_to_odd(a))
+CAST(odd_s64, uint32_t, uint64_t, to_odd((double)(int64_t)(a + (1ULL << 53) < 1ULL << 54 ? a : FOLD_LOW_BITS(a, 11))))
+CAST(odd_u64, uint32_t, uint64_t, to_odd((double)(a < 1ULL << 53 ? a : FOLD_LOW_BITS(a, 11))))
+CAST(odd_f64, uint32_t, double, to_odd(a))
+
+LaneKernel PER_ISA(cast_to_odd)(const TlyLaneOp *op) {
+    if (op->from == TLY_F64) return odd_f64;
+    if (op->from == TLY_I32) return op->code == TLY_OP_SITOFP ? odd_s32 : odd_u32;
+    return op->code == TLY_OP_SITOFP ? odd_s64 : odd_u64;
+}
 
 #define SMALL_FLOAT(id, Bits)                             \
     CAST(to_f32_##id, uint32_t, Bits, widen(TLY_##id, a)) \
@@ -88,7 +105,7 @@ LaneKernel PER_ISA(cast)(const TlyLaneOp *op) {
     case TLY_OP_EXTUI:
     case TLY_OP_TRUNCI:
     case TLY_OP_UITOFP: return from_unsigned[op->from][op->to];
-    case TLY_OP_FPTOSI: return op->from == TLY_F32 ? to_signed[op->to] : NULL;
+    case TLY_OP_FPTOSI: return to_signed[op->from][op->to];
     case TLY_OP_FPTOUI: return op->from == TLY_F32 ? to_unsigned[op->to] : NULL;
     case TLY_OP_EXTF:
     case TLY_OP_TRUNCF:

@@ -33,6 +33,7 @@ ALWAYS_INLINE void NAME(sweep)(const Product *p, const T *acc, size_t column, si
     const size_t n = p->n, k = p->k, m = p->m;
     const Vector *panel = p->panel;
     const T *a = (const T *)p->a + k_start;
+    const T *addend = k_start + depth == k ? p->addend : NULL;
     T *c = p->c;
     for (size_t row = 0; row < m; row += rows, a += rows * k) {
         Vector sums[ACCUMULATORS];
@@ -43,20 +44,26 @@ ALWAYS_INLINE void NAME(sweep)(const Product *p, const T *acc, size_t column, si
             UNROLLED for (size_t i = 0; i < rows * vectors; i++) sums[i] =
                 NAME(multiply_add)(a[i / vectors * k + step], panel[step * vectors + i % vectors], sums[i]);
         }
+        if (addend)
+            UNROLLED for (size_t i = 0; i < rows * vectors; i++) sums[i] +=
+                ((const Vector *)(addend + corner + i / vectors * n))[i % vectors];
         UNROLLED for (size_t i = 0; i < rows * vectors; i++)((Vector *)(c + corner + i / vectors * n))[i % vectors] =
             NAME(finish)(sums[i]);
     }
+}
+
+static void NAME(pack)(const Product *p, size_t k_start, size_t column, size_t depth, size_t width, size_t pitch) {
+    Factor part = {plane_at(p->b.plane, k_start, column), p->b.elem, p->b.to_tf32};
+    PER_ISA(widen)(p->panel, pitch, &part, depth, width);
 }
 
 ALWAYS_INLINE void NAME(by_panels)(const Product *p, size_t vectors) {
     const size_t rows = TLY_MIN(ACCUMULATORS / vectors, 8);
     for (size_t column = 0; column < p->n; column += vectors * LANES) {
         for (size_t k_start = 0; k_start < p->k; k_start += DOT_PANEL_DEPTH) {
-            size_t depth = TLY_MIN(p->k, DOT_PANEL_DEPTH), n = p->n;
-            const T *b = (const T *)p->b + k_start * n + column, *acc = k_start ? p->c : p->acc;
-            Vector *panel = p->panel;
-            for (size_t step = 0; step < depth; step++)
-                for (size_t i = 0; i < vectors; i++) panel[step * vectors + i] = ((const Vector *)(b + step * n))[i];
+            size_t depth = TLY_MIN(p->k, DOT_PANEL_DEPTH);
+            const T *acc = k_start ? p->c : p->acc;
+            NAME(pack)(p, k_start, column, depth, vectors * LANES, vectors * sizeof(Vector));
             if (p->m >= rows)
                 NAME(sweep)(p, acc, column, k_start, depth, rows, vectors);
             else
@@ -73,12 +80,14 @@ static void NAME(narrow_dot)(const Product *p) {
     for (size_t k_start = 0; k_start < p->k; k_start += depth) {
         const T *acc = k_start ? p->c : p->acc;
         memset(panel, 0, depth * sizeof *panel);
-        for (size_t step = 0; step < depth; step++)
-            memcpy(panel + step, (const T *)p->b + (k_start + step) * p->n, row_bytes);
+        NAME(pack)(p, k_start, 0, depth, p->n, sizeof *panel);
         for (size_t row = 0; row < p->m; row += rows) {
-            Vector sums[ROWS] = {0};
+            Vector sums[ROWS] = {0}, addends[ROWS] = {0};
             for (size_t i = 0; acc && i < rows; i++) memcpy(sums + i, acc + (row + i) * p->n, row_bytes);
-            Product padded = {sums, sums, (const T *)p->a + row * p->k, NULL, rows, LANES, p->k, panel};
+            for (size_t i = 0; p->addend && i < rows; i++)
+                memcpy(addends + i, (const T *)p->addend + (row + i) * p->n, row_bytes);
+            Product padded = {sums, sums, p->addend ? addends : NULL, (const T *)p->a + row * p->k, p->b, rows, LANES,
+                              p->k, panel};
             if (rows == ROWS)
                 NAME(sweep)(&padded, padded.acc, 0, k_start, depth, ROWS, 1);
             else

@@ -41,15 +41,49 @@ typedef struct {
     int64_t row, column;
 } Plane;
 
-/* Reduces each row by halving. `scratch` holds length / 4 lanes, and may be `out` for one row. Length is at least 16.
- */
-typedef void (*ReduceKernel)(void *out, const void *in, size_t rows, size_t length, void *scratch);
+static inline Plane plane_at(Plane plane, size_t row, size_t column) {
+    plane.data += (int64_t)row * plane.row + (int64_t)column * plane.column;
+    return plane;
+}
+
+/* Halves each block of a tile's buffer until `kept_bytes` are left. `out` has room for half of it all, or for the kept
+ * bytes or 64 of each block if that is less. `scratch` has room for an eighth of a block. */
+typedef struct {
+    void *out, *scratch;
+    const void *in;
+    size_t blocks, block_bytes, kept_bytes;
+} Reduction;
+
+typedef void (*ReduceKernel)(const Reduction *job);
 typedef void (*ScanKernel)(void *out, const void *in, size_t rows, size_t length); /* length is at least 8 */
 
-/* c = acc + a b, all dense and of one type, by FMA in order of k. A NULL acc is zero; c may be acc. */
+/* Lanes [first, end) come from base[indices[lane]] where the mask, if any, allows. */
+typedef struct {
+    const char *base;
+    const void *indices;
+    const uint8_t *mask;
+    uint32_t first, end, index_size;
+    int32_t least, greatest; /* the indices that are in bounds; there is at least one */
+} Indexed;
+
+/* An operand of a dot, before it is widened to the type that accumulates. */
+typedef struct {
+    Plane plane;
+    TlyElem elem; /* a plain one */
+    bool to_tf32;
+} Factor;
+
+static inline bool is_plain_factor(TlyElem elem) {
+    return elem != TLY_F8E4B8 && elem != TLY_F8E5B16 && elem != TLY_F8E4B15;
+}
+
+/* c = addend + (acc + a b), by FMA in order of k. All but b are dense and of the type that accumulates. */
 typedef struct {
     void *c;
-    const void *acc, *a, *b;
+    const void *acc;    /* NULL for zero; it may be c */
+    const void *addend; /* or NULL; it may be c if k is at most DOT_PANEL_DEPTH */
+    const void *a;
+    Factor b;
     size_t m, n, k;
     void *panel; /* DOT_PANEL_BYTES of scratch */
 } Product;
@@ -63,21 +97,31 @@ typedef struct {
     /* These give NULL where they have no kernel. */
     LaneKernel (*arithmetic)(const TlyLaneOp *op);
     LaneKernel (*cast)(const TlyLaneOp *op);
+    LaneKernel (*cast_to_odd)(const TlyLaneOp *op); /* from 32 or 64 bits to f32, on the way to a narrower float */
     LaneKernel (*math)(const TlyLaneOp *op);
     ReduceKernel (*reduce)(TlyOpCode code, TlyElem elem);
     ScanKernel (*scan)(TlyOpCode code, TlyElem elem);
-    void (*dot)(const Product *product, TlyElem elem); /* f32, f64 or i32 */
+    void (*add_floats)(void *sums, const void *terms, size_t lanes); /* of f32, in place and with no padding */
+    void (*dot)(const Product *product, TlyElem elem);               /* f32, f64 or i32 */
+    void (*widen)(void *out, size_t pitch, const Factor *factor, size_t rows, size_t columns);
 
     void (*fill)(void *out, uint64_t bits, size_t lanes, size_t size);
     /* Extends `length` lanes to `count` copies of them, each `step` above the last. */
     void (*ramp)(void *out, size_t length, size_t count, uint64_t step, size_t size);
+    /* (first + lane * step) / divisor or its remainder, as words. All those numbers are below 2^31. */
+    void (*divide_ramp)(void *out, size_t lanes, uint32_t first, uint32_t step, uint32_t divisor, bool wants_remainder);
     /* The least and greatest signed value among the lanes; low > high if there are none. */
     void (*range)(const void *in, const uint8_t *mask, size_t lanes, size_t size, int64_t *low, int64_t *high);
+    void (*copy_bytes)(char *to, const char *from, size_t bytes);
     void (*copy)(Plane to, Plane from, size_t rows, size_t columns, size_t size); /* in any order */
     void (*copy_masked)(char *to, const char *from, const uint8_t *mask, size_t lanes, size_t size);
     /* `count` chunks of each side, in turn. A chunk is a power of two of bytes. */
     void (*zip)(char *out, const char *even, const char *odd, size_t count, size_t chunk);
     void (*unzip)(char *even, char *odd, const char *in, size_t count, size_t chunk);
+    /* Between tiles' buffers: word n of 2^bits comes from `first`, plus steps[i] for each bit i of n. The steps are
+     * distinct powers of two that `first` lacks, or zero. False if neighbours lie too far apart for it. */
+    bool (*shuffle)(void *out, const void *in, uint32_t first, const uint32_t *steps, unsigned bits);
+    bool (*load_indexed)(void *out, const Indexed *load, size_t size); /* false if an index is out of bounds */
     void (*gather)(void *out, const uint64_t *addresses, const uint8_t *mask, size_t lanes, size_t size);
     void (*scatter)(const uint64_t *addresses, const void *in, const uint8_t *mask, size_t lanes, size_t size);
 } Isa;

@@ -62,3 +62,11 @@ void PER_ISA(zip)(char *out, const char *even, const char *odd, size_t count, si
 void PER_ISA(unzip)(char *even, char *odd, const char *in, size_t count, size_t chunk);
 void PER_ISA(gather)(void *out, const uint64_t *addresses, const uint8_t *mask, size_t lanes, size_t size);
 void PER_ISA(scatter)(const uint64_t *addresses, const void *in, const uint8_t *mask, size_t lanes, size_t size);
+LaneKernel PER_ISA(cast_to_odd)(const TlyLaneOp *op);
+void PER_ISA(widen)(void *out, size_t pitch, const Factor *factor, size_t rows, size_t columns);
+void PER_ISA(divide_ramp)(void *out, size_t lanes, uint32_t first, uint32_t step, uint32_t divisor,
+                          bool wants_remainder);
+bool PER_ISA(shuffle)(void *out, const void *in, uint32_t first, const uint32_t *steps, unsigned bits);
+bool PER_ISA(load_indexed)(void *out, const Indexed *load, size_t size);
+void PER_ISA(copy_bytes)(char *to, const char *from, size_t bytes);
+void PER_ISA(add_floats)(void *sums, const void *terms, size_t lanes);

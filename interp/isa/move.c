@@ -1,5 +1,5 @@
 /* Loops that make or move lanes without arithmetic. Users' memory may be misaligned. */
-#include "interp/isa/kernels.h"
+#include "interp/isa/vectors.h"
 
 /* Runs the statement with T as the unsigned type of `size` bytes, and S as the signed one. */
 #define WITH_WIDTH(width, ...)                                 \
@@ -22,8 +22,36 @@
 #define EACH(i, count) for (size_t i = 0; i < (count); i++)
 
 void PER_ISA(fill)(void *out, uint64_t bits, size_t lanes, size_t size) {
-    BY_SIZE(size, INDEPENDENT EACH(i, lanes)((T *)out)[i] = (T)bits);
+    static const uint64_t repeats[] = {[1] = 0x0101010101010101, [2] = 0x0001000100010001, [4] = 0x100000001, [8] = 1};
+    typedef VECTOR(uint64_t, VECTOR_BYTES / 8) Pattern;
+    size_t bytes = lanes * size;
+    Pattern pattern = (Pattern){0} + tly_low_bits(bits, 8 * size) * repeats[size];
+    if (bytes < VECTOR_BYTES) {
+        memcpy(out, &pattern, bytes);
+        return;
+    }
+    /* Only the first vector need straddle cache lines. */
+    *(Pattern *)out = pattern;
+    _Pragma("GCC unroll 4") for (size_t at = bytes % VECTOR_BYTES; at < bytes; at += VECTOR_BYTES) *
+        (Pattern *)((char *)out + at) = pattern;
 }
+
+/* The C library's copy of a few KiB takes up to twice as long. */
+ALWAYS_INLINE void copy_bytes(char *to, const char *from, size_t bytes) {
+#if defined(__AVX512F__)
+    size_t whole = bytes / 64 * 64;
+    _Pragma("GCC unroll 4") for (size_t at = 0; at < whole; at += 64) {
+        *(Words *)(to + at) = *(const Words *)(from + at);
+        __asm__ volatile("" ::: "memory"); /* or the compiler makes this a call to memcpy again */
+    }
+    __mmask64 rest = _bzhi_u64(~0ULL, bytes % 64);
+    if (rest) _mm512_mask_storeu_epi8(to + whole, rest, _mm512_maskz_loadu_epi8(rest, from + whole));
+#else
+    memcpy(to, from, bytes);
+#endif
+}
+
+void PER_ISA(copy_bytes)(char *to, const char *from, size_t bytes) { copy_bytes(to, from, bytes); }
 
 void PER_ISA(ramp)(void *out, size_t length, size_t count, uint64_t step, size_t size) {
     BY_SIZE(size, {
@@ -40,6 +68,30 @@ void PER_ISA(ramp)(void *out, size_t length, size_t count, uint64_t step, size_t
             INDEPENDENT EACH(i, length) to[i] = lanes[i] + offset;
         }
     });
+}
+
+ALWAYS_INLINE void advance_division(Words *quotients, Words *remainders, Words leap, Words rest, uint32_t divisor) {
+    Words over = *remainders + (rest - divisor), fits = (Words)((SignedWords)over >> 31);
+    *remainders = over + (fits & divisor);
+    *quotients += leap + 1 + fits;
+}
+
+/* Each lane's quotient and remainder follow from those of the lane a vector before it. */
+void PER_ISA(divide_ramp)(void *out, size_t lanes, uint32_t first, uint32_t step, uint32_t divisor,
+                          bool wants_remainder) {
+    Words quotients = {0}, remainders = (Words){0} + first % divisor;
+    quotients += first / divisor;
+    uint32_t leap = step / divisor, rest = step % divisor;
+    for (uint32_t bit = 1; bit < WORDS; bit *= 2) {
+        Words is_set = (Words)((lane_numbers() & bit) != 0);
+        advance_division(&quotients, &remainders, is_set & leap, is_set & rest, divisor);
+        leap = 2 * leap + (2 * rest >= divisor);
+        rest = 2 * rest >= divisor ? 2 * rest - divisor : 2 * rest;
+    }
+    for (size_t done = 0; done < lanes; done += WORDS) {
+        ((Words *)out)[done / WORDS] = wants_remainder ? remainders : quotients;
+        advance_division(&quotients, &remainders, (Words){0} + leap, (Words){0} + rest, divisor);
+    }
 }
 
 void PER_ISA(range)(const void *in, const uint8_t *mask, size_t lanes, size_t size, int64_t *low, int64_t *high) {
@@ -144,24 +196,34 @@ void PER_ISA(unzip)(char *even, char *odd, const char *in, size_t count, size_t 
         });
 }
 
-#define ZIP4(i, n) i, (i) + (n), (i) + 1, (i) + 1 + (n)
-#define ZIP8(i, n) ZIP4(i, n), ZIP4((i) + 2, n)
-#define ZIP16(i, n) ZIP8(i, n), ZIP8((i) + 4, n)
+bool PER_ISA(shuffle)(void *out, const void *in, uint32_t first, const uint32_t *steps, unsigned bits) {
+    const unsigned inner = __builtin_ctz(WORDS);
+    Words indices = {0};
+    for (unsigned bit = 0; bit < TLY_MIN(bits, inner); bit++) {
+        if (steps[bit] > WORDS) return false;
+        indices += -(lane_numbers() >> bit & 1) & steps[bit];
+    }
+    /* Counting up sets one bit of the vector's number, and clears those below it. */
+    uint32_t carries[32], below = 0, count = 1, outer = 0;
+    for (; inner + outer < bits; outer++, count *= 2) {
+        carries[outer] = steps[inner + outer] - below;
+        below += steps[inner + outer];
+    }
+    carries[outer] = 0;
+    for (uint32_t done = 0; done < count; first += carries[__builtin_ctz(++done)]) {
+        const Words *pair = (const Words *)in + first / (2 * WORDS) * 2;
+        ((Words *)out)[done] = pick(pair[0], pair[1], indices + first % (2 * WORDS));
+    }
+    return true;
+}
 
-/* log2(n) perfect shuffles of n vectors transpose them. */
-#define TRANSPOSE(name, Type, n)                                                                           \
-    static void name(char *to, int64_t to_pitch, const char *from, int64_t from_pitch) {                   \
-        typedef VECTOR(Type, n) Row;                                                                       \
-        Row rows[n], next[n];                                                                              \
-        UNROLLED for (int i = 0; i < (n); i++) rows[i] = *(const Row *)(from + i * from_pitch);            \
-        UNROLLED for (int round = 1; round < (n); round *= 2) {                                            \
-            UNROLLED for (int i = 0; i < (n) / 2; i++) {                                                   \
-                next[2 * i] = __builtin_shufflevector(rows[i], rows[i + (n) / 2], ZIP##n(0, n));           \
-                next[2 * i + 1] = __builtin_shufflevector(rows[i], rows[i + (n) / 2], ZIP##n((n) / 2, n)); \
-            }                                                                                              \
-            UNROLLED for (int i = 0; i < (n); i++) rows[i] = next[i];                                      \
-        }                                                                                                  \
-        UNROLLED for (int i = 0; i < (n); i++) * (Row *)(to + i * to_pitch) = rows[i];                     \
+#define TRANSPOSE(name, Type, n)                                                                \
+    static void name(char *to, int64_t to_pitch, const char *from, int64_t from_pitch) {        \
+        typedef VECTOR(Type, n) Row;                                                            \
+        Row rows[n];                                                                            \
+        UNROLLED for (int i = 0; i < (n); i++) rows[i] = *(const Row *)(from + i * from_pitch); \
+        TRANSPOSE_ROWS(Row, rows, n)                                                            \
+        UNROLLED for (int i = 0; i < (n); i++) * (Row *)(to + i * to_pitch) = rows[i];          \
     }
 
 TRANSPOSE(transpose_bytes, uint8_t, 16)
@@ -175,17 +237,12 @@ TRANSPOSE(transpose_words, uint32_t, 4)
 enum { HALVES_SIDE = 8, WORDS_SIDE = 4 };
 #endif
 
-static Plane at(Plane plane, size_t row, size_t column) {
-    plane.data += (int64_t)row * plane.row + (int64_t)column * plane.column;
-    return plane;
-}
-
 static Plane flipped(Plane plane) { return (Plane){plane.data, plane.column, plane.row}; }
 
 static void copy_elements(Plane to, Plane from, size_t rows, size_t columns, size_t size) {
     EACH(row, rows) {
-        char *out = at(to, row, 0).data;
-        const char *in = at(from, row, 0).data;
+        char *out = plane_at(to, row, 0).data;
+        const char *in = plane_at(from, row, 0).data;
         if (to.column == size && from.column == 0)
             BY_SIZE(size, T value = *(const T *)in; INDEPENDENT EACH(i, columns)((T *)out)[i] = value);
         else if (to.column == size && from.column == 2 * size)
@@ -205,11 +262,12 @@ static void copy_transposed(Plane to, Plane from, size_t rows, size_t columns, s
     size_t whole_rows = rows / side * side, whole_columns = columns / side * side;
     for (size_t row = 0; row < whole_rows; row += side)
         for (size_t column = 0; column < whole_columns; column += side)
-            transpose(at(to, row, column).data, to.row, at(from, row, column).data, from.column);
+            transpose(plane_at(to, row, column).data, to.row, plane_at(from, row, column).data, from.column);
     if (whole_columns < columns)
-        copy_elements(at(to, 0, whole_columns), at(from, 0, whole_columns), whole_rows, columns - whole_columns, size);
+        copy_elements(plane_at(to, 0, whole_columns), plane_at(from, 0, whole_columns), whole_rows,
+                      columns - whole_columns, size);
     if (whole_rows < rows)
-        copy_elements(at(to, whole_rows, 0), at(from, whole_rows, 0), rows - whole_rows, columns, size);
+        copy_elements(plane_at(to, whole_rows, 0), plane_at(from, whole_rows, 0), rows - whole_rows, columns, size);
 }
 
 ALWAYS_INLINE void copy_chunks(Plane to, Plane from, size_t rows, size_t bytes, size_t chunk) {
@@ -217,8 +275,8 @@ ALWAYS_INLINE void copy_chunks(Plane to, Plane from, size_t rows, size_t bytes, 
     EACH(row, rows) {
         for (size_t done = 0; done < bytes; done += chunk) {
             /* Short rows far apart defeat the hardware's prefetcher. */
-            __builtin_prefetch((const void *)((uintptr_t)at(from, row, 0).data + done + ROWS_AHEAD * from.row));
-            memcpy(at(to, row, 0).data + done, at(from, row, 0).data + done, chunk);
+            __builtin_prefetch((const void *)((uintptr_t)plane_at(from, row, 0).data + done + ROWS_AHEAD * from.row));
+            memcpy(plane_at(to, row, 0).data + done, plane_at(from, row, 0).data + done, chunk);
             __asm__ volatile("" ::: "memory"); /* or the compiler makes this a call to memcpy again */
         }
     }
@@ -232,7 +290,7 @@ static void copy_rows(Plane to, Plane from, size_t rows, size_t bytes) {
     else if (bytes <= 8 && (bytes & (bytes - 1)) == 0)
         copy_elements(flipped(to), flipped(from), 1, rows, bytes);
     else
-        EACH(row, rows) memcpy(at(to, row, 0).data, at(from, row, 0).data, bytes);
+        EACH(row, rows) copy_bytes(plane_at(to, row, 0).data, plane_at(from, row, 0).data, bytes);
 }
 
 void PER_ISA(copy)(Plane to, Plane from, size_t rows, size_t columns, size_t size) {

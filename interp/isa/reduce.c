@@ -1,162 +1,117 @@
-/* Reductions and scans along the last axis, where the region is a single common op. */
-#include "interp/isa/kernels.h"
+/* Reductions whose region is a single common op. The tree is that of the general path: a block's halves meet. */
+#include "interp/isa/small_floats.h"
 
-#define LANE_FUNCTION(name, Type, lanes, lane)                               \
-    __attribute__((unused)) ALWAYS_INLINE Type name(Type left, Type right) { \
-        lanes;                                                               \
-        return (Type)(lane);                                                 \
-    }
-#define INT_OP(id, text, form, traits, lane, ...)                           \
-    LANE_FUNCTION(id##_I32, uint32_t, INT_LANES(32, 32, left, right), lane) \
-    LANE_FUNCTION(id##_I64, uint64_t, INT_LANES(64, 64, left, right), lane)
-#define FLOAT_OP(id, text, form, traits, accuracy, lane, meaning)           \
-    LANE_FUNCTION(id##_F32, float, REAL_LANES(float, left, right, 0), lane) \
-    LANE_FUNCTION(id##_F64, double, REAL_LANES(double, left, right, 0), lane)
+#define INT_OP(id, text, form, traits, lane, ...) ON_INTS(id##_I32, 32, lane) ON_INTS(id##_I64, 64, lane)
+#define FLOAT_OP(id, text, form, traits, accuracy, lane, meaning) \
+    ON_REALS(id##_F32, float, float, lane) ON_REALS(id##_F64, double, double, lane)
 #include "compiler/ir/ops.def"
 
-typedef uint32_t I32, I32Bits, F32Bits;
-typedef uint64_t I64, I64Bits, F64Bits;
-typedef float F32;
-typedef double F64;
+ON_REALS(canonical_64, uint64_t, double, tly_canonical(a))
 #define FINISH_I32(x) (x)
 #define FINISH_I64(x) (x)
-#define FINISH_F32 tly_canonicalf
-#define FINISH_F64 tly_canonical
+#define FINISH_F32(x) canonical(x)
+#define FINISH_F64(x) canonical_64(x, (Words){0})
 
-#define HALVE(f, to, from, half) INDEPENDENT for (size_t i = 0; i < (half); i++) to[i] = f(from[i], from[i + (half)])
-
-/* Lanes i, i + n, i + 2 n and so on, in the order of halving. */
+/* Vectors i, i + n, i + 2 n and so on, in the order of halving. */
+#define TREE_1(f, from, i, n) from[i]
 #define TREE_2(f, from, i, n) f(from[i], from[(i) + (n)])
 #define TREE_4(f, from, i, n) f(TREE_2(f, from, i, 2 * (n)), TREE_2(f, from, (i) + (n), 2 * (n)))
 #define TREE_8(f, from, i, n) f(TREE_4(f, from, i, 2 * (n)), TREE_4(f, from, (i) + (n), 2 * (n)))
-#define SHRINK(radix, f, to, from, n)                \
-    for (size_t start = 0; start < (n); start += 16) \
-    INDEPENDENT for (int i = 0; i < 16; i++)((to) + start)[i] = TREE_##radix(f, ((from) + start), i, n)
 
-/* The tree is that of the general path: lane i meets lane i + length / 2. Three levels are done in each pass. */
-#define REDUCE(id, T)                                                                                     \
-    static void reduce_##id##_##T(void *out, const void *in, size_t rows, size_t length, void *scratch) { \
-        for (size_t row = 0; row < rows; row++) {                                                         \
-            const T *from = (const T *)in + row * length;                                                 \
-            T *to = scratch, sixteen[16], eight[8], four[4];                                              \
-            size_t left = length;                                                                         \
-            for (; left > 128; from = to) {                                                               \
-                left /= 8;                                                                                \
-                SHRINK(8, id##_##T, to, from, left);                                                      \
-            }                                                                                             \
-            if (left == 128)                                                                              \
-                SHRINK(8, id##_##T, sixteen, from, 16);                                                   \
-            else if (left == 64)                                                                          \
-                SHRINK(4, id##_##T, sixteen, from, 16);                                                   \
-            else if (left == 32)                                                                          \
-                SHRINK(2, id##_##T, sixteen, from, 16);                                                   \
-            else                                                                                          \
-                memcpy(sixteen, from, sizeof sixteen);                                                    \
-            HALVE(id##_##T, eight, sixteen, 8);                                                           \
-            HALVE(id##_##T, four, eight, 4);                                                              \
-            ((T##Bits *)out)[row] = FINISH_##T(TREE_4(id##_##T, four, 0, 1));                             \
-        }                                                                                                 \
+/* The same one after another, for an op that passes over a NaN only in its first operand. */
+#define FOLD_1(f, from, i, n) f(from[i], (Words){0} + f##_worst)
+#define FOLD_2(f, from, i, n) f(from[(i) + (n)], FOLD_1(f, from, i, n))
+#define FOLD_4(f, from, i, n) f(from[(i) + 3 * (n)], f(from[(i) + 2 * (n)], FOLD_2(f, from, i, n)))
+#define FOLD_8(f, from, i, n) f(FOLD_4(f, from, i, n), FOLD_4(f, from, (i) + 4 * (n), n))
+
+/* The words in the lower half of each block, of two vectors. */
+ALWAYS_INLINE Words lower_halves(uint32_t half) { return lane_numbers() + (lane_numbers() & -half); }
+
+/* First each block shrinks to whole vectors, three levels a pass. Then the blocks inside two vectors halve together. */
+#define REDUCTION(name, GROUP, f, finish)                                                                \
+    ALWAYS_INLINE void name##_of(const Reduction *job, size_t blocks, size_t kept) {                     \
+        const Words *in = job->in;                                                                       \
+        Words *out = job->out, *scratch = job->scratch;                                                  \
+        size_t length = job->block_bytes / 4;                                                            \
+        if (length > WORDS) {                                                                            \
+            size_t goal = TLY_MAX(kept / WORDS, 1);                                                      \
+            for (Words *to = out; to < out + blocks * goal; to += goal, in += length / WORDS) {          \
+                const Words *from = in;                                                                  \
+                size_t left = length / WORDS;                                                            \
+                for (; left > 8 * goal; from = scratch) {                                                \
+                    left /= 8;                                                                           \
+                    for (size_t i = 0; i < left; i++) scratch[i] = GROUP##_8(f, from, i, left);          \
+                }                                                                                        \
+                for (size_t i = 0; i < goal; i++) {                                                      \
+                    Words x = left == 8 * goal   ? GROUP##_8(f, from, i, goal)                           \
+                              : left == 4 * goal ? GROUP##_4(f, from, i, goal)                           \
+                                                 : GROUP##_2(f, from, i, goal);                          \
+                    to[i] = kept < WORDS ? x : finish(x);                                                \
+                }                                                                                        \
+            }                                                                                            \
+            length = goal * WORDS;                                                                       \
+            in = out;                                                                                    \
+        }                                                                                                \
+        for (; length > kept && blocks * length > WORDS; length /= 2, in = out) {                        \
+            Words low = lower_halves(length / 2), high = low + (uint32_t)(length / 2);                   \
+            for (size_t i = 0; i < blocks * length / (2 * WORDS); i++) {                                 \
+                Words first = in[2 * i], second = in[2 * i + 1],                                         \
+                      sides[] = {pick(first, second, low), pick(first, second, high)};                   \
+                out[i] = finish(GROUP##_2(f, sides, 0, 1));                                              \
+            }                                                                                            \
+        }                                                                                                \
+        if (length == kept) return;                                                                      \
+        Words x = GROUP##_1(f, in, 0, 0);                                                                \
+        UNROLLED for (uint32_t half = WORDS / 2; half; half /= 2) if (half < length && half >= kept) x = \
+            f(pick(x, x, lower_halves(half)), pick(x, x, lower_halves(half) + half));                    \
+        *out = finish(x);                                                                                \
+    }                                                                                                    \
+    __attribute__((noinline)) static void name##_of_any(const Reduction *job) {                          \
+        name##_of(job, job->blocks, job->kept_bytes / 4);                                                \
+    }                                                                                                    \
+    static void name(const Reduction *job) {                                                             \
+        if (job->blocks == 1 && job->kept_bytes == 4)                                                    \
+            name##_of(job, 1, 1);                                                                        \
+        else                                                                                             \
+            name##_of_any(job);                                                                          \
     }
 
-ALWAYS_INLINE float greater(float challenger, float best) { return challenger > best ? challenger : best; }
-ALWAYS_INLINE float lesser(float challenger, float best) { return challenger < best ? challenger : best; }
-
-/* Plain comparisons pass over NaNs, but leave the sign of a zero to chance. The length is a multiple of 64. */
-#define ROUGH_EXTREME(f, worst)                                                          \
-    ALWAYS_INLINE float rough_##f(const float *in, size_t length) {                      \
-        float a[16], b[16], c[16], d[16], eight[8], four[4];                             \
-        INDEPENDENT for (int i = 0; i < 16; i++) a[i] = b[i] = c[i] = d[i] = worst;      \
-        for (const float *end = in + length; in < end; in += 64) {                       \
-            INDEPENDENT for (int i = 0; i < 16; i++) {                                   \
-                a[i] = f(in[i], a[i]);                                                   \
-                b[i] = f(in[i + 16], b[i]);                                              \
-                c[i] = f(in[i + 32], c[i]);                                              \
-                d[i] = f(in[i + 48], d[i]);                                              \
-            }                                                                            \
-        }                                                                                \
-        INDEPENDENT for (int i = 0; i < 16; i++) a[i] = f(f(a[i], b[i]), f(c[i], d[i])); \
-        HALVE(f, eight, a, 8);                                                           \
-        HALVE(f, four, eight, 4);                                                        \
-        return TREE_4(f, four, 0, 1);                                                    \
-    }
-ROUGH_EXTREME(greater, -INFINITY)
-ROUGH_EXTREME(lesser, INFINITY)
-
-/* The extreme of floats is that of integer keys in the same order, which needs no tree and no tests for signed zeros.
- * `sign` is 0 for the greatest and -1 for the least; a NaN takes a key that always wins, or always loses. */
-ALWAYS_INLINE void extreme_f32(uint32_t *out, const float *in, size_t rows, size_t length, int32_t sign,
-                               int32_t nan_key) {
-    for (size_t row = 0; row < rows; row++, in += length) {
-        float rough = nan_key == INT32_MAX || length < 64 ? 0
-                      : sign                              ? rough_lesser(in, length)
-                                                          : rough_greater(in, length);
-        if (rough != 0 && !isinf(rough)) {
-            out[row] = tly_to_bitsf(rough);
-            continue;
-        }
-        int32_t best = INT32_MIN;
-        for (size_t i = 0; i < length; i++) {
-            int32_t bits = (int32_t)tly_to_bitsf(in[i]), key = (bits ^ (bits >> 31 & INT32_MAX)) ^ sign;
-            int32_t is_nan = -((bits & INT32_MAX) > 0x7f800000);
-            key = (key & ~is_nan) | (nan_key & is_nan);
-            best = TLY_MAX(best, key);
-        }
-        best ^= sign;
-        out[row] = tly_canonicalf(tly_from_bitsf((uint32_t)(best ^ (best >> 31 & INT32_MAX))));
-    }
-}
-
-#define EXTREME(id, sign, nan_key)                                                                        \
-    static void reduce_##id##_F32(void *out, const void *in, size_t rows, size_t length, void *scratch) { \
-        (void)scratch;                                                                                    \
-        extreme_f32(out, in, rows, length, sign, nan_key);                                                \
-    }
-EXTREME(MAXNUMF, 0, INT32_MIN)
-EXTREME(MINNUMF, -1, INT32_MIN)
-EXTREME(MAXIMUMF, 0, INT32_MAX)
-EXTREME(MINIMUMF, -1, INT32_MAX)
-
+#define BY_HALVING(id, T) REDUCTION(reduce_##id##_##T, TREE, id##_##T, FINISH_##T)
 #define INT_REDUCTIONS(X, T) X(ADDI, T) X(ANDI, T) X(ORI, T) X(XORI, T) X(MINSI, T) X(MAXSI, T) X(MINUI, T) X(MAXUI, T)
-#define EXTREMES(X, T) X(MINNUMF, T) X(MAXNUMF, T) X(MINIMUMF, T) X(MAXIMUMF, T)
-#define BY_HALVING(X) \
-    INT_REDUCTIONS(X, I32) INT_REDUCTIONS(X, I64) X(ADDF, F32) X(MULF, F32) X(ADDF, F64) X(MULF, F64) EXTREMES(X, F64)
-BY_HALVING(REDUCE)
+#define REAL_REDUCTIONS(X, T) X(ADDF, T) X(MULF, T) X(MINNUMF, T) X(MAXNUMF, T) X(MINIMUMF, T) X(MAXIMUMF, T)
+#define REDUCTIONS(X) INT_REDUCTIONS(X, I32) INT_REDUCTIONS(X, I64) REAL_REDUCTIONS(X, F32) REAL_REDUCTIONS(X, F64)
+REDUCTIONS(BY_HALVING)
+
+/* Plain comparisons are several times quicker. They leave the sign of a zero to chance, and make an infinity of NaNs.
+ */
+#define ROUGHLY(id, f, lane, worst)                                                                                   \
+    ON_REALS(f, float, float, lane)                                                                                   \
+    static const uint32_t f##_worst = (worst);                                                                        \
+    REDUCTION(rough_##id, FOLD, f, FINISH_I32)                                                                        \
+    static void quick_##id(const Reduction *job) {                                                                    \
+        rough_##id(job);                                                                                              \
+        Words doubt = {0};                                                                                            \
+        for (uint32_t done = 0, count = (uint32_t)(job->blocks * job->kept_bytes / 4); done < count; done += WORDS) { \
+            Words bits = ((const Words *)job->out)[done / WORDS];                                                     \
+            doubt |= (Words)(((bits << 1 == 0) | (bits == (worst))) & (lane_numbers() + done < count));               \
+        }                                                                                                             \
+        if (any_bit(doubt)) reduce_##id##_F32(job);                                                                   \
+    }
+ROUGHLY(MAXNUMF, greater, a > b ? a : b, 0xff800000U)
+ROUGHLY(MINNUMF, lesser, a < b ? a : b, 0x7f800000U)
 
 ReduceKernel PER_ISA(reduce)(TlyOpCode code, TlyElem elem) {
+    if (elem == TLY_F32 && (code == TLY_OP_MAXNUMF || code == TLY_OP_MINNUMF))
+        return code == TLY_OP_MAXNUMF ? quick_MAXNUMF : quick_MINNUMF;
 #define MATCH(id, T) \
     if (code == TLY_OP_##id && elem == TLY_##T) return reduce_##id##_##T;
-    BY_HALVING(MATCH)
-    EXTREMES(MATCH, F32)
+    REDUCTIONS(MATCH)
     return NULL;
 }
 
-/* Eight lanes are scanned in three shifted steps, and then take the carry from those before them. */
-#define SCAN(id, T, op, identity)                                                                            \
-    static void scan_##id##_##T(void *out, const void *in, size_t rows, size_t length) {                     \
-        typedef VECTOR(T, 8) Eight;                                                                          \
-        const Eight none = {identity, identity, identity, identity, identity, identity, identity, identity}; \
-        for (size_t row = 0; row < rows; row++) {                                                            \
-            const Eight *from = (const Eight *)((const T *)in + row * length);                               \
-            T *to = (T *)out + row * length;                                                                 \
-            Eight carry = none;                                                                              \
-            for (size_t group = 0; group < length / 8; group++) {                                            \
-                Eight x = from[group];                                                                       \
-                x = __builtin_shufflevector(none, x, 7, 8, 9, 10, 11, 12, 13, 14) op x;                      \
-                x = __builtin_shufflevector(none, x, 6, 7, 8, 9, 10, 11, 12, 13) op x;                       \
-                x = __builtin_shufflevector(none, x, 4, 5, 6, 7, 8, 9, 10, 11) op x;                         \
-                ((Eight *)to)[group] = carry op x;                                                           \
-                carry = carry op __builtin_shufflevector(x, x, 7, 7, 7, 7, 7, 7, 7, 7);                      \
-            }                                                                                                \
-            INDEPENDENT for (size_t i = 0; i < length; i++)((T##Bits *)to)[i] = FINISH_##T(to[i]);           \
-        }                                                                                                    \
-    }
-
-#define SCANS(X) X(ADDI, I32, +, 0) X(ADDI, I64, +, 0) X(ADDF, F32, +, -0.0F) X(ADDF, F64, +, -0.0) X(MULF, F32, *, 1)
-SCANS(SCAN)
-
-ScanKernel PER_ISA(scan)(TlyOpCode code, TlyElem elem) {
-#define MATCH_SCAN(id, T, ...) \
-    if (code == TLY_OP_##id && elem == TLY_##T) return scan_##id##_##T;
-    SCANS(MATCH_SCAN)
-    return NULL;
+void PER_ISA(add_floats)(void *sums, const void *terms, size_t lanes) {
+    _Pragma("GCC unroll 4") for (size_t i = 0; i < lanes / WORDS; i++)((Words *)sums)[i] =
+        canonical(ADDF_F32(((Words *)sums)[i], ((const Words *)terms)[i]));
+    for (size_t i = lanes / WORDS * WORDS; i < lanes; i++)
+        ((uint32_t *)sums)[i] = tly_canonicalf(((float *)sums)[i] + ((const float *)terms)[i]);
 }

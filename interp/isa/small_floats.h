@@ -1,7 +1,7 @@
-/* Conversions between f32 and narrower floats, for one lane and for one vector. */
+/* Conversions between f32 and other types, for one lane and for one vector. */
 #pragma once
 
-#include "interp/isa/kernels.h"
+#include "interp/isa/vectors.h"
 
 enum { MANTISSA = 23, BIAS = 127, SIGN = 31, INFINITE = 0x7f800000 };
 
@@ -32,11 +32,6 @@ ALWAYS_INLINE uint32_t narrow(TlyElem elem, uint32_t bits) {
 
 /* The high half is the result. Not for NaNs. */
 #define ROUND_TO_BF16(bits) ((bits) + 0x7fff + ((bits) >> 16 & 1))
-
-enum { WORDS = VECTOR_BYTES / 4 };
-typedef VECTOR(uint32_t, WORDS) Words;
-typedef VECTOR(float, WORDS) Singles;
-typedef VECTOR(uint16_t, WORDS) Halves;
 
 ALWAYS_INLINE Words canonical(Words x) {
 #if defined(__AVX512F__)
@@ -70,3 +65,29 @@ static inline Halves narrow_f16(Words x) {
     return __builtin_convertvector(*(Words *)lanes, Halves);
 }
 #endif
+
+/* fp8, with each value's bits in a word. */
+#define EIGHT_BIT_FLOAT(id)                     \
+    ON_INTS(widen_##id, 32, widen(TLY_##id, a)) \
+    ON_INTS(narrow_##id, 32, narrow(TLY_##id, a))
+EIGHT_BIT_FLOAT(F8E4NV)
+EIGHT_BIT_FLOAT(F8E5)
+
+/* An integer of a magnitude that a narrower float cannot hold, with its `count` low bits folded into the next. That
+ * float holds this exactly, and rounding it further gives what rounding the integer would. */
+#define FOLD_LOW_BITS(a, count) (((a) | (((a) & ((1 << (count)) - 1)) + (1 << (count)) - 1)) >> (count) << (count))
+
+ALWAYS_INLINE float signed_to_odd(int32_t a) {
+    return (float)(int32_t)((uint32_t)a + (1U << 24) < 1U << 25 ? (uint32_t)a : FOLD_LOW_BITS((uint32_t)a, 8));
+}
+ALWAYS_INLINE float unsigned_to_odd(uint32_t a) { return (float)(a < 1U << 24 ? a : FOLD_LOW_BITS(a, 8)); }
+
+/* For limits that a float holds exactly. */
+ALWAYS_INLINE int32_t saturate(float a, float low, float high) {
+    float raised = a > low ? a : low;
+    return (int32_t)(raised < high ? raised : high) & -(int32_t)!isnan(a);
+}
+
+ALWAYS_INLINE int32_t saturate_32(float a) {
+    return saturate(a, -0x1p31F, 0x1.fffffep30F) | (INT32_MAX & -(int32_t)(a >= 0x1p31F));
+}

@@ -6,7 +6,6 @@
 #include "interp/isa/small_floats.h"
 
 enum { HALF = STRIP_VECTORS / 2, STRIP = STRIP_VECTORS * WORDS };
-typedef VECTOR(uint8_t, WORDS) Bytes;
 
 #define PARAMETERS                                                                                              \
     const Stage *stage, const Port *ports, int64_t row, int64_t column, Words v0, Words v1, Words v2, Words v3, \
@@ -19,120 +18,140 @@ typedef void (*Code)(PARAMETERS);
 #define STAGE(name, ...)                                                                                           \
     static void name(PARAMETERS) {                                                                                 \
         Words held[] = {v0, v1, v2, v3, v4, v5, v6, v7};                                                           \
-        __attribute__((unused)) const Place place = locate(ports + stage->port, row, column);                      \
         __VA_ARGS__;                                                                                               \
         ((Code)stage[1].code)(stage + 1, ports, row, column, held[0], held[1], held[2], held[3], held[4], held[5], \
                               held[6], held[7]);                                                                   \
     }
+#define PORT_STAGE(name, packing, is_spaced, ...) \
+    STAGE(name, const Place place = locate(ports, stage->port, row, column, AS_##packing, is_spaced); __VA_ARGS__)
 
 typedef struct {
-    char *halves[2];
+    char *first;
+    int64_t steps[LOG2_STRIP_VECTORS];
 } Place;
 
-ALWAYS_INLINE Place locate(const Port *port, int64_t row, int64_t column) {
-    char *first = port->data + (row * port->row + column * port->column);
-    return (Place){{first, first + port->half}};
+ALWAYS_INLINE Place locate(const Port *ports, uint32_t offset, int64_t row, int64_t column, Packing packing,
+                           bool is_spaced) {
+    const Port *port = (const Port *)((const char *)ports + offset);
+    char *first = port->data + row * port->row;
+    if (is_spaced || packing == AS_SCALARS) return (Place){first, {port->steps[0], port->steps[1], port->steps[2]}};
+    if (packing == AS_SCALAR) return (Place){first};
+    int64_t step = packing == AS_WORDS || packing == AS_F32 ? sizeof(Words)
+                   : packing == AS_BYTES                    ? sizeof(Bytes)
+                                                            : sizeof(Halves);
+    return (Place){first + column * port->column, {step, 2 * step, 4 * step}};
 }
 
-#define AT(Type, place, n) ((Type *)(place).halves[(n) / HALF])[(n) % HALF]
-
-ALWAYS_INLINE Words from_halves(Halves x) {
-#if defined(__AVX512F__)
-    return (Words)_mm512_cvtepu16_epi32((__m256i)x);
-#elif defined(__AVX2__)
-    return (Words)_mm256_cvtepu16_epi32((__m128i)x);
-#else
-    return __builtin_convertvector(x, Words);
-#endif
+ALWAYS_INLINE void *vector_at(Place place, int n) {
+    return place.first + ((n & 1) * place.steps[0] + (n >> 1 & 1) * place.steps[1] + (n >> 2) * place.steps[2]);
 }
-
-ALWAYS_INLINE Words from_bytes(const Bytes *x) {
-#if defined(__AVX512F__)
-    return (Words)_mm512_cvtepu8_epi32((__m128i)*x);
-#elif defined(__AVX2__)
-    return (Words)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)x));
-#else
-    return __builtin_convertvector(*x, Words);
-#endif
-}
+#define AT(Type, n) (*(Type *)vector_at(place, n))
 
 ALWAYS_INLINE Words unpack(Packing packing, Place place, const Words *held, int n) {
     switch (packing) {
-    case AS_SCALAR: return (Words){0} + *(const uint32_t *)place.halves[n / HALF];
-    case AS_F16: return widen_f16(AT(Halves, place, n));
-    case AS_BF16: return from_halves(AT(Halves, place, n)) << 16;
-    case AS_HALVES: return from_halves(AT(Halves, place, n));
-    case AS_BYTES: return from_bytes(&AT(Bytes, place, n));
+    case AS_SCALAR:
+    case AS_SCALARS: return (Words){0} + AT(uint32_t, n);
+    case AS_F16: return widen_f16(AT(Halves, n));
+    case AS_BF16: return from_halves(AT(Halves, n)) << 16;
+    case AS_HALVES: return from_halves(AT(Halves, n));
+    case AS_BYTES: return from_bytes(vector_at(place, n));
     case AS_HELD: return held[n];
-    default: return AT(Words, place, n);
+    default: return AT(Words, n);
     }
 }
 
 /* NaNs are rare, and looking for one takes a quarter of the work of replacing them. */
-ALWAYS_INLINE void make_canonical(Words *held) {
+ALWAYS_INLINE bool may_have_nan(const Words *held) {
 #if defined(__AVX512F__)
     __mmask16 nans[HALF];
     UNROLLED for (int n = 0; n < HALF; n++) nans[n] =
         _mm512_cmp_ps_mask((__m512)held[n], (__m512)held[n + HALF], _CMP_UNORD_Q);
-    if (__builtin_expect(_kortestz_mask16_u8(_kor_mask16(nans[0], nans[1]), _kor_mask16(nans[2], nans[3])), 1)) return;
+    return __builtin_expect(!_kortestz_mask16_u8(_kor_mask16(nans[0], nans[1]), _kor_mask16(nans[2], nans[3])), 0);
 #elif defined(__AVX2__)
     Words nans = {0};
     UNROLLED for (int n = 0; n < HALF; n++) nans |=
         (Words)_mm256_cmp_ps((__m256)held[n], (__m256)held[n + HALF], _CMP_UNORD_Q);
-    if (__builtin_expect(!_mm256_movemask_ps((__m256)nans), 1)) return;
+    return __builtin_expect(_mm256_movemask_ps((__m256)nans), 0);
+#else
+    (void)held;
+    return true;
 #endif
-    EACH_VECTOR(n) held[n] = canonical(held[n]);
 }
 
-ALWAYS_INLINE Words round_to_bf16(Words x) {
-    Words is_nan = (Words)(x == TLY_NAN32);
-    return (ROUND_TO_BF16(x) & ~is_nan) | is_nan >> 1;
+ALWAYS_INLINE void make_canonical(Words *held) {
+    if (may_have_nan(held)) EACH_VECTOR(n) held[n] = canonical(held[n]);
 }
 
-#define FETCH(packing) STAGE(fetch_##packing, EACH_VECTOR(n) held[n] = unpack(AS_##packing, place, held, n))
-FETCH(WORDS)
-FETCH(SCALAR)
-FETCH(F16)
-FETCH(BF16)
-FETCH(HALVES)
-FETCH(BYTES)
+/* The result is in the high half. A NaN first becomes one that rounds to the canonical NaN. */
+ALWAYS_INLINE void round_to_bf16(Words *held) {
+    if (may_have_nan(held))
+        EACH_VECTOR(n)
+        held[n] = choose((Words)(canonical(held[n]) == TLY_NAN32), (Words){0} + (TLY_NAN32 & 0xffff0000U), held[n]);
+    EACH_VECTOR(n) held[n] = ROUND_TO_BF16(held[n]) & 0xffff0000U;
+}
 
-#define PUT(Type, value) EACH_VECTOR(n) AT(Type, place, n) = __builtin_convertvector(value, Type)
-STAGE(put_WORDS, PUT(Words, held[n]))
-STAGE(put_HALVES, PUT(Halves, held[n]))
-STAGE(put_BYTES, PUT(Bytes, held[n]))
-STAGE(put_F32, make_canonical(held); PUT(Words, held[n]))
-STAGE(put_F16, make_canonical(held); PUT(Halves, narrow_f16(held[n])))
-STAGE(put_BF16, make_canonical(held); PUT(Halves, round_to_bf16(held[n]) >> 16))
+#define BOTH_WAYS(name, packing, ...)                         \
+    PORT_STAGE(name##_##packing, packing, false, __VA_ARGS__) \
+    PORT_STAGE(spaced_##name##_##packing, packing, true, __VA_ARGS__)
+#define UNPACK(packing) EACH_VECTOR(n) held[n] = unpack(AS_##packing, place, held, n)
+#define FETCH(packing) BOTH_WAYS(fetch, packing, UNPACK(packing))
+#define STORED_PACKINGS(X) X(WORDS) X(F16) X(BF16) X(HALVES) X(BYTES)
+STORED_PACKINGS(FETCH)
+PORT_STAGE(fetch_SCALAR, SCALAR, false, UNPACK(SCALAR))
+PORT_STAGE(fetch_SCALARS, SCALARS, true, UNPACK(SCALARS))
+
+BOTH_WAYS(put, WORDS, EACH_VECTOR(n) AT(Words, n) = held[n])
+BOTH_WAYS(put, HALVES, EACH_VECTOR(n) AT(Halves, n) = to_halves(held[n]))
+BOTH_WAYS(put, BYTES, EACH_VECTOR(n) store_bytes(vector_at(place, n), held[n]))
+BOTH_WAYS(put, F32, make_canonical(held); EACH_VECTOR(n) AT(Words, n) = held[n])
+BOTH_WAYS(put, F16, make_canonical(held); EACH_VECTOR(n) AT(Halves, n) = narrow_f16(held[n]))
+BOTH_WAYS(put, BF16, round_to_bf16(held); EACH_VECTOR(n) AT(Halves, n) = to_halves(held[n] >> 16))
 
 STAGE(round_F32, make_canonical(held))
 STAGE(round_F16, EACH_VECTOR(n) held[n] = widen_f16(narrow_f16(held[n])))
-STAGE(round_BF16, make_canonical(held); EACH_VECTOR(n) held[n] = round_to_bf16(held[n]) & 0xffff0000U)
+STAGE(round_BF16, round_to_bf16(held))
+STAGE(round_HALVES, EACH_VECTOR(n) held[n] &= UINT16_MAX)
+STAGE(round_BYTES, EACH_VECTOR(n) held[n] &= UINT8_MAX)
+STAGE(sign_HALVES, EACH_VECTOR(n) held[n] = sign_extend(held[n], 16))
+STAGE(sign_BYTES, EACH_VECTOR(n) held[n] = sign_extend(held[n], 8))
 
-/* Defines name(Words, Words) from statements that set out[i] from x[i] and y[i]. */
-#define ON_VECTORS(name, Out, In, ...)                                          \
-    __attribute__((unused)) ALWAYS_INLINE Words name(Words left, Words right) { \
-        In x[WORDS], y[WORDS];                                                  \
-        Out out[WORDS];                                                         \
-        memcpy(x, &left, sizeof x);                                             \
-        memcpy(y, &right, sizeof y);                                            \
-        INDEPENDENT for (int i = 0; i < WORDS; i++) { __VA_ARGS__; }            \
-        memcpy(&left, out, sizeof out);                                         \
-        return left;                                                            \
-    }
-#define ON_INTS(name, lane) ON_VECTORS(name, uint32_t, uint32_t, INT_LANES(32, 32, x[i], y[i]); out[i] = (lane))
-#define ON_FLOATS(name, Out, lane) ON_VECTORS(name, Out, float, REAL_LANES(float, x[i], y[i], 0); out[i] = (lane))
-
-#define INT_OP(id, text, form, traits, lane, ...) ON_INTS(id, lane)
+#define ON_FLOATS(name, Out, lane) ON_REALS(name, Out, float, lane)
+#define INT_OP(id, text, form, traits, lane, ...) ON_INTS(id, 32, lane)
 #define FLOAT_OP(id, text, form, traits, accuracy, lane, meaning) ON_FLOATS(id, float, lane)
 #include "compiler/ir/ops.def"
-#define INT_PREDICATE(id, text, lane) ON_INTS(id, lane)
+#define INT_PREDICATE(id, text, lane) ON_INTS(id, 32, lane)
 #define FLOAT_PREDICATE(id, text, lane) ON_FLOATS(id, uint32_t, lane)
 #include "compiler/ir/predicates.def"
-ON_INTS(ABSF, a &INT32_MAX)
-ON_INTS(SITOFP, tly_to_bitsf((float)sa))
-ON_INTS(UITOFP, tly_to_bitsf((float)a))
+ON_INTS(ABSF, 32, a &INT32_MAX)
 ON_FLOATS(ERF, uint32_t, unless_nan(a, polynomial_erf(a)))
+
+ON_INTS(from_signed, 32, tly_to_bitsf((float)sa))
+ON_INTS(from_unsigned, 32, tly_to_bitsf((float)a))
+ON_INTS(odd_from_signed, 32, tly_to_bitsf(signed_to_odd(sa)))
+ON_INTS(odd_from_unsigned, 32, tly_to_bitsf(unsigned_to_odd(a)))
+ON_FLOATS(to_s8, int32_t, saturate(a, INT8_MIN, INT8_MAX))
+ON_FLOATS(to_u8, int32_t, saturate(a, 0, UINT8_MAX))
+ON_FLOATS(to_s16, int32_t, saturate(a, INT16_MIN, INT16_MAX))
+ON_FLOATS(to_u16, int32_t, saturate(a, 0, UINT16_MAX))
+ON_FLOATS(to_s32, int32_t, saturate_32(a))
+
+#if defined(__AVX512F__)
+/* vrangeps orders zeros, and passes over a NaN once that has been made quiet. */
+#define BY_RANGE(a, b, control)                                             \
+    (Words) _mm512_range_ps(_mm512_range_ps((__m512)a, (__m512)a, control), \
+                            _mm512_range_ps((__m512)b, (__m512)b, control), control)
+#define MINNUMF(a, b) BY_RANGE(a, b, 4)
+#define MAXNUMF(a, b) BY_RANGE(a, b, 5)
+#define MULTIPLY_EVEN(a, b) (Pairs) _mm512_mul_epu32((__m512i)(a), (__m512i)(b))
+#elif defined(__AVX2__)
+#define MULTIPLY_EVEN(a, b) (Pairs) _mm256_mul_epu32((__m256i)(a), (__m256i)(b))
+#endif
+
+#if defined(MULTIPLY_EVEN)
+typedef VECTOR(uint64_t, WORDS / 2) Pairs;
+#define MULHIUI(a, b) \
+    (Words)(MULTIPLY_EVEN(a, b) >> 32 | (MULTIPLY_EVEN((Pairs)(a) >> 32, (Pairs)(b) >> 32) & ~0ULL << 32))
+#endif
 
 #if defined(__AVX512F__)
 /* One instruction scales and rounds as `scale` does, and a NaN passes through by itself. */
@@ -152,24 +171,29 @@ EXPONENTIALS(VECTOR_EXPONENTIAL)
 
 /* The ops that are quick enough to gain from staying in registers, by what their second operand can be. */
 // clang-format off
-#define UNARY(X) \
-    X(ABSI) X(ABSF) X(NEGF) X(FLOOR) X(CEIL) X(SQRT) X(SQRT_RN) X(RSQRT) X(SITOFP) X(UITOFP) X(EXP) X(EXP2) X(ERF)
+#define UNARY(X) X(ABSI) X(CTPOP) X(ABSF) X(NEGF) X(FLOOR) X(CEIL) X(SQRT) X(SQRT_RN) X(RSQRT) X(EXP) X(EXP2) X(ERF)
 #define ON_WORDS(X) \
     X(ADDI) X(SUBI) X(MULI) X(ANDI) X(ORI) X(XORI) X(SHLI) X(SHRSI) X(SHRUI) X(MINSI) X(MINUI) X(MAXSI) X(MAXUI) \
     X(MULHIUI) X(DIVF_RN) X(MINNUMF) X(MAXNUMF) X(MINIMUMF) X(MAXIMUMF)
+#define CONVERSIONS(X) \
+    X(from_signed) X(from_unsigned) X(odd_from_signed) X(odd_from_unsigned) X(to_s8) X(to_u8) X(to_s16) X(to_u16) X(to_s32) \
+    X(widen_F8E4NV) X(widen_F8E5) X(narrow_F8E4NV) X(narrow_F8E5)
 // clang-format on
 #define ON_ANY_FLOAT(X) X(ADDF) X(SUBF) X(MULF) X(DIVF)
 #define REVERSIBLE(X) X(SUBF) X(DIVF)
 
-#define APPLY(id, packing) \
-    STAGE(id##_##packing, EACH_VECTOR(n) held[n] = id(held[n], unpack(AS_##packing, place, held, n)))
-#define APPLY_REVERSED(id, packing) \
-    STAGE(reversed_##id##_##packing, EACH_VECTOR(n) held[n] = id(unpack(AS_##packing, place, held, n), held[n]))
-#define DEFINE_UNARY(id) APPLY(id, HELD)
+#define APPLY(id, packing)                     \
+    PORT_STAGE(id##_##packing, packing, false, \
+               EACH_VECTOR(n) held[n] = id(held[n], unpack(AS_##packing, place, held, n)))
+#define APPLY_REVERSED(id, packing)                       \
+    PORT_STAGE(reversed_##id##_##packing, packing, false, \
+               EACH_VECTOR(n) held[n] = id(unpack(AS_##packing, place, held, n), held[n]))
+#define DEFINE_UNARY(id) STAGE(id##_HELD, EACH_VECTOR(n) held[n] = id(held[n], held[n]))
 #define DEFINE_ON_WORDS(id) APPLY(id, WORDS) APPLY(id, SCALAR)
-#define DEFINE_ON_ANY_FLOAT(id) DEFINE_ON_WORDS(id) APPLY(id, F16) APPLY(id, BF16) APPLY(id, HELD)
-#define DEFINE_REVERSED(id) APPLY_REVERSED(id, WORDS) APPLY_REVERSED(id, SCALAR)
+#define DEFINE_ON_ANY_FLOAT(id) DEFINE_ON_WORDS(id) APPLY(id, SCALARS) APPLY(id, F16) APPLY(id, BF16) DEFINE_UNARY(id)
+#define DEFINE_REVERSED(id) APPLY_REVERSED(id, WORDS) APPLY_REVERSED(id, SCALAR) APPLY_REVERSED(id, SCALARS)
 UNARY(DEFINE_UNARY)
+CONVERSIONS(DEFINE_UNARY)
 ON_WORDS(DEFINE_ON_WORDS)
 ON_ANY_FLOAT(DEFINE_ON_ANY_FLOAT)
 REVERSIBLE(DEFINE_REVERSED)
@@ -177,17 +201,21 @@ REVERSIBLE(DEFINE_REVERSED)
 #define FLOAT_PREDICATE(id, ...) DEFINE_ON_WORDS(id)
 #include "compiler/ir/predicates.def"
 
-#define SELECT(name, packing, reversed)                                                                              \
-    STAGE(                                                                                                           \
-        name##_##packing, const Place condition = locate(ports + stage->condition, row, column);                     \
-        if ((reversed) || __builtin_expect(condition.halves[0] != (const char *)tly_true_strip, 0)) EACH_VECTOR(n) { \
-            Words keeps = (Words)(unpack(AS_BYTES, condition, held, n) != (reversed));                               \
-            held[n] = (held[n] & keeps) | (unpack(AS_##packing, place, held, n) & ~keeps);                           \
+#define SELECT(name, condition_packing, packing, reversed)                                                    \
+    PORT_STAGE(                                                                                               \
+        name##_##packing, packing, false,                                                                     \
+        const Place choice = locate(ports, stage->condition, row, column, condition_packing, false);          \
+        if ((reversed) || __builtin_expect(choice.first != (const char *)tly_true_strip, 0)) EACH_VECTOR(n) { \
+            Words is_true = (Words)(unpack(condition_packing, choice, held, n) != 0),                         \
+                  other = unpack(AS_##packing, place, held, n);                                               \
+            held[n] = (reversed) ? choose(is_true, other, held[n]) : choose(is_true, held[n], other);         \
         })
-SELECT(SELECT, WORDS, 0)
-SELECT(SELECT, SCALAR, 0)
-SELECT(reversed_SELECT, WORDS, 1)
-SELECT(reversed_SELECT, SCALAR, 1)
+#define SELECTS(name, condition_packing, reversed) \
+    SELECT(name, condition_packing, WORDS, reversed) SELECT(name, condition_packing, SCALAR, reversed)
+SELECTS(by_bytes, AS_BYTES, false)
+SELECTS(by_words, AS_WORDS, false)
+SELECTS(reversed_by_bytes, AS_BYTES, true)
+SELECTS(reversed_by_words, AS_WORDS, true)
 
 #define ENTRY(name, packing) [AS_##packing] = (StageCode)name##_##packing
 #define WORD_ENTRIES(name) ENTRY(name, WORDS), ENTRY(name, SCALAR)
@@ -195,11 +223,11 @@ SELECT(reversed_SELECT, SCALAR, 1)
 static StageCode apply(const TlyLaneOp *op, Packing packing, bool reversed) {
 #define UNARY_ROW(id) [TLY_OP_##id] = {ENTRY(id, HELD)},
 #define WORDS_ROW(id) [TLY_OP_##id] = {WORD_ENTRIES(id)},
-#define FLOAT_ROW(id) [TLY_OP_##id] = {WORD_ENTRIES(id), ENTRY(id, F16), ENTRY(id, BF16), ENTRY(id, HELD)},
-#define REVERSED_ROW(id) [TLY_OP_##id] = {WORD_ENTRIES(reversed_##id)},
+#define FLOAT_ROW(id) \
+    [TLY_OP_##id] = {WORD_ENTRIES(id), ENTRY(id, SCALARS), ENTRY(id, F16), ENTRY(id, BF16), ENTRY(id, HELD)},
+#define REVERSED_ROW(id) [TLY_OP_##id] = {WORD_ENTRIES(reversed_##id), ENTRY(reversed_##id, SCALARS)},
     static const StageCode by_op[2][TLY_OP_COUNT][PACKING_COUNT] = {
-        {UNARY(UNARY_ROW) ON_WORDS(WORDS_ROW) WORDS_ROW(SELECT) ON_ANY_FLOAT(FLOAT_ROW)},
-        {REVERSIBLE(REVERSED_ROW) REVERSED_ROW(SELECT)}};
+        {UNARY(UNARY_ROW) ON_WORDS(WORDS_ROW) ON_ANY_FLOAT(FLOAT_ROW)}, {REVERSIBLE(REVERSED_ROW)}};
     static const StageCode by_predicate[TLY_CMP_COUNT][PACKING_COUNT] = {
 #define INT_PREDICATE(id, ...) [TLY_CMP_##id] = {WORD_ENTRIES(id)},
 #define FLOAT_PREDICATE(id, ...) [TLY_CMP_##id] = {WORD_ENTRIES(id)},
@@ -209,36 +237,95 @@ static StageCode apply(const TlyLaneOp *op, Packing packing, bool reversed) {
     return by_op[reversed && !(tly_ops[op->code].traits & TLY_COMMUTES)][op->code][packing];
 }
 
+static StageCode select_by(Packing condition, Packing packing, bool reversed) {
+    static const StageCode codes[2][2][PACKING_COUNT] = {{{WORD_ENTRIES(by_bytes)}, {WORD_ENTRIES(reversed_by_bytes)}},
+                                                         {{WORD_ENTRIES(by_words)}, {WORD_ENTRIES(reversed_by_words)}}};
+    return codes[condition == AS_WORDS][reversed][packing];
+}
+
+static int convert(const TlyLaneOp *op, StageCode codes[MAX_CONVERSION_STAGES]) {
+    static const Code from_fp8[TLY_ELEM_COUNT] = {[TLY_F8E4NV] = widen_F8E4NV_HELD, widen_F8E5_HELD},
+                      to_fp8[TLY_ELEM_COUNT] = {[TLY_F8E4NV] = narrow_F8E4NV_HELD, narrow_F8E5_HELD},
+                      signs[TLY_ELEM_COUNT] = {[TLY_I8] = sign_BYTES, sign_HALVES},
+                      to_signed[TLY_ELEM_COUNT] = {[TLY_I8] = to_s8_HELD, to_s16_HELD, to_s32_HELD},
+                      to_unsigned[TLY_ELEM_COUNT] = {[TLY_I8] = to_u8_HELD, to_u16_HELD};
+    bool is_signed = op->code == TLY_OP_EXTSI || op->code == TLY_OP_SITOFP, from_int = tly_elem_is_int(op->from);
+    if ((is_signed && op->from == TLY_I1) || op->to == TLY_I1 || op->rounding != TLY_ROUND_NEAREST_EVEN)
+        return NO_CONVERSION;
+    Code first = is_signed ? signs[op->from] : from_fp8[op->from], second = to_fp8[op->to];
+    if (from_int && tly_elem_is_float(op->to)) {
+        if (second) return NO_CONVERSION;
+        /* Too large for f32 is too large for f16 either way, but bf16 would be rounded twice. */
+        bool to_odd = op->from == TLY_I32 && op->to == TLY_BF16;
+        second = is_signed || op->from != TLY_I32 ? (to_odd ? odd_from_signed_HELD : from_signed_HELD)
+                                                  : (to_odd ? odd_from_unsigned_HELD : from_unsigned_HELD);
+    } else if (!from_int && tly_elem_is_int(op->to) &&
+               !(second = (op->code == TLY_OP_FPTOSI ? to_signed : to_unsigned)[op->to])) {
+        return NO_CONVERSION;
+    }
+    int count = 0;
+    if (first) codes[count++] = (StageCode)first;
+    if (second) codes[count++] = (StageCode)second;
+    return count;
+}
+
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 static void stop(PARAMETERS) {}
 
 /* The hardware loses track of rows that are far apart. It follows a single row better unaided. */
 ALWAYS_INLINE void prefetch(const Port *port, int64_t row, int64_t column) {
-    enum { LINE = 64, ROWS_AHEAD = 8 };
-    uintptr_t at = (uintptr_t)locate(port, row, column).halves[0] + ROWS_AHEAD * port->row;
+    enum { LINE = 64, ROWS_AHEAD = 8, STRIPS_AHEAD = 3 };
+    if (!port->column) {
+        Place place = locate(port, 0, row + STRIPS_AHEAD, 0, AS_WORDS, true);
+        EACH_VECTOR(n) __builtin_prefetch(vector_at(place, n));
+        return;
+    }
+    uintptr_t at = (uintptr_t)port->data + (row + ROWS_AHEAD) * port->row + column * port->column;
     if (port->column == 4)
         UNROLLED for (int line = 0; line < STRIP * 4; line += LINE) __builtin_prefetch((const void *)(at + line));
-    else if (port->column)
+    else
         UNROLLED for (int line = 0; line < STRIP * 2; line += LINE) __builtin_prefetch((const void *)(at + line));
 }
 
-static void run(const Stage *stages, const Port *ports, uint32_t streams, const Area *area) {
-    const int64_t left = area->left, right = area->right, bottom = area->bottom, rows = right - left < STRIP ? 2 : 1;
-    const Words none = {0};
-    for (int64_t row = area->top; row < bottom; row += rows)
-        for (int64_t column = left; column < right; column += STRIP) {
+/* The first stage ignores the registers, so nothing need be put in them. */
+ALWAYS_INLINE Words anything(void) {
+    Words x = {0};
+#if defined(__AVX2__)
+    __asm__ volatile("" : "=v"(x));
+#endif
+    return x;
+}
+
+ALWAYS_INLINE void run_strip(const Stage *stages, const Port *ports, int64_t row, int64_t column) {
+    ((Code)stages->code)(stages, ports, row, column, anything(), anything(), anything(), anything(), anything(),
+                         anything(), anything(), anything());
+}
+
+static void run_row(const Stage *stages, const Port *ports, size_t left, size_t right) {
+    for (size_t column = left; column < right; column += STRIP) run_strip(stages, ports, 0, (int64_t)column);
+}
+
+static void run(const Stage *stages, const Port *ports, uint32_t streams, Area area) {
+    for (int64_t row = area.top; row < area.bottom; row++)
+        for (int64_t column = area.left; column < area.right; column += STRIP) {
             for (uint32_t rest = streams; rest; rest &= rest - 1) prefetch(ports + __builtin_ctz(rest), row, column);
-            ((Code)stages->code)(stages, ports, row, column, none, none, none, none, none, none, none, none);
+            run_strip(stages, ports, row, column);
         }
 }
+
+#define STORED_ENTRIES(name) \
+    ENTRY(name, WORDS), ENTRY(name, F16), ENTRY(name, BF16), ENTRY(name, HALVES), ENTRY(name, BYTES)
 
 const Stages PER_ISA(stages) = {
     .lanes = STRIP,
     .stop = (StageCode)stop,
-    .fetch = {WORD_ENTRIES(fetch), ENTRY(fetch, F16), ENTRY(fetch, BF16), ENTRY(fetch, HALVES), ENTRY(fetch, BYTES)},
-    .put = {ENTRY(put, WORDS), ENTRY(put, F32), ENTRY(put, F16), ENTRY(put, BF16), ENTRY(put, HALVES),
-            ENTRY(put, BYTES)},
-    .round = {ENTRY(round, F32), ENTRY(round, F16), ENTRY(round, BF16)},
+    .fetch = {{STORED_ENTRIES(fetch), ENTRY(fetch, SCALAR), ENTRY(fetch, SCALARS)}, {STORED_ENTRIES(spaced_fetch)}},
+    .put = {{STORED_ENTRIES(put), ENTRY(put, F32)}, {STORED_ENTRIES(spaced_put), ENTRY(spaced_put, F32)}},
+    .round = {ENTRY(round, F32), ENTRY(round, F16), ENTRY(round, BF16), ENTRY(round, HALVES), ENTRY(round, BYTES)},
+    .sign_extend = {ENTRY(sign, HALVES), ENTRY(sign, BYTES)},
     .apply = apply,
+    .select = select_by,
+    .convert = convert,
     .run = run,
+    .run_row = run_row,
 };

@@ -1,28 +1,35 @@
 /* The stages of a chain. A strip of lanes stays in eight vector registers, and each stage jumps to the next.
  *
- * In registers every lane is a word: an i1 is 0 or 1, and an f16 or bf16 is widened to f32. A NaN there is not made
- * canonical until its bits can be seen. */
+ * In registers every lane is a word: integers and the bits of fp8 are zero-extended, and an f16 or bf16 is widened to
+ * f32. A NaN there is not made canonical until its bits can be seen. */
 #pragma once
 
 #include "interp/isa/isa.h"
 
-enum { STRIP_VECTORS = 8, MAX_STRIP_LANES = 128, MAX_STRIP_BYTES = 4 * MAX_STRIP_LANES };
+enum {
+    LOG2_STRIP_VECTORS = 3,
+    STRIP_VECTORS = 1 << LOG2_STRIP_VECTORS,
+    MAX_STRIP_LANES = 128,
+    MAX_STRIP_BYTES = 4 * MAX_STRIP_LANES
+};
 
-/* Where a stage finds a strip. Distances are in bytes; `half` leads to the strip's second half. */
+/* Where a stage finds a strip. Distances are in bytes. */
 typedef struct {
     char *data;
-    int64_t row, column, half;
+    int64_t row, column;
+    int64_t steps[LOG2_STRIP_VECTORS]; /* only if it is spaced: what each bit of a vector's number adds */
 } Port;
 
 typedef enum {
     AS_WORDS,
-    AS_SCALAR, /* one word for each half of the strip */
+    AS_SCALAR, /* one word for the strip */
     AS_F16,
     AS_BF16,
     AS_F32,    /* words whose NaNs are made canonical on the way */
     AS_HALVES, /* 16 bits, unconverted */
     AS_BYTES,
-    AS_HELD, /* no port: the registers themselves */
+    AS_SCALARS, /* one word for each vector; always spaced */
+    AS_HELD,    /* no port: the registers themselves */
     PACKING_COUNT,
 } Packing;
 
@@ -30,23 +37,32 @@ typedef void (*StageCode)(void); /* its real type depends on the instruction set
 
 typedef struct {
     StageCode code;
-    uint8_t port, condition;
+    uint32_t port, condition; /* as offsets in bytes */
 } Stage;
 
-/* Columns are multiples of the strip, but for rows of half a strip, which go two at a time. */
+/* Columns are multiples of the strip. */
 typedef struct {
     uint32_t top, bottom, left, right;
 } Area;
 
+enum { MAX_CONVERSION_STAGES = 2, NO_CONVERSION = -1 };
+
 typedef struct Stages {
     uint32_t lanes; /* of a strip */
-    StageCode stop, fetch[PACKING_COUNT], put[PACKING_COUNT];
-    StageCode round[PACKING_COUNT]; /* leaves in the registers what a put and a fetch would */
+    StageCode stop;
+    StageCode fetch[2][PACKING_COUNT], put[2][PACKING_COUNT]; /* through a port that is not spaced, and one that is */
+    StageCode round[PACKING_COUNT];                           /* leaves in the registers what a put and a fetch would */
+    StageCode sign_extend[PACKING_COUNT];
     /* registers = op(registers, port), or with its operands reversed. NULL if there is no such stage. */
     StageCode (*apply)(const TlyLaneOp *op, Packing packing, bool reversed);
-    /* `streams` has a bit for each port that leads to an array, which is then prefetched. */
-    void (*run)(const Stage *stages, const Port *ports, uint32_t streams, const Area *area);
+    /* The same for a select, whose condition is AS_BYTES or AS_WORDS. */
+    StageCode (*select)(Packing condition, Packing packing, bool reversed);
+    /* The stages of a cast, short of its last rounding. Gives their count, or NO_CONVERSION. */
+    int (*convert)(const TlyLaneOp *op, StageCode codes[MAX_CONVERSION_STAGES]);
+    /* `streams` has a bit for each port that leads to rows far apart, which are then prefetched. */
+    void (*run)(const Stage *stages, const Port *ports, uint32_t streams, Area area);
+    void (*run_row)(const Stage *stages, const Port *ports, size_t left, size_t right);
 } Stages;
 
-/* A select does nothing if this is its condition. */
-extern const uint8_t tly_true_strip[MAX_STRIP_LANES];
+/* A strip of true, then one of false. A select does nothing if this is its condition. */
+extern const uint8_t tly_true_strip[2 * MAX_STRIP_LANES];

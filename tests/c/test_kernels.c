@@ -102,7 +102,7 @@ static void check_dot(const Isa *isa, size_t m, size_t n, size_t k) {
         want[i] = c[i] = (float)i;
         for (size_t step = 0; step < k; step++) want[i] = fmaf(a[i / n * k + step], b[step * n + i % n], want[i]);
     }
-    isa->dot(&(Product){c, c, a, b, m, n, k, panel}, TLY_F32);
+    isa->dot(&(Product){c, c, NULL, a, {{(char *)b, (int64_t)n * 4, 4}, TLY_F32}, m, n, k, panel}, TLY_F32);
     cr_expect_arr_eq(c, want, m * n * sizeof *c, "%zu x %zu x %zu on %s", m, n, k, isa->name);
 }
 
@@ -141,7 +141,7 @@ Test(kernels, copies_follow_any_strides) {
 Test(kernels, row_extremes_match_the_lanes) {
     enum { ROWS = 64, LENGTH = 16 };
     static const uint32_t few[] = {0, 0x80000000, 0x7fc00000, 0xffffffff, 0xff800000, 0x7f800000};
-    uint32_t in[ROWS * LENGTH], got[ROWS], scratch[LENGTH];
+    uint32_t in[ROWS * LENGTH], got[ROWS * LENGTH / 2], scratch[LENGTH];
     uint64_t state = 1;
     for (size_t i = 0; i < TLY_COUNT(in); i++) {
         size_t row = i / LENGTH;
@@ -150,7 +150,7 @@ Test(kernels, row_extremes_match_the_lanes) {
     const Isa *isa;
     for (unsigned index = 0; (isa = tly_runnable_isa(index)); index++) {
         for (TlyOpCode code = TLY_OP_MINNUMF; code <= TLY_OP_MAXIMUMF; code++) {
-            isa->reduce(code, TLY_F32)(got, in, ROWS, LENGTH, scratch);
+            isa->reduce(code, TLY_F32)(&(Reduction){got, scratch, in, ROWS, sizeof *in * LENGTH, sizeof *in});
             for (size_t row = 0; row < ROWS; row++) {
                 uint64_t want = in[row * LENGTH];
                 for (size_t i = 1; i < LENGTH; i++)

@@ -1,0 +1,132 @@
+/* Runs the commonest chain with little ado: one row, contiguous in each array, and live up to some lane. Anything else
+ * goes to run.c. The lanes that the mask pads are computed for one strip, and copied from there. */
+#include "interp/access.h"
+#include "interp/chains/pass.h"
+#include "interp/handlers.h"
+
+typedef struct {
+    Port ports[MAX_PORTS];
+    uint32_t mask_ports; /* a bit for each */
+    uint32_t live;       /* lanes */
+    uint32_t padding;    /* from this lane on, every port gives one value */
+    _Alignas(64) char strips[MAX_PORTS][MAX_STRIP_BYTES];
+} PlainRow;
+
+/* 0 if the mask is not true for just the first so many. */
+static inline uint32_t leading_lanes(const Program *program, const Chain *chain, const Shape *shape) {
+    if (chain->mask_at == NO_SLOT) return axis_extent(shape, 0);
+    const Tile *mask = tile_at(program, chain->mask_at);
+    if (mask->buffer) return 0;
+    return mask->form == PLAIN ? (mask->base ? axis_extent(shape, 0) : 0) : mask->low[0] ? 0 : mask->high[0];
+}
+
+static inline bool reach_span(const Program *program, const Outlet *outlet, uint64_t live, bool writes, Port *port) {
+    const Tile *pointer = tile_at(program, outlet->tile_at);
+    lead(port, (const void *)(uintptr_t)pointer->base, 0, outlet->size);
+    return pointer->form == AFFINE && !pointer->buffer && pointer->stride[0] == outlet->size &&
+           is_in_reach(program, pointer->origin, pointer->base, live * outlet->size, writes);
+}
+
+static inline bool disturbs(const Outlet *outlet, const Port *store, const Port *earlier, unsigned index,
+                            uint64_t live) {
+    uint64_t distance = (uintptr_t)store->data - (uintptr_t)earlier->data;
+    if (distance >= live * earlier->column && 0 - distance >= live * store->column) return false;
+    return distance || store->column != earlier->column || !(outlet->may_replace >> index & 1);
+}
+
+static inline bool reach_arrays(Program *program, const Chain *chain, Port *ports, uint64_t live) {
+    const Outlet *outlet = chain->outlets;
+    Port *port = ports;
+    for (const Port *end = ports + chain->loads; port < end; port++, outlet++)
+        if (!reach_span(program, outlet, live, false, port)) return false;
+    for (const Port *end = ports + chain->accesses; port < end; port++, outlet++) {
+        if (!reach_span(program, outlet, live, true, port)) return false;
+        for (unsigned index = 0; ports + index < port; index++)
+            if (disturbs(outlet, port, ports + index, index, live)) return false;
+        if (program->worker->borrowed_count)
+            tly_return_borrowed(program->worker, (uintptr_t)port->data, (uintptr_t)port->data + live * outlet->size);
+    }
+    return true;
+}
+
+static inline bool reach_tiles(const Program *program, const Chain *chain, const Shape *shape, PlainRow *row) {
+    for (unsigned port = chain->accesses; port < chain->inputs; port++) {
+        const Outlet *outlet = &chain->outlets[port];
+        const Tile *tile = tile_at(program, outlet->tile_at);
+        if (outlet->steady) {
+            if (!is_uniform(tile)) return false;
+            lead(&row->ports[port], &tile->base, 0, 0);
+        } else if (outlet->tile_at == chain->mask_at) {
+            lead(&row->ports[port], tly_true_strip, 0, 0);
+            row->mask_ports |= 1U << port;
+        } else {
+            if (!has_all_lanes(tile, shape)) return false;
+            lead(&row->ports[port], tile->buffer->data, 0, outlet->size);
+            row->padding = TLY_MAX(row->padding, tile->buffer->padding);
+        }
+    }
+    return true;
+}
+
+/* Runs from a column to `end`, with the arrays' ports led to strips that have only `live` lanes of them. */
+static void run_edge(const Isa *isa, const Chain *chain, PlainRow *row, uint32_t column, uint32_t live, uint32_t end) {
+    char *memory[MAX_PORTS];
+    for (unsigned port = 0; port < chain->accesses; port++) {
+        size_t size = chain->outlets[port].size;
+        memory[port] = row->ports[port].data + (live ? column * size : 0);
+        lead(&row->ports[port], row->strips[port], 0, 0);
+        if (port >= chain->loads) continue;
+        isa->fill(row->strips[port], chain->outlets[port].word, isa->stages->lanes, size);
+        if (live) isa->copy_bytes(row->strips[port], memory[port], live * size);
+    }
+    for (uint32_t left = row->mask_ports; left; left &= left - 1)
+        row->ports[__builtin_ctz(left)].data = (char *)tly_true_strip + MAX_STRIP_LANES - live;
+    isa->stages->run_row(chain->stages, row->ports, column, end);
+    for (unsigned port = chain->loads; live && port < chain->accesses; port++)
+        isa->copy_bytes(memory[port], row->strips[port], (size_t)live * chain->outlets[port].size);
+}
+
+__attribute__((noinline)) static void run_padded(Program *program, const Chain *chain, PlainRow *row) {
+    const Isa *isa = program->isa;
+    uint32_t strip = isa->stages->lanes, needed = chain->inputs == chain->results ? row->live
+                                                  : row->padding < chain->columns ? row->padding + 1
+                                                                                  : chain->columns;
+    uint32_t end = (needed + strip - 1) & -strip, done = TLY_MIN(row->live & -strip, end);
+    isa->stages->run_row(chain->stages, row->ports, 0, done);
+    if (done < TLY_MIN(row->live, end)) {
+        run_edge(isa, chain, row, done, row->live - done, done + strip);
+        done += strip;
+    }
+    if (done < end) run_edge(isa, chain, row, done, 0, end);
+    for (unsigned port = chain->inputs; port < chain->results; port++) {
+        Buffer *buffer = tile_at(program, chain->outlets[port].tile_at)->buffer;
+        size_t size = chain->outlets[port].size;
+        buffer->padding = row->padding;
+        if (end < chain->columns)
+            isa->fill(buffer->data + end * size, read_lane(buffer->data, end - 1, size), chain->columns - end, size);
+    }
+}
+
+HANDLER(row_chain) {
+    const Chain *chain = instr->chain;
+    PlainRow row;
+    row.live = leading_lanes(program, chain, &instr->shape);
+    row.mask_ports = 0;
+    row.padding = chain->accesses || row.live < (uint32_t)axis_extent(&instr->shape, 0) ? row.live : 0;
+    if (!row.live || !reach_arrays(program, chain, row.ports, row.live) ||
+        !reach_tiles(program, chain, &instr->shape, &row))
+        return tly_run_chain(program, instr);
+    unsigned port = chain->inputs;
+    for (; port < chain->results; port++) {
+        const char *lanes = make_result(program, chain, &instr->shape, port);
+        if (!lanes) return false;
+        lead(&row.ports[port], lanes, 0, chain->outlets[port].size);
+    }
+    for (; port < chain->constants; port++) lead(&row.ports[port], &chain->outlets[port].word, 0, 0);
+    for (; port < chain->ports; port++) lead(&row.ports[port], row.strips[port], 0, 0);
+    if (TLY_MIN(row.live, row.padding) < chain->columns)
+        run_padded(program, chain, &row);
+    else
+        program->isa->stages->run_row(chain->stages, row.ports, 0, chain->columns);
+    return chain->accesses == chain->results ? NO_BUFFERS : true;
+}

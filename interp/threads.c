@@ -1,0 +1,62 @@
+/* A small grid does not repay waking a thread. Two things make a larger one slower on many threads, and only the clock
+ * shows them: a busy machine, and atomics on rows that keep moving between the cores' caches. */
+#include "interp/threads.h"
+
+#include <omp.h>
+
+#include "platform/platform.h"
+
+enum {
+    WORK_PER_THREAD = 1 << 16, /* lanes */
+    LEAST_STALL_NS = 1000 * 1000,
+    BACKOFF_NS = 20 * 1000 * 1000,
+    LONGEST_TRIAL_NS = 5 * 1000 * 1000,
+    /* Of every so many launches with atomics, two try the other way: the first only warms the caches. */
+    TRIAL_PERIOD = 128,
+    FIRST_TRIAL = 2,
+};
+
+static uint64_t get(const atomic_uint_least64_t *cell) { return atomic_load_explicit(cell, memory_order_relaxed); }
+static void set(atomic_uint_least64_t *cell, uint64_t value) {
+    atomic_store_explicit(cell, value, memory_order_relaxed);
+}
+
+static bool goes_alone(Timings *timings, uint64_t programs) {
+    uint64_t launches = get(&timings->launches), alone = get(&timings->program_ns[true]),
+             together = get(&timings->program_ns[false]);
+    set(&timings->launches, launches + 1);
+    bool is_quicker = alone && alone < together;
+    bool is_trial =
+        (launches - FIRST_TRIAL) % TRIAL_PERIOD < 2 && (double)together * (double)programs < LONGEST_TRIAL_NS;
+    return (is_quicker && (double)alone * (double)programs < LONGEST_TRIAL_NS) != is_trial;
+}
+
+Threads tly_choose_threads(const Plan *plan, const TlyLaunch *launch, uint64_t programs) {
+    if (programs == 1 || launch->observer || tly_is_forked()) return (Threads){1};
+    uint64_t most = TLY_MIN(programs, MAX_THREADS);
+    if (launch->threads) return (Threads){(unsigned)TLY_MIN(most, launch->threads), false, tly_nanoseconds()};
+    double worthwhile = (double)programs * (double)plan->cost / WORK_PER_THREAD;
+    if (worthwhile < 2) return (Threads){1};
+    uint64_t now = tly_nanoseconds();
+    if (programs <= get(&plan->timings->stalled_programs) && now < get(&plan->timings->stalled_until))
+        return (Threads){1};
+    unsigned count = (unsigned)TLY_MIN((double)TLY_MIN(most, (uint64_t)omp_get_max_threads()), worthwhile);
+    bool is_compared = count > 1 && plan->has_atomics && !plan->may_wait;
+    return (Threads){is_compared && goes_alone(plan->timings, programs) ? 1 : count, is_compared, now};
+}
+
+void tly_note_launch(const Plan *plan, Threads threads, uint64_t programs, double program_ns) {
+    if (threads.count == 1 && !threads.is_compared) return;
+    Timings *timings = plan->timings;
+    uint64_t now = tly_nanoseconds(), elapsed = now - threads.start;
+    if (threads.is_compared) {
+        /* A time falls at once and rises slowly, since noise only ever adds to it. */
+        atomic_uint_least64_t *known = &timings->program_ns[threads.count == 1];
+        uint64_t each = elapsed / programs + 1, before = get(known);
+        set(known, before ? TLY_MIN(each, before + before / 8 + 1) : each);
+    }
+    /* A launch can wait a whole time slice for a thread that has nothing left to do. */
+    if (threads.count == 1 || elapsed < LEAST_STALL_NS || (double)elapsed < 2 * program_ns * (double)programs) return;
+    set(&timings->stalled_programs, programs);
+    set(&timings->stalled_until, now + BACKOFF_NS);
+}

@@ -63,7 +63,13 @@ def blocks(kind):
                 yield f"{page.name}-{number}", text
 
 
-COMMANDS = sorted({line.partition(" #")[0].strip() for _, text in blocks("sh") for line in text.splitlines()})
+COMMANDS = sorted(
+    {
+        line.partition(" #")[0].strip().removeprefix(".venv/bin/")
+        for _, text in blocks("sh")
+        for line in text.splitlines()
+    }
+)
 RUNNABLE = [line for line in COMMANDS if re.match("(tilery|python|pytest) (?!tests/lib|.*bench/)", line)]
 
 

@@ -118,7 +118,8 @@ def test_chains_give_what_single_ops_give(seed):
         if rows > 1:
             lines += ["row = tl.arange(0, ROWS)[:, None]", "at, live = row * pitch + at, live & (row < bottom)"]
         source = "@tilery.jit(do_not_specialize=['first', 'last', 'bottom', 'pitch'])\n"
-        XX
+        source += "def kernel(x0, x1, x2, done, first, last, bottom, pitch, scale, "
+        source += "ROWS: tl.constexpr, COLUMNS: tl.constexpr):"
         source += "".join(f"\n    {line}" for line in lines + random_body(rng, types))
         kernel = define(source)["kernel"]
         arrays = [awkward(TYPES[name], number) for number, name in enumerate(types)] + [np.zeros(1, np.int32)]

@@ -191,6 +191,19 @@ static void walk_block(Walk *walk, const Block *block, Pending *pending) {
     }
 }
 
+/* The barrier for an access goes before the work on its lanes, which would wait for what was loaded. */
+static void hoist_barriers(const Block *block) {
+    for (Step *step = block ? block->first : NULL; step; step = step->next) {
+        for (unsigned i = 0; i < 2; i++) hoist_barriers(step->regions[i]);
+        if (!step->follows_barrier || !writes_global(step)) continue;
+        Step *first = step;
+        while (first->previous && only_computes(first->previous)) first = first->previous;
+        step->follows_barrier = false;
+        first->follows_barrier = true;
+    }
+}
+
 void tly_place_barriers(TlyGpuKernel *kernel, TlyError *error) {
     walk_block(&(Walk){roots_in(kernel->body, true), .error = error}, kernel->body, &(Pending){0});
+    hoist_barriers(kernel->body);
 }

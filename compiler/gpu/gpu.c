@@ -1,10 +1,12 @@
 /* The order of the GPU compiler's passes, and the parameters of the kernel that it makes. */
+#include <string.h>
+
 #include "compiler/gpu/cluster.h"
 #include "compiler/gpu/plan/planner.h"
 #include "compiler/gpu/prefetch.h"
-#include "compiler/passes/prepare.h"
+#include "compiler/gpu/tune.h"
 
-enum { SCRATCH_PARAMS = 2, SPARE_SHARED = 4096, TENSOR_MAP_BYTES = 128 };
+enum { SCRATCH_PARAMS = 2, SPILLING_REGISTERS = 280, TENSOR_MAP_BYTES = 128 };
 
 typedef struct {
     TlyModule *module;
@@ -76,34 +78,100 @@ static TlyGpuKernel *plan(const Job *job) {
         if (!(kernel->body = tly_plan_function(&planner))) return NULL;
         tly_time_channels(&planner, kernel->body);
         if (channels.count) tly_overlap_products(&planner, kernel->body);
-        program->shared_bytes = tly_allocate_shared(kernel, SPARE_SHARED, job->error);
-        if (program->shared_bytes > shared_limit(job))
-            program->shared_bytes = tly_allocate_shared(kernel, 0, job->error);
+        program->shared_bytes = tly_fit_shared(&planner, shared_limit(job));
     }
     program->threads = 1U << kernel->log2_threads;
-    program->registers = 0;
+    kernel->live_registers = tly_estimate_registers(&planner);
+    /* Given no limit, ptxas saves registers by waiting for each load before it starts the next. */
+    bool wants_all = job->target->takes_ptx && !job->options->max_registers && !channels.count &&
+                     program->threads <= REGISTER_FILE / (MOST_REGISTERS + 1) &&
+                     !tly_dot_registers(kernel->body, false) && tly_waits_on_many_loads(kernel->body, false);
+    program->registers = wants_all ? MOST_REGISTERS : 0;
     add_last_params(kernel, program);
     return job->error->kind || (channels.count && !tly_plan_producer(planner, module, program)) ? NULL : kernel;
+}
+
+static TlyGpuKernel *plan_without_boxes(const Job *job) {
+    const TlyGpuOptions *options = job->options;
+    bool is_prepared =
+        tly_prepare_and_tune(job->module, &(TlyPreparation){.fuse_floats = options->fuse_floats}, job->target, options,
+                             job->error) &&
+        (has_copies(job->target) || tly_prefetch_loads(job->module, options->num_stages,
+                                                       options->num_warps << job->target->log2_warp_size, job->error));
+    return is_prepared ? plan(job) : NULL;
+}
+
+static bool multiplies_by_groups(const Block *block) {
+    for (const Step *step = block ? block->first : NULL; step; step = step->next)
+        if ((step->product && step->product->method == BY_GROUPS) || multiplies_by_groups(step->regions[0]) ||
+            multiplies_by_groups(step->regions[1]))
+            return true;
+    return false;
+}
+
+/* A producer takes registers that the products of single warps need, and its slots are all live at once, which may
+ * leave one group alone on a multiprocessor. A kernel of pointers had then better copy for itself. */
+static bool is_crowded_by_boxes(Job job, const TlyGpuKernel *boxed, const TlyModule *given) {
+    if (!boxed->producer || tly_loads_descriptors(given->funcs)) return false;
+    if (!multiplies_by_groups(boxed->body)) return true;
+    if (boxed->resident_blocks > 1 ||
+        boxed->log2_threads > job.target->log2_warp_size + job.target->matrix->group->log2_warps)
+        return false;
+    TlyGpuProgram program = {.cluster = job.program->cluster};
+    TlyError ignored = {0};
+    job.program = &program;
+    job.error = &ignored;
+    job.module = tly_module_clone(given, &ignored);
+    const TlyGpuKernel *plain = job.module ? plan_without_boxes(&job) : NULL;
+    bool has_room = plain && plain->resident_blocks > 1;
+    tly_module_destroy(job.module);
+    tly_arena_free(&program.arena);
+    return has_room;
+}
+
+static bool start_afresh(const Job *job, const TlyModule *spare) {
+    TlyModule *fresh = tly_module_clone(spare, job->error), spoilt = *job->module;
+    if (!fresh) return false;
+    *job->module = *fresh;
+    *fresh = spoilt;
+    tly_module_destroy(fresh);
+    return true;
 }
 
 /* Tries the copy engine first. That spoils the module, so the other way takes over the copy `spare`. */
 static TlyGpuKernel *prepare_and_plan(Job job, TlyModule *spare) {
     const TlyMatrixUnit *unit = job.target->matrix;
     if (unit && unit->boxes && job.options->tensor_maps && tly_may_have_boxes(job.module, job.options)) {
-        TlyGpuKernel *kernel = tly_prepare_with_boxes(job.module, job.options, job.error) ? plan(&job) : NULL;
-        if (job.error->kind || (kernel && (job.program->shared_bytes <= shared_limit(&job) || !kernel->map_count)))
-            return kernel;
-        TlyModule *fresh = tly_module_clone(spare, job.error), spoilt = *job.module;
-        if (!fresh) return NULL;
-        *job.module = *fresh;
-        *fresh = spoilt;
-        tly_module_destroy(fresh);
+        TlyGpuKernel *kernel =
+            tly_prepare_with_boxes(job.module, job.target, job.options, job.error) ? plan(&job) : NULL;
+        bool is_best =
+            kernel && (!kernel->map_count || (kernel->resident_blocks && !is_crowded_by_boxes(job, kernel, spare)));
+        if (job.error->kind || is_best) return kernel;
+        if (!start_afresh(&job, spare)) return NULL;
     }
-    bool is_prepared =
-        tly_prepare_for_gpu(job.module, &(TlyPreparation){.fuse_floats = job.options->fuse_floats}, job.error) &&
-        (has_copies(job.target) || tly_prefetch_loads(job.module, job.options->num_stages,
-                                                      job.options->num_warps << job.target->log2_warp_size, job.error));
-    return is_prepared ? plan(&job) : NULL;
+    return plan_without_boxes(&job);
+}
+
+/* False if the kernel could tell how many threads it has, or may count on the blocks that are resident with it. */
+static bool may_gain_warps(const Job *job, const TlyModule *given) {
+    for (const TlyOp *op = given->funcs->body->first; op; op = tly_op_walk_next(op))
+        if ((op->code == TLY_OP_INLINE_ASM && strchr(op->attrs.text, '%')) ||
+            (op->code == TLY_OP_EXTERN && !op->operand_count) ||
+            (tly_may_synchronize(op) && op->code != TLY_OP_BARRIER))
+            return false;
+    return job->target->takes_ptx && job->options->tensor_maps && !job->options->max_registers &&
+           job->options->num_warps << job->target->log2_warp_size <= REGISTER_FILE / (MOST_REGISTERS + 1) / 2;
+}
+
+/* Data that is sure to spill is spread over twice the warps, which a multiprocessor would otherwise get from two
+ * blocks. */
+static TlyGpuKernel *plan_with_enough_warps(Job job, TlyModule *spare) {
+    TlyGpuOptions options = *job.options;
+    job.options = &options;
+    TlyGpuKernel *kernel = prepare_and_plan(job, spare);
+    if (!kernel || kernel->live_registers < SPILLING_REGISTERS || !may_gain_warps(&job, spare)) return kernel;
+    options.num_warps *= 2;
+    return start_afresh(&job, spare) ? prepare_and_plan(job, spare) : NULL;
 }
 
 TlyGpuKernel *tly_gpu_plan(TlyModule *module, const TlyGpuTarget *target, const TlyGpuOptions *options,
@@ -112,7 +180,8 @@ TlyGpuKernel *tly_gpu_plan(TlyModule *module, const TlyGpuTarget *target, const 
         tly_split_among_blocks(module, target->matrix && target->matrix->boxes ? options->num_ctas : 1, error);
     TlyModule *given = error->kind ? NULL : tly_module_clone(module, error);
     TlyGpuKernel *kernel =
-        given ? prepare_and_plan((Job){module, given->funcs->body, target, options, program, error}, given) : NULL;
+        given ? plan_with_enough_warps((Job){module, given->funcs->body, target, options, program, error}, given)
+              : NULL;
     tly_module_destroy(given);
     if (!kernel || !(program->name = tly_arena_strdup(&program->arena, module->funcs->name))) {
         tly_fail_memory(error);

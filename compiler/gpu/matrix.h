@@ -66,9 +66,9 @@ typedef struct {
 /* Copies from global to shared memory that a thread starts, and waits for later. */
 typedef struct {
     unsigned min_bytes;
-    /* Writes zeros where `predicate`, which may be NULL, is false. */
+    /* Reads only the first `wanted` bytes, unless that is NULL, and writes zeros after them. */
     void (*start)(const TlyThread *thread, const TlyOp *load, TlyReg shared, TlyReg global, unsigned bytes,
-                  TlyReg predicate);
+                  TlyReg wanted);
     void (*commit)(const TlyThread *thread);
     void (*await)(const TlyThread *thread, unsigned pending);
 } CopyUnit;

@@ -53,6 +53,7 @@ static void print_step(const Printer *printer, const Step *step, int indent) {
             step->kind == STEP_OP ? tly_ops[step->op->code].name : names[step->kind]);
     print_names(out, step->in, step->in_count);
     if (step->is_put_off) fputs(" put_off", out);
+    if (step->may_be_cut) fputs(" cut", out);
     if (step->bits) fprintf(out, " bits=%u", step->bits);
     if (step->lane) fprintf(out, " lane=%u", step->lane);
     if (step->kind == STEP_AWAIT) fprintf(out, " pending=%u", step->pending);
@@ -80,8 +81,8 @@ const char *tly_print_steps(const TlyGpuKernel *kernel, TlyArena *arena, TlyErro
     FILE *out = open_memstream(&text, &length);
     const char *kept = NULL;
     if (out) {
-        fprintf(out, "%s: target=%s threads=%u shared=%u\n", kernel->func->name, kernel->target->name,
-                kernel->program->threads, kernel->program->shared_bytes);
+        fprintf(out, "%s: target=%s threads=%u shared=%u live=%u\n", kernel->func->name, kernel->target->name,
+                kernel->program->threads, kernel->program->shared_bytes, kernel->live_registers);
         print_block(&(Printer){out, kernel->target->log2_warp_size}, kernel->body, 2);
         if (kernel->producer) {
             fputs("producer:\n", out);

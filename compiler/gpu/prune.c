@@ -17,6 +17,7 @@ static bool is_needed(const Step *step) {
 
 static uint32_t unused_bits_of(const Step *step, uint32_t operand) {
     if (step->kind == STEP_VIEW) return ~tly_map_apply(&step->source, ~step->out[0]->unused_bits) & ~step->lane;
+    if (step->may_be_cut) return operand ? 0 : step->bits;
     if (step->kind == STEP_COPY) return step->bits;
     if (step->kind != STEP_OP) return 0;
     if (tly_op_has(step->op, TLY_LANEWISE))
@@ -25,6 +26,15 @@ static uint32_t unused_bits_of(const Step *step, uint32_t operand) {
                    : 0;
     /* An access takes one pointer and one predicate for each vector. */
     return operand == 0 || operand == (step->op->code == TLY_OP_LOAD ? 1U : 2U) ? step->bits : 0;
+}
+
+bool tly_reads_buffer(const Step *step, const Buffer *buffer) {
+    for (uint32_t i = 0; i < step->in_count; i++)
+        if (step->in[i] && step->in[i]->buffer == buffer) return true;
+    for (unsigned i = 0; i < 2; i++)
+        for (const Step *inner = step->regions[i] ? step->regions[i]->first : NULL; inner; inner = inner->next)
+            if (tly_reads_buffer(inner, buffer)) return true;
+    return false;
 }
 
 void tly_unlink_step(Block *block, const Step *step) {

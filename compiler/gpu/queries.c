@@ -1,6 +1,19 @@
 #include "compiler/gpu/queries.h"
 
+#include "compiler/ir/number.h"
+
 enum { MAX_ROUNDS = 8 };
+
+uint64_t tly_known_trips(const TlyOp *loop) {
+    int64_t bounds[3];
+    for (unsigned i = 0; i < TLY_COUNT(bounds); i++) {
+        uint64_t bits;
+        if (!tly_value_constant(loop->operands[i], &bits)) return UINT64_MAX;
+        bounds[i] = tly_sign_extend(bits, tly_elem_bits(loop->operands[i]->type.elem));
+    }
+    if (bounds[1] <= bounds[0] || bounds[2] <= 0) return 0;
+    return ((uint64_t)bounds[1] - (uint64_t)bounds[0] - 1) / (uint64_t)bounds[2] + 1;
+}
 
 bool tly_is_view(const TlyOp *op) {
     switch (op->code) {
@@ -87,6 +100,12 @@ bool tly_may_synchronize(const TlyOp *op) {
     case TLY_OP_EXTERN: return !op->attrs.pure;
     default: return op->code == TLY_OP_ATOMIC_CAS || op->code == TLY_OP_BARRIER || op->code == TLY_OP_WHILE;
     }
+}
+
+bool tly_loads_descriptors(const TlyFunc *func) {
+    for (const TlyOp *op = func->body->first; op; op = tly_op_walk_next(op))
+        if (op->code == TLY_OP_DESCRIPTOR_LOAD) return true;
+    return false;
 }
 
 const TlyOp *tly_sole_op(const TlyOp *op) {

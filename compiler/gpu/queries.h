@@ -15,6 +15,12 @@ static inline bool is_zero(const TlyValue *value) {
     return tly_value_constant(value, &bits) && bits == 0;
 }
 
+static inline uint32_t stages_of(const TlyOp *loop, uint32_t by_default) {
+    return loop->attrs.loop.num_stages ? loop->attrs.loop.num_stages : by_default;
+}
+/* How often a `for` runs, or UINT64_MAX if its bounds are not constants. */
+uint64_t tly_known_trips(const TlyOp *loop);
+
 /* True for the ops that only pick lanes of their operand. */
 bool tly_is_view(const TlyOp *op);
 /* From a lane of a view's result to the lane of its operand. */
@@ -31,6 +37,8 @@ const Roots *tly_find_roots(const TlyFunc *func, TlyArena *arena);
 
 /* True for an op after which a load may see what another thread or program wrote. Its regions are not looked at. */
 bool tly_may_synchronize(const TlyOp *op);
+
+bool tly_loads_descriptors(const TlyFunc *func);
 
 /* The op of a reduce's region, if that is one commutative op of its two arguments. */
 const TlyOp *tly_sole_op(const TlyOp *op);

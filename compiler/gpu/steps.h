@@ -63,11 +63,15 @@ typedef struct {
     unsigned log2_columns;        /* of one instruction of a group */
 } Product;
 
+/* When a slot is filled again. The first keeps one slot idle, and the last is for a loop with a slot per iteration. */
+typedef enum { REFILL_NEXT_TIME, REFILL_ONCE_READ, REFILL_NEVER } Refill;
+
 /* A loop whose loads run ahead of its body, into rings. Its second region starts the copies of one iteration: its
  * arguments are the index and the carried values that it needs, whose first values follow the loop's own. */
 typedef struct {
     uint32_t slots, ring_count;
     Buffer **rings;
+    Refill refill;
 } Pipeline;
 
 /* A descriptor's block, as the copy engine moves it. */
@@ -99,6 +103,7 @@ struct Step {
     uint32_t bits, lane; /* see steps.def */
     uint32_t pending;    /* await: how many later products stay in flight */
     Roots roots;         /* of an access */
+    bool may_be_cut;     /* an access whose mask may let through only the first lanes of a vector */
     bool is_carried;     /* a product that its loop leaves in flight, and that loop */
     const Box *box;
     bool is_put_off; /* a product that reads the slot which its channel has yet to release, if there is one */
@@ -114,6 +119,8 @@ struct TlyGpuKernel {
     unsigned log2_threads;
     Block *body;
     Buffer *buffers;
+    uint32_t live_registers;      /* a guess at the most that a thread's data needs at once */
+    uint32_t resident_blocks;     /* a guess at how many share a multiprocessor; 0 if one has too much shared memory */
     TlyMapRecipe maps[MAX_BOXES]; /* for the parameters after the function's */
     uint32_t map_count;
 
@@ -129,6 +136,11 @@ static inline bool is_step_of(const Step *step, TlyOpCode code) {
 }
 static inline bool is_loop(const Step *step) { return is_step_of(step, TLY_OP_FOR) || is_step_of(step, TLY_OP_WHILE); }
 
+static inline bool only_computes(const Step *step) {
+    return step->kind == STEP_VIEW ||
+           (step->kind == STEP_OP && tly_op_has(step->op, TLY_LANEWISE) && !tly_op_effects(step->op));
+}
+
 /* Other products of a group wait for their own sums, to add or unpack them. */
 static inline bool stays_in_flight(const Step *multiply) {
     return multiply->product->method == BY_GROUPS && !multiply->bits && multiply->product->instruction->sum != TLY_F16;
@@ -137,6 +149,8 @@ static inline bool stays_in_flight(const Step *multiply) {
 /* The bit of a lane's index that a matrix bit is in one of the three matrices of a dot, or 0 if it has none. */
 uint32_t tly_matrix_lane(const TlyOp *dot, unsigned role, MatrixBit bit);
 
+/* True if the step, or one in its regions, takes a tile in this buffer. */
+bool tly_reads_buffer(const Step *step, const Buffer *buffer);
 void tly_unlink_step(Block *block, const Step *step);
 /* Removes the steps whose results nothing needs, and finds the lanes that nothing reads. */
 void tly_prune_steps(Block *block);

@@ -39,6 +39,7 @@ struct TlyGpuTarget {
     uint32_t log2_warp_size, max_threads;
     uint32_t shared_limit, log2_shared_banks; /* banks are 4 bytes wide */
     uint32_t max_access_bytes;
+    bool has_predicates; /* a masked access needs no branch */
     const TlyMatrixUnit *matrix;
     const TlyCodegen *codegen;
 

@@ -63,6 +63,7 @@ static bool find_target(const char *name, TlyGpuTarget *target) {
         .shared_limit = processor->shared_limit,
         .log2_shared_banks = 5,
         .max_access_bytes = 16,
+        .has_predicates = true,
         .matrix = tly_cuda_matrix_unit(processor->capability),
         .codegen = &tly_cuda_codegen,
         .index = tly_cuda_index,

@@ -4,19 +4,17 @@
 enum { LEAST_BYTES = 4, MOST_BYTES = 16 };
 
 static void start(const TlyThread *thread, const TlyOp *load, TlyReg shared, TlyReg global, unsigned bytes,
-                  TlyReg predicate) {
-    TlyEmitter *emitter = thread->emitter;
-    Assembly assembly = {emitter};
+                  TlyReg wanted) {
+    Assembly assembly = {thread->emitter};
     bool skips_l1 = bytes == MOST_BYTES && load->attrs.memory.cache != TLY_CACHE_CA;
     tly_assembly_text(&assembly, "cp.async.%s.shared.global [", skips_l1 ? "cg" : "ca");
     tly_assembly_operand(&assembly, shared);
     tly_assembly_text(&assembly, "], [");
     tly_assembly_operand(&assembly, global);
     tly_assembly_text(&assembly, "], %u", bytes);
-    if (predicate) {
+    if (wanted) {
         tly_assembly_text(&assembly, ", ");
-        tly_assembly_operand(
-            &assembly, tly_emit_select(emitter, predicate, tly_emit_i32(emitter, bytes), tly_emit_i32(emitter, 0)));
+        tly_assembly_operand(&assembly, wanted);
     }
     tly_assembly_text(&assembly, ";");
     tly_assembly_emit(&assembly, TOUCHES_MEMORY, NULL);

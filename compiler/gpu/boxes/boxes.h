@@ -8,9 +8,10 @@ enum { MAX_BOX_EXTENT = 256 };
 
 /* choose.c */
 bool tly_may_have_boxes(const TlyModule *module, const TlyGpuOptions *options);
-/* Prepares a module as tly_prepare_for_gpu does, but for those accesses. False if that cannot be done, and then the
+/* Prepares a module as tly_prepare_and_tune does, but for those accesses. False if that cannot be done, and then the
  * module is spoilt. That need not be an error. */
-bool tly_prepare_with_boxes(TlyModule *module, const TlyGpuOptions *options, TlyError *error);
+bool tly_prepare_with_boxes(TlyModule *module, const TlyGpuTarget *target, const TlyGpuOptions *options,
+                            TlyError *error);
 
 /* producer.c */
 /* What one thread can do by itself, ahead of all the others. */
@@ -38,6 +39,10 @@ bool tly_has_recipe(const TlyValue *descriptor);
 /* `arguments` gives each parameter's place in a launch. */
 void tly_write_recipe(const TlyValue *descriptor, const uint32_t *arguments, uint32_t row_bytes, uint32_t swizzle,
                       TlyMapRecipe *recipe);
+
+/* wraps.c */
+/* Replaces indices that wrap round by masks, where no result can tell. True if it found any. */
+bool tly_unwrap_indices(TlyModule *module, TlyError *error);
 
 /* affine.c */
 /* Puts a descriptor access in the place of a load or store of a tile of pointers, if it can prove them the same.

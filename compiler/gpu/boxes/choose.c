@@ -1,8 +1,8 @@
 /* Descriptors are kept wherever the copy engine can serve them. Pointer tiles become descriptors only around a loop of
  * large products, where that repays setting up a producer. */
 #include "compiler/gpu/boxes/boxes.h"
+#include "compiler/gpu/tune.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/prepare.h"
 
 enum {
     MAX_FEEDING_OPS = 64,
@@ -96,13 +96,8 @@ static bool box_sources(Choice *choice, const TlyValue *value, const TlyBlock *l
 }
 
 static bool is_long_pipeline(const TlyOp *loop, const TlyGpuOptions *options) {
-    if (!loop || loop->code != TLY_OP_FOR ||
-        (loop->attrs.loop.num_stages ? loop->attrs.loop.num_stages : options->num_stages) < 2)
-        return false;
-    uint64_t bounds[3];
-    for (unsigned i = 0; i < 3; i++)
-        if (!tly_value_constant(loop->operands[i], &bounds[i])) return true;
-    return bounds[1] - bounds[0] > FEW_ITERATIONS * bounds[2];
+    return loop && loop->code == TLY_OP_FOR && stages_of(loop, options->num_stages) >= 2 &&
+           tly_known_trips(loop) > FEW_ITERATIONS;
 }
 
 static bool box_operands(Choice *choice, const TlyGpuOptions *options, bool in_loops) {
@@ -145,7 +140,8 @@ bool tly_may_have_boxes(const TlyModule *module, const TlyGpuOptions *options) {
     return false;
 }
 
-bool tly_prepare_with_boxes(TlyModule *module, const TlyGpuOptions *options, TlyError *error) {
+bool tly_prepare_with_boxes(TlyModule *module, const TlyGpuTarget *target, const TlyGpuOptions *options,
+                            TlyError *error) {
     const TlyFunc *func = module->funcs;
     Choice choice = {module, error, .is_refused = TLY_NEW(&module->arena, bool, func->value_count),
                      .known_values = func->value_count};
@@ -153,10 +149,16 @@ bool tly_prepare_with_boxes(TlyModule *module, const TlyGpuOptions *options, Tly
     if (!tly_find_earliness(module, &choice.earliness, error)) return false;
     for (const TlyOp *op = func->body->first; op; op = tly_op_walk_next(op))
         if (is_descriptor_access(op)) choice.is_refused[op->operands[0]->id] |= !may_be_boxed(&choice.earliness, op);
-    if (!tly_prepare_for_gpu(module, &(TlyPreparation){options->fuse_floats, keeps_descriptor, &choice}, error) ||
+    if (!tly_prepare_and_tune(module, &(TlyPreparation){options->fuse_floats, keeps_descriptor, &choice}, target,
+                              options, error) ||
         !tly_find_earliness(module, &choice.earliness, error) || !check_descriptors(&choice))
         return false;
-    if (options->num_warps >= GROUP_WARPS) box_pointers(&choice, options);
-    return !error->kind && tly_optimize(module, error) && tly_verify(module, error) &&
-           tly_find_earliness(module, &choice.earliness, error) && check_descriptors(&choice);
+    bool has_group = options->num_warps >= GROUP_WARPS,
+         is_unwrapped = has_group && !choice.count && tly_unwrap_indices(module, error);
+    if (is_unwrapped && !(tly_optimize(module, error) && tly_find_earliness(module, &choice.earliness, error)))
+        return false;
+    if (has_group) box_pointers(&choice, options);
+    return !error->kind && (choice.count || !is_unwrapped) && tly_optimize(module, error) &&
+           tly_verify(module, error) && tly_find_earliness(module, &choice.earliness, error) &&
+           check_descriptors(&choice);
 }

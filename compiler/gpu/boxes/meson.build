@@ -1,1 +1,1 @@
-plugin_sources += files('affine.c', 'choose.c', 'producer.c', 'recipes.c')
+plugin_sources += files('affine.c', 'choose.c', 'producer.c', 'recipes.c', 'wraps.c')

@@ -115,9 +115,23 @@ static void turn_rings(const Lowering *lowering, const Pipeline *pipeline, TlyRe
     for (uint32_t i = 0; i < pipeline->ring_count; i++) tly_turn_ring(lowering, pipeline->rings[i], slot);
 }
 
-/* Starts the copies of the iteration that `ahead` describes, if there is one, and advances it. */
-static void run_ahead(Lowering lowering, const Step *step, Bounds bounds, TlyReg slot, TlyReg *ahead, unsigned count) {
+/* What runs ahead of a loop. `ahead` has the index and carried values of the next iteration to copy for. */
+struct Copier {
+    Lowering lowering;
+    const Step *loop;
+    Bounds bounds;
+    Registers ahead;
+    TlyReg *current_slot;
+};
+
+/* Starts the copies of the next iteration, if there is one. */
+static void run_ahead(const Copier *copier, TlyReg slot) {
+    Lowering lowering = copier->lowering;
     TlyEmitter *emitter = lowering.emitter;
+    const Step *step = copier->loop;
+    Bounds bounds = copier->bounds;
+    TlyReg *ahead = copier->ahead.at;
+    unsigned count = copier->ahead.count;
     TlyReg *next = new_registers(&lowering, count);
     if (!next) return;
     tly_emit_begin_if(emitter, tly_emit_compare(emitter, TLY_CMP_SLT, ahead[0], bounds.upper));
@@ -133,49 +147,58 @@ static void run_ahead(Lowering lowering, const Step *step, Bounds bounds, TlyReg
     lowering.target->matrix->copies->commit(lowering.thread);
 }
 
+void tly_lower_refill(const Lowering *lowering) { run_ahead(lowering->copier, *lowering->copier->current_slot); }
+
+/* How many are filled before the loop starts. */
+static uint32_t slots_ahead(const Pipeline *pipeline) {
+    return pipeline->slots - (pipeline->refill == REFILL_NEXT_TIME);
+}
+
+/* Products see a finished copy with no fence, as Triton also relies on. */
 static void await_slot(const Lowering *lowering, const Pipeline *pipeline) {
-    const TlyMatrixUnit *unit = lowering->target->matrix;
-    unit->copies->await(lowering->thread, pipeline->slots - 2);
-    bool is_read_asynchronously = false;
-    for (uint32_t i = 0; i < pipeline->ring_count; i++)
-        is_read_asynchronously |= pipeline->rings[i]->is_read_asynchronously;
-    if (is_read_asynchronously) unit->group->publish(lowering->thread);
+    lowering->target->matrix->copies->await(lowering->thread, slots_ahead(pipeline) - 1);
     tly_emit_barrier(lowering);
 }
 
-/* Each iteration refills the slot that the last one read. It can do so at once, unless that one's products are still
- * in flight: then it first starts its own, which keeps the matrix units busy while it waits. */
+/* As a rule, each iteration refills the slot that the last one read. It can do so at once, unless that one's products
+ * are still in flight: then it first starts its own, which keeps the matrix units busy while it waits. */
 static void lower_pipelined_for(Lowering *lowering, const Step *step, Registers results) {
     TlyEmitter *emitter = lowering->emitter;
     const Pipeline *pipeline = step->pipeline;
     const Block *body = step->regions[0];
-    Lowering copier = *lowering;
-    copier.turns.count = 0;
+    Copier copier = {*lowering, step, bounds_of(lowering, step)};
+    copier.lowering.turns.count = 0;
     Held *const *initial = step->in + 3 + step->out_count;
     uint32_t initial_count = step->regions[1]->arg_count - 1;
-    unsigned ahead_count = list_for(&copier, step, initial, initial_count, 1).count;
+    unsigned ahead_count = list_for(&copier.lowering, step, initial, initial_count, 1).count;
     Registers carried = list_for(lowering, step, step->out, step->out_count, ahead_count + 2);
     if (!carried.at) return;
     TlyReg *ahead = gather(lowering, step, step->in + 3, step->out_count, carried.at), *full = ahead + ahead_count,
            *empty = full + 1;
-    Bounds bounds = bounds_of(lowering, step);
+    Bounds bounds = copier.bounds;
+    copier.ahead = (Registers){ahead, ahead_count};
+    copier.current_slot = full;
     ahead[0] = bounds.lower;
-    gather(&copier, step, initial, initial_count, ahead + 1);
+    gather(&copier.lowering, step, initial, initial_count, ahead + 1);
     TlyReg first = *full = tly_emit_i32(emitter, 0), last = *empty = tly_emit_i32(emitter, pipeline->slots - 1);
-    TlyReg slot = tly_emit_begin_for(emitter, first, last, tly_emit_i32(emitter, 1), ahead, ahead_count);
-    run_ahead(copier, step, bounds, slot, ahead, ahead_count);
+    TlyReg slot = tly_emit_begin_for(emitter, first, tly_emit_i32(emitter, slots_ahead(pipeline)),
+                                     tly_emit_i32(emitter, 1), ahead, ahead_count);
+    run_ahead(&copier, slot);
     tly_emit_end_for(emitter, ahead, ahead_count, ahead);
 
     body->args[0]->registers[0] =
         tly_emit_begin_for(emitter, bounds.lower, bounds.upper, bounds.step, carried.at, carried.count);
     scatter(lowering, step, body->args + 1, step->out_count, carried.at);
     await_slot(lowering, pipeline);
-    if (!step->is_carried) run_ahead(copier, step, bounds, *empty, ahead, ahead_count);
+    if (pipeline->refill == REFILL_NEVER) lowering->target->matrix->copies->commit(lowering->thread); /* waits count */
+    if (pipeline->refill == REFILL_NEXT_TIME && !step->is_carried) run_ahead(&copier, *empty);
     turn_rings(lowering, pipeline, *full);
-    run_region(lowering, step, 0, carried.at);
-    if (step->is_carried) {
+    Lowering within = *lowering;
+    within.copier = &copier;
+    run_region(&within, step, 0, carried.at);
+    if (pipeline->refill == REFILL_NEXT_TIME && step->is_carried) {
         tly_emit_barrier(lowering);
-        run_ahead(copier, step, bounds, *empty, ahead, ahead_count);
+        run_ahead(&copier, *empty);
     }
     *empty = *full;
     *full = tly_emit_select(emitter, tly_emit_compare(emitter, TLY_CMP_EQ, *full, last), first,

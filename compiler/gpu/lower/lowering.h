@@ -3,6 +3,8 @@
 
 #include "compiler/gpu/steps.h"
 
+typedef struct Copier Copier;
+
 typedef struct {
     const TlyThread *thread;
     TlyEmitter *emitter;
@@ -13,7 +15,8 @@ typedef struct {
     unsigned lane_regions;    /* within one, each thread has scalars of its own */
     unsigned barrier_threads; /* 0 if the whole block runs these steps */
     const TlyGpuKernel *kernel;
-    Registers turns; /* of the channels; they pass through every branch and loop */
+    Registers turns;      /* of the channels; they pass through every branch and loop */
+    const Copier *copier; /* of the loop that is being lowered, if its loads run ahead */
 } Lowering;
 
 static inline bool has_failed(const Lowering *lowering) { return tly_emit_error(lowering->emitter)->kind != TLY_OK; }
@@ -69,6 +72,7 @@ void tly_lower_view(const Step *step);
 
 /* control.c */
 void tly_lower_control(Lowering *lowering, const Step *step);
+void tly_lower_refill(const Lowering *lowering);
 
 /* global.c */
 void tly_lower_access(const Lowering *lowering, const Step *step);

@@ -101,13 +101,18 @@ static SharedPart part_of(const Step *step, const Held *shared, const Held *tile
     return (SharedPart){shared, {tile->layout.threads, tile->layout.registers & ~step->bits}, step->lane};
 }
 
+static bool needs_publishing(const Step *step) {
+    return step && step->kind == STEP_SHARE && step->out[0]->buffer->is_read_asynchronously;
+}
+
 void tly_lower_share(const Lowering *lowering, const Step *step) {
     SharedPart part = part_of(step, step->out[0], step->in[0]);
     TlyReg acts = tly_is_first_copy(lowering, &part.layout);
     tly_begin_when(lowering, acts);
     move_part(lowering, &part, step->in[0], true);
     tly_end_when(lowering, acts);
-    if (part.shared->buffer->is_read_asynchronously) lowering->target->matrix->group->publish(lowering->thread);
+    if (needs_publishing(step) && (!needs_publishing(step->next) || step->next->follows_barrier))
+        lowering->target->matrix->group->publish(lowering->thread);
 }
 
 void tly_lower_read(const Lowering *lowering, const Step *step) {

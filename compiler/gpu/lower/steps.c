@@ -38,6 +38,7 @@ void tly_lower_block(Lowering *lowering, const Block *block) {
         case STEP_MULTIPLY: tly_lower_multiply(lowering, step); break;
         case STEP_AWAIT: tly_lower_await(lowering, step); break;
         case STEP_COPY: tly_lower_copy(lowering, step); break;
+        case STEP_REFILL: tly_lower_refill(lowering); break;
         case STEP_TURN: tly_lower_turn(lowering, step); break;
         case STEP_FILL: tly_lower_fill(lowering, step); break;
         case STEP_TAKE: tly_lower_take(lowering, step); break;

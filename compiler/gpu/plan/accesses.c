@@ -1,7 +1,7 @@
 /* What an access to global memory costs in each layout. The unit is an instruction, or a turn of the L1 cache. */
 #include "compiler/gpu/plan/planner.h"
 
-enum { CACHE_LINE = 128, BARRIER_COST = 32, ISSUE_COST = 2 /* with its address and predicate */ };
+enum { CACHE_LINE = 128, MAX_MASK_OPS = 32, BARRIER_COST = 32, ISSUE_COST = 2 /* with its address and predicate */ };
 
 bool tly_is_access(const TlyOp *op) {
     return op->code == TLY_OP_LOAD || op->code == TLY_OP_STORE || op->code == TLY_OP_ATOMIC_RMW ||
@@ -28,20 +28,66 @@ unsigned tly_access_axis(const Planner *planner, const TlyOp *op) {
     return best;
 }
 
+/* True if the lanes that a mask lets through come first in each vector, whose lanes are given by `lanes`. */
+static bool is_prefix(const Planner *planner, const TlyValue *mask, LinearMap lanes, unsigned *budget) {
+    const TlyOp *op = mask->op;
+    uint32_t vector = tly_map_reach(&lanes);
+    if (!(vector & ~tly_constant_bits(planner, mask))) return true;
+    if (!op || !*budget) return false;
+    --*budget;
+    if (tly_is_view(op)) {
+        LinearMap source = tly_view_source(op);
+        return is_prefix(planner, op->operands[0], tly_map_compose(&lanes, &source), budget);
+    }
+    if (op->code == TLY_OP_ANDI)
+        return is_prefix(planner, op->operands[0], lanes, budget) && is_prefix(planner, op->operands[1], lanes, budget);
+    TlyPredicate test = op->attrs.predicate;
+    if (op->code != TLY_OP_CMPI || test == TLY_CMP_EQ || test == TLY_CMP_NE) return false;
+    bool is_less = test == TLY_CMP_SLT || test == TLY_CMP_SLE || test == TLY_CMP_ULT || test == TLY_CMP_ULE;
+    const TlyIndexFacts *index = &planner->facts[op->operands[!is_less]->id];
+    for (unsigned axis = 0; axis < mask->type.rank; axis++) {
+        bool counts_up = TLY_MIN(index->contiguity[axis], index->divisibility[axis]) >= lanes.inputs;
+        for (unsigned i = 0; i < lanes.inputs; i++)
+            counts_up &= lanes.basis[i] == 1U << (tly_axis_shift(mask->type, axis) + i);
+        if (counts_up) return !(vector & ~tly_constant_bits(planner, op->operands[is_less]));
+    }
+    return false;
+}
+
+/* A mask may end within a vector, since few are then cut short, and those can go a lane at a time. */
+static unsigned log2_widest_if_cut(const Planner *planner, const TlyOp *op, unsigned most) {
+    unsigned axis = tly_access_axis(planner, op), budget = MAX_MASK_OPS;
+    LinearMap lanes = {TLY_MIN(tly_log2_access_width(planner->facts, op->operands[0], NULL, axis), most)};
+    for (unsigned i = 0; i < lanes.inputs; i++)
+        lanes.basis[i] = 1U << (tly_axis_shift(op->operands[0]->type, axis) + i);
+    return is_prefix(planner, tly_access_mask(op), lanes, &budget) ? lanes.inputs : 0;
+}
+
 static unsigned log2_widest(const Planner *planner, const TlyOp *op) {
     if (!is_tile(op->operands[0]) || op->code == TLY_OP_ATOMIC_CAS) return 0;
     const TlyGpuTarget *target = planner->target;
     unsigned lanes = target->max_access_bytes / size_of_access(op);
-    if (op->code != TLY_OP_LOAD && op->code != TLY_OP_STORE)
-        lanes = target->max_atomic_lanes(target, op, op->results[0]->type.elem);
+    bool is_plain = op->code == TLY_OP_LOAD || op->code == TLY_OP_STORE;
+    if (!is_plain) lanes = target->max_atomic_lanes(target, op, op->results[0]->type.elem);
     unsigned known =
         tly_log2_access_width(planner->facts, op->operands[0], tly_access_mask(op), tly_access_axis(planner, op));
+    if (known < 2 && tly_access_mask(op) && is_plain && !op->attrs.memory.is_volatile && target->has_predicates) {
+        unsigned if_cut = log2_widest_if_cut(planner, op, log2_of(lanes));
+        if (if_cut >= 2) return if_cut;
+    }
     return TLY_MIN(known, log2_of(lanes));
 }
 
 uint32_t tly_access_vector(const Planner *planner, const TlyOp *op, const Layout *layout) {
     unsigned shift = tly_axis_shift(op->operands[0]->type, tly_access_axis(planner, op));
     return low_mask(TLY_MIN(log2_widest(planner, op), log2_of(~(layout->registers >> shift)))) << shift;
+}
+
+void tly_shape_access(const Planner *planner, Step *step, const Layout *layout) {
+    const TlyValue *mask = tly_access_mask(step->op);
+    step->bits = tly_access_vector(planner, step->op, layout);
+    step->may_be_cut = mask && step->bits & ~tly_constant_bits(planner, mask);
+    step->roots = roots_of(planner, step->op);
 }
 
 uint32_t tly_repeated_accesses(const Planner *planner, const TlyOp *op) {

@@ -181,15 +181,6 @@ void tly_plan_descriptor_store(Planner *planner, const TlyOp *op) {
     if (!lingers) tly_append_step(planner, new_step_on(planner, STEP_DRAIN, shared));
 }
 
-static bool reads(const Step *step, const Buffer *channel) {
-    for (uint32_t i = 0; i < step->in_count; i++)
-        if (step->in[i] && step->in[i]->buffer == channel) return true;
-    for (unsigned i = 0; i < 2; i++)
-        for (const Step *inner = step->regions[i] ? step->regions[i]->first : NULL; inner; inner = inner->next)
-            if (reads(inner, channel)) return true;
-    return false;
-}
-
 static void add_release(Planner *planner, Block *block, Step *after, Held *slot, uint32_t when) {
     planner->op = after->op;
     Step *step = new_step_on(planner, STEP_RELEASE, slot);
@@ -203,7 +194,7 @@ static void time_slot(Planner *planner, Block *block, Step *take, Block *outer, 
     Step *first = NULL, *last = take;
     bool is_carried = false;
     for (Step *step = take->next; step; step = step->next) {
-        if (!reads(step, take->out[0]->buffer)) continue;
+        if (!tly_reads_buffer(step, take->out[0]->buffer)) continue;
         first = first ? first : step;
         last = step;
         is_carried |= step->kind == STEP_MULTIPLY && step->is_carried;

@@ -3,7 +3,7 @@
 #include "compiler/gpu/plan/planner.h"
 #include "compiler/ir/builder.h"
 
-enum { MAX_CANDIDATES = 4, DEFAULT_LOG2_VECTOR = 2, MAX_OPERAND_REGISTERS = 128 };
+enum { MAX_CANDIDATES = 4, DEFAULT_LOG2_VECTOR = 2, MAX_OPERAND_REGISTERS = 128, LOG2_USUAL_TRIPS = 3 };
 
 typedef struct {
     Planner *planner;
@@ -189,7 +189,9 @@ static uint64_t weigh_access(const Planner *planner, const TlyOp *access, Candid
         is_new = !tly_layout_equal(&known, &coalesced);
     }
     if (is_new) candidates->accesses[candidates->count++] = access;
-    return cost;
+    const TlyOp *around = access->parent->parent;
+    while (around && around->code == TLY_OP_IF) around = around->parent->parent;
+    return around ? cost << LOG2_USUAL_TRIPS : cost;
 }
 
 static uint64_t try_flood(Flood *flood, const TlyOp *access, Candidates *candidates) {

@@ -1,4 +1,4 @@
 plugin_sources += files(
-  'accesses.c', 'builder.c', 'channels.c', 'collectives.c', 'control.c', 'demand.c', 'dots.c', 'homes.c', 'ops.c',
-  'overlap.c', 'pipeline.c', 'products.c', 'roles.c', 'values.c',
+  'accesses.c', 'builder.c', 'channels.c', 'collectives.c', 'control.c', 'demand.c', 'dots.c', 'homes.c',
+  'occupancy.c', 'ops.c', 'overlap.c', 'pipeline.c', 'pressure.c', 'products.c', 'roles.c', 'values.c',
 )

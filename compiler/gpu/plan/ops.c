@@ -23,10 +23,7 @@ Step *tly_plan_in_layout(Planner *planner, const TlyOp *op, const Layout *layout
     }
     if (op->region_count) step->regions[0] = tly_plan_lane_region(planner, op);
     if (tly_op_has(op, TLY_LANEWISE) && !tly_op_effects(op)) step->bits = tly_constant_bits(planner, op->results[0]);
-    if (tly_is_access(op)) {
-        step->bits = tly_access_vector(planner, op, layout);
-        step->roots = roots_of(planner, op);
-    }
+    if (tly_is_access(op)) tly_shape_access(planner, step, layout);
     tly_append_step(planner, step);
     return has_failed(planner) ? NULL : step;
 }

@@ -20,11 +20,6 @@ static bool has_operand(const Step *step, const Held *tile) {
     return false;
 }
 
-static bool only_computes(const Step *step) {
-    return step->kind == STEP_VIEW ||
-           (step->kind == STEP_OP && tly_op_has(step->op, TLY_LANEWISE) && !tly_op_effects(step->op));
-}
-
 static bool find_products(const Block *body, Shape *shape) {
     if (!body) return false;
     for (Step *step = body->first; step; step = step->next) {

@@ -82,7 +82,7 @@ static bool feeds_dot(const Search *search, const TlyValue *value, unsigned *ste
 
 static bool is_worth_a_ring(const Search *search, const TlyOp *op) {
     const Planner *planner = search->planner;
-    if (op->code != TLY_OP_LOAD || !is_tile(op->results[0]) || !may_run_ahead(search, op)) return false;
+    if (op->code != TLY_OP_LOAD || !may_run_ahead(search, op)) return false;
     Layout layout = tly_coalesced_layout(planner, op);
     TlyElem elem = op->results[0]->type.elem;
     unsigned steps = MAX_SLICE, bytes = tly_elem_size(elem) << bit_count(tly_access_vector(planner, op, &layout));
@@ -91,9 +91,10 @@ static bool is_worth_a_ring(const Search *search, const TlyOp *op) {
 }
 
 /* From the last load back, so that one which gives another its addresses is in the slice by the time it is met. */
-static void choose_loads(Search *search) {
+static void choose_loads(Search *search, bool takes_tiles) {
     for (const TlyOp *op = search->loop->regions[0]->last; op && search->load_count < MAX_RINGS; op = op->previous) {
-        if (!is_worth_a_ring(search, op) || info_of(search->planner, op->results[0])->slice_of == search->loop)
+        if (!is_worth_a_ring(search, op) || is_tile(op->results[0]) != takes_tiles ||
+            info_of(search->planner, op->results[0])->slice_of == search->loop)
             continue;
         uint32_t size = search->slice_size;
         if (add_to_slice(search, op->operands[0]) && add_to_slice(search, op->operands[1]))
@@ -106,6 +107,7 @@ static void choose_loads(Search *search) {
 static LinearMap ring_offsets(const Planner *planner, const TlyOp *load, uint32_t vector) {
     TlyType type = load->results[0]->type;
     unsigned size = tly_elem_size(type.elem);
+    if (!is_tile(load->results[0])) return (LinearMap){0};
     uint32_t along = axis_mask(type, tly_access_axis(planner, load));
     LinearMap offsets;
     bool fits = tly_find_operand_offsets(planner, load->results[0], lowest_bit(along), &offsets);
@@ -125,8 +127,7 @@ static Held *plan_copy(Planner *planner, const TlyOp *load, uint32_t slots) {
     Layout layout = tly_coalesced_layout(planner, load);
     Step *step = tly_new_step(planner, STEP_COPY, 2, 1);
     if (!step) return NULL;
-    step->bits = tly_access_vector(planner, load, &layout);
-    step->roots = roots_of(planner, load);
+    tly_shape_access(planner, step, &layout);
     for (unsigned i = 0; i < 2; i++) step->in[i] = tly_hold(planner, load->operands[i], &layout);
     LinearMap offsets = ring_offsets(planner, load, step->bits);
     Held *ring = step->out[0] = tly_new_shared(planner, load->results[0]->type, &offsets, SWIZZLE_ALIGNMENT);
@@ -188,8 +189,7 @@ static Prefetch plan_region(Search *search, uint32_t slots) {
 }
 
 uint32_t tly_slots_of(const Planner *planner, const TlyOp *loop) {
-    uint32_t slots =
-        TLY_MIN(loop->attrs.loop.num_stages ? loop->attrs.loop.num_stages : planner->options->num_stages, MAX_SLOTS);
+    uint32_t slots = TLY_MIN(stages_of(loop, planner->options->num_stages), MAX_SLOTS);
     uint32_t dropped = (planner->thrift >= DROP_A_STAGE) + (planner->thrift >= DROP_TWO_STAGES);
     return slots > dropped ? slots - dropped : 1;
 }
@@ -201,8 +201,12 @@ Prefetch tly_plan_prefetch(Planner *planner, const TlyOp *loop) {
     for (const TlyOp *op = loop->regions[0]->first; op; op = op->next)
         if (op->code == TLY_OP_FOR) return (Prefetch){0};
     Search search = {planner, loop, info_of(planner, loop->regions[0]->args[0])->depth};
-    if (find_writes(&search, loop->regions[0])) choose_loads(&search);
-    Prefetch prefetch = search.load_count ? plan_region(&search, slots) : (Prefetch){0};
+    if (find_writes(&search, loop->regions[0])) choose_loads(&search, true);
+    if (search.load_count) choose_loads(&search, false); /* scalars alone would not repay the barrier */
+    uint64_t trips = tly_known_trips(loop);
+    bool is_short = trips && trips <= slots;
+    Prefetch prefetch = search.load_count ? plan_region(&search, is_short ? (uint32_t)trips : slots) : (Prefetch){0};
+    if (prefetch.pipeline && is_short) prefetch.pipeline->refill = REFILL_NEVER;
     shrink_slice(&search, 0);
     return prefetch;
 }

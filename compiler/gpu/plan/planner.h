@@ -28,7 +28,12 @@ typedef struct {
     const TlyOp *slice_of; /* the loop whose copies need it, while that is being looked at */
 } ValueInfo;
 
-enum { MAX_PRODUCTS_IN_FLIGHT = 7 };
+enum {
+    MAX_PRODUCTS_IN_FLIGHT = 7,
+    REGISTER_FILE = 1 << 16,
+    MOST_REGISTERS = 255, /* of a thread */
+    OTHER_REGISTERS = 48  /* a guess at what a thread needs besides its sums */
+};
 
 /* What is given up when shared memory is short. Each includes those before it. */
 typedef enum { SPEND_FREELY, SHRINK_SCRATCH, DROP_A_STAGE, DROP_TWO_STAGES, THRIFT_COUNT } Thrift;
@@ -90,6 +95,8 @@ const TlyValue *tly_access_mask(const TlyOp *op);
 unsigned tly_access_axis(const Planner *planner, const TlyOp *op);
 /* The lane bits that one instruction covers in a layout. */
 uint32_t tly_access_vector(const Planner *planner, const TlyOp *op, const Layout *layout);
+/* Fills in what the step of an access or a copy has besides its tiles. */
+void tly_shape_access(const Planner *planner, Step *step, const Layout *layout);
 /* The lane bits that change nothing of what a load reads. */
 uint32_t tly_repeated_accesses(const Planner *planner, const TlyOp *op);
 Layout tly_coalesced_layout(const Planner *planner, const TlyOp *op);
@@ -176,7 +183,18 @@ void tly_time_channels(Planner *planner, Block *block);
 /* After channels are timed: lets the matrix units work while a loop does what lies between its products. */
 void tly_overlap_products(Planner *planner, Block *block);
 
+/* occupancy.c */
+/* Gives each buffer its place, within `limit` if it can, and returns the bytes needed. */
+uint32_t tly_fit_shared(Planner *planner, uint32_t limit);
+
+/* pressure.c */
+uint32_t tly_estimate_registers(Planner *planner);
+/* True if a loop has a load into registers of several instructions. */
+bool tly_waits_on_many_loads(const Block *block, bool is_repeated);
+
 /* roles.c */
+/* The most registers that one block's dots take for their sums, and perhaps for the operands that are held there. */
+uint32_t tly_dot_registers(const Block *block, bool with_operands);
 /* False, which need not be an error, if the kernel leaves no registers for a producer. */
 bool tly_plan_producer(Planner planner, TlyModule *module, TlyGpuProgram *program);
 

@@ -1,7 +1,7 @@
 /* Chooses the instruction of each dot, and how its matrices are split among threads. */
 #include "compiler/gpu/plan/planner.h"
 
-enum { MIN_SWIZZLED_ROW = 32, REGISTERS_PER_BLOCK = 1 << 16, LOG2_FMA_VECTOR = 2 };
+enum { MIN_SWIZZLED_ROW = 32, LOG2_FMA_VECTOR = 2 };
 
 uint32_t tly_matrix_lane(const TlyOp *dot, unsigned role, MatrixBit bit) {
     static const MatrixBit axes[MATRIX_ROLES][3] = {{DEPTH, ROW, BATCH}, {COLUMN, DEPTH, BATCH}, {COLUMN, ROW, BATCH}};
@@ -107,8 +107,11 @@ static bool choose_group(const Planner *planner, const TlyOp *dot, const GroupUn
     Split split = begin_split(dot, warp, instruction->log2_rows, instruction->log2_columns);
     split_among_warps(&split, threads, true);
     /* An instruction's sums take a register for every two columns, and must leave room for other work. */
-    uint32_t registers = REGISTERS_PER_BLOCK >> threads;
+    uint32_t registers = REGISTER_FILE >> threads;
     if (planner->options->max_registers) registers = TLY_MIN(registers, planner->options->max_registers + 1);
+    /* Beside a producer, a lone group starts with a quarter of them, and ptxas holds each instruction to that. */
+    if (threads == warp + group->log2_warps && tly_loads_descriptors(planner->func))
+        registers = TLY_MIN(registers, (uint32_t)REGISTER_FILE >> (threads + 2));
     unsigned affordable = TLY_MAX(log2_of(highest_bit(registers)), instruction->log2_columns);
     *product = (Product){BY_GROUPS, instruction,
                          .log2_columns = TLY_MIN(TLY_MIN(split.columns, affordable), group->log2_max_columns)};

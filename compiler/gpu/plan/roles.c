@@ -2,16 +2,14 @@
 #include "compiler/gpu/plan/planner.h"
 
 enum {
-    REGISTER_FILE = 1 << 16,
     REGISTER_STEP = 8,
     MAX_REGISTERS = 240,
     PRODUCER_REGISTERS = 40,
-    OTHER_REGISTERS = 48,  /* a guess at what a thread needs besides its sums */
+    LEAST_PRODUCER_REGISTERS = 24,
     MODEST_REGISTERS = 128 /* so many leave room for one more warp */
 };
 
-/* The most registers that one block's dots take for their sums, and perhaps for the operands that are held there. */
-static uint32_t dot_registers(const Block *block, bool with_operands) {
+uint32_t tly_dot_registers(const Block *block, bool with_operands) {
     uint32_t own = 0, nested = 0;
     for (const Step *step = block ? block->first : NULL; step; step = step->next) {
         if (step->kind == STEP_MULTIPLY) {
@@ -20,7 +18,7 @@ static uint32_t dot_registers(const Block *block, bool with_operands) {
             if (with_operands && !a->buffer) own += register_count(&a->layout) * tly_elem_size(a->type.elem) / 4;
         }
         for (unsigned i = 0; i < 2; i++) {
-            uint32_t inner = dot_registers(step->regions[i], with_operands);
+            uint32_t inner = tly_dot_registers(step->regions[i], with_operands);
             nested = TLY_MAX(nested, inner);
         }
     }
@@ -32,7 +30,7 @@ static bool share_registers(const Planner *planner, TlyGpuProgram *program) {
     TlyGpuKernel *kernel = planner->kernel;
     uint32_t consumers = 1U << kernel->log2_threads, warp = 1U << planner->target->log2_warp_size;
     uint32_t group = warp << planner->target->matrix->group->log2_warps,
-             needed = dot_registers(kernel->body, false) + OTHER_REGISTERS;
+             needed = tly_dot_registers(kernel->body, false) + OTHER_REGISTERS;
     if (needed <= TLY_MIN(MODEST_REGISTERS, REGISTER_FILE / (consumers + group))) {
         program->threads = consumers + warp;
         return planner->options->max_registers <= REGISTER_FILE / (consumers + group);
@@ -41,12 +39,13 @@ static bool share_registers(const Planner *planner, TlyGpuProgram *program) {
     program->threads = consumers + group;
     program->registers =
         TLY_MIN(REGISTER_FILE / blocks / program->threads / REGISTER_STEP * REGISTER_STEP, MAX_REGISTERS);
-    kernel->producer_registers = PRODUCER_REGISTERS;
+    bool is_tight = blocks > 1 && tly_dot_registers(kernel->body, true) > MODEST_REGISTERS;
+    kernel->producer_registers = is_tight ? LEAST_PRODUCER_REGISTERS : PRODUCER_REGISTERS;
     uint32_t left = (program->registers * program->threads - kernel->producer_registers * group) / consumers;
     kernel->consumer_registers = TLY_MIN(left / REGISTER_STEP * REGISTER_STEP, MAX_REGISTERS);
     return consumers >= group && !planner->options->max_registers &&
            needed <= kernel->consumer_registers + OTHER_REGISTERS / 2 &&
-           dot_registers(kernel->body, true) <= kernel->consumer_registers;
+           tly_dot_registers(kernel->body, true) <= kernel->consumer_registers;
 }
 
 bool tly_plan_producer(Planner planner, TlyModule *module, TlyGpuProgram *program) {

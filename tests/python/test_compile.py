@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from snippets import define
 
 import tilery
 import tilery.language as tl
@@ -175,3 +176,10 @@ def test_source_files_of_every_kind(encoded, tmp_path):
 def test_a_function_without_source_is_refused():
     with pytest.raises(ValueError, match="cannot read the source of kernel"):
         exec("@tilery.jit\ndef kernel(): pass", {"tilery": tilery})
+
+
+@pytest.mark.parametrize("ending", ["", "    # its own\n", '    """\nleft of the margin\n"""\n', "    (1,\n2)\n"])
+def test_a_function_ends_where_python_says(ending):
+    text = f"def f(\n    x,\n):\n    return x\n{ending}"
+    f = define(f"@tilery.jit\n{text}\n# of the next\ndef g(): pass\n")["f"]
+    assert f.src == text and f.parse() is not f.parse()

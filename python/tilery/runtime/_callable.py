@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from types import MethodType
 from typing import TYPE_CHECKING, Any
@@ -87,6 +88,9 @@ class JITCallable:
     def parse(self) -> ast.Module:
         import ast
 
+        if self._edited_src is None and self.src is self._source.text:
+            with suppress(IndexError):  # each caller gets a tree of its own
+                return self._source.unused_trees.pop()
         return ast.parse(self.src)
 
     def _cells(self) -> dict[str, Any]:

@@ -101,22 +101,29 @@ static TlyGpuKernel *plan_without_boxes(const Job *job) {
     return is_prepared ? plan(job) : NULL;
 }
 
-static bool multiplies_by_groups(const Block *block) {
-    for (const Step *step = block ? block->first : NULL; step; step = step->next)
-        if ((step->product && step->product->method == BY_GROUPS) || multiplies_by_groups(step->regions[0]) ||
-            multiplies_by_groups(step->regions[1]))
-            return true;
-    return false;
+/* Whether any product is a group's, and whether a loop has one whose operand the threads put in shared memory. */
+typedef struct {
+    bool by_groups, is_fed_by_threads;
+} Products;
+
+static void survey_products(const Block *block, bool is_repeated, Products *products) {
+    for (const Step *step = block ? block->first : NULL; step; step = step->next) {
+        products->by_groups |= step->product && step->product->method == BY_GROUPS;
+        products->is_fed_by_threads |= is_repeated && step->kind == STEP_SHARE && step->next->kind != STEP_SEND &&
+                                       step->out[0]->buffer->is_read_asynchronously;
+        for (unsigned i = 0; i < 2; i++) survey_products(step->regions[i], is_repeated || is_loop(step), products);
+    }
 }
 
-/* A producer takes registers that the products of single warps need, and its slots are all live at once, which may
- * leave one group alone on a multiprocessor. A kernel of pointers had then better copy for itself. */
+/* A producer takes registers, and its slots are all live at once. If a second block then finds no room, nothing hides
+ * the waits of a lone group, or the threads' work on an operand. A kernel of pointers had better copy for itself. */
 static bool is_crowded_by_boxes(Job job, const TlyGpuKernel *boxed, const TlyModule *given) {
     if (!boxed->producer || tly_loads_descriptors(given->funcs)) return false;
-    if (!multiplies_by_groups(boxed->body)) return true;
-    if (boxed->resident_blocks > 1 ||
-        boxed->log2_threads > job.target->log2_warp_size + job.target->matrix->group->log2_warps)
-        return false;
+    Products products = {0};
+    survey_products(boxed->body, false, &products);
+    if (!products.by_groups) return true;
+    bool is_one_group = boxed->log2_threads == job.target->log2_warp_size + job.target->matrix->group->log2_warps;
+    if (is_one_group ? boxed->resident_blocks > 1 : !products.is_fed_by_threads) return false;
     TlyGpuProgram program = {.cluster = job.program->cluster};
     TlyError ignored = {0};
     job.program = &program;

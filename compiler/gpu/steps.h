@@ -106,6 +106,7 @@ struct Step {
     bool may_be_cut;     /* an access whose mask may let through only the first lanes of a vector */
     bool is_carried;     /* a product that its loop leaves in flight, and that loop */
     const Box *box;
+    bool is_timed;   /* a take that has been moved to its place */
     bool is_put_off; /* a product that reads the slot which its channel has yet to release, if there is one */
     const Product *product;
     Pipeline *pipeline;
@@ -135,6 +136,12 @@ static inline bool is_step_of(const Step *step, TlyOpCode code) {
     return step->kind == STEP_OP && step->op->code == code;
 }
 static inline bool is_loop(const Step *step) { return is_step_of(step, TLY_OP_FOR) || is_step_of(step, TLY_OP_WHILE); }
+
+static inline bool has_operand(const Step *step, const Held *tile) {
+    for (uint32_t i = 0; i < step->in_count; i++)
+        if (step->in[i] == tile) return true;
+    return false;
+}
 
 static inline bool only_computes(const Step *step) {
     return step->kind == STEP_VIEW ||

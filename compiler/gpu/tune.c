@@ -47,6 +47,13 @@ static void use_base_two(TlyBuilder *builder, TlyOp *exp) {
     exp->code = TLY_OP_EXP2;
 }
 
+/* Packed weights are spread by interleaving a tile with itself. As a broadcast, that moves nothing between threads. */
+static void repeat_lanes(TlyBuilder *builder, TlyOp *join) {
+    join->operands[0] = tly_make_expanded(builder, join->operands[0], join->operands[0]->type.rank);
+    join->operand_count = 1;
+    join->code = TLY_OP_BROADCAST;
+}
+
 bool tly_prepare_and_tune(TlyModule *module, const TlyPreparation *preparation, const TlyGpuTarget *target,
                           const TlyGpuOptions *options, TlyError *error) {
     if (!tly_prepare_for_gpu(module, preparation, error)) return false;
@@ -63,6 +70,8 @@ bool tly_prepare_and_tune(TlyModule *module, const TlyPreparation *preparation, 
             fill_afterwards(&builder, op);
         if (op->code == TLY_OP_EXP && op->results[0]->type.elem == TLY_F32 && !is_seen_whole[op->results[0]->id])
             use_base_two(&builder, op);
+        if (op->code == TLY_OP_JOIN && op->operands[0] == op->operands[1] && is_tile(op->operands[0]))
+            repeat_lanes(&builder, op);
     }
     return !error->kind && (func->op_count == ops_before || tly_optimize(module, error));
 }

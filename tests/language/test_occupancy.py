@@ -1,4 +1,4 @@
-"""What a GPU does to fit a multiprocessor: shorter rings, no producer, or more warps."""
+"""How a GPU keeps a multiprocessor busy: shorter rings, no producer, more warps, and small loads out of the way."""
 
 import numpy as np
 import pytest
@@ -89,3 +89,48 @@ def test_data_that_would_spill_gets_twice_the_warps(backend, counts, warps):
     assert_same(out, np.append(x.sum(0) - x.max(0).clip(0) - x.sum(0).max(), np.float32(counts)))
     if nvidia_plan(backend, kernel):
         assert kernel.metadata.num_warps == warps
+
+
+@tilery.jit
+def interleaved(a, words, scales, c, steps, M: tl.constexpr):
+    """Eight weights of 4 bits in each word, along the columns, and a scale for each column in every step."""
+    rm, i, acc = tl.arange(0, M)[:, None], tl.arange(0, 64), tl.zeros((M, 64), tl.float32)
+    for step in range(steps):
+        packed = tl.load(words + (step * 64 + i[:, None]) * 8 + tl.arange(0, 8))
+        for _ in tl.static_range(3):
+            packed = tl.interleave(packed, packed)
+        weights = (packed >> i % 8 * 4 & 15).to(tl.float16) * tl.load(scales + step * 64 + i)
+        acc = tl.dot(tl.load(a + (step * M + rm) * 64 + i), weights, acc)
+    tl.store(c + rm * 64 + i, acc)
+
+
+@pytest.mark.parametrize(("m", "warps"), [(16, 4), (128, 8)])
+def test_packed_weights_and_their_scales_are_read_in_place(backend, m, warps):
+    a, words = whole_numbers((5, m, 64), np.float16, 2), whole_numbers((5, 64, 8), np.int32, 2**31 - 1)
+    scales, c = whole_numbers((5, 1, 64), np.float16, 3), np.zeros((m, 64), np.float32)
+    kernel = interleaved[(1,)](a, words, scales, c, 5, m, num_warps=warps)
+    weights = (words[..., None] >> 4 * np.arange(8) & 15).reshape(5, 64, 64) * scales
+    assert_same(c, (a @ weights).sum(0).astype(np.float32))
+    if plan := nvidia_plan(backend, kernel):
+        assert plan.count("= copy") == 3 and "tt.join" not in plan
+        loop = plan[plan.index("scf.for") : plan.index("scf.yield")]
+        assert loop.count("= share") == (m > 16) and "exchange" not in loop
+
+
+@tilery.jit
+def block_scaled(a, b, scales, c, steps):
+    i, acc = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+    at = i[:, None] * 64 + i[None, :]
+    for step in range(steps):
+        scale = tl.load(scales + i * steps + step) * tl.load(scales + step)
+        acc += tl.dot(tl.load(a + step * 4096 + at), tl.load(b + step * 4096 + at)) * scale[:, None]
+    tl.store(c + at, acc)
+
+
+def test_no_wait_comes_between_the_loads_of_scales_and_their_product(backend):
+    (a, b), scales = whole_numbers((2, 7, 64, 64), np.float16, 2), whole_numbers((64, 7), np.float32, 3)
+    c = np.zeros((64, 64), np.float32)
+    kernel = block_scaled[(1,)](a, b, scales, c, 7)
+    assert_same(c + 0, ((a @ b) * (scales * scales[0]).T[:, :, None]).sum(0) + 0)
+    if plan := nvidia_plan(backend, kernel, 90):
+        assert plan.rindex("= take") < plan.index("tt.load") and plan.count("release") == 2

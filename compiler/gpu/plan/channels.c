@@ -181,6 +181,19 @@ void tly_plan_descriptor_store(Planner *planner, const TlyOp *op) {
     if (!lingers) tly_append_step(planner, new_step_on(planner, STEP_DRAIN, shared));
 }
 
+/* Where to take a slot that is first read by `reader`. The wait is a branch, and a code generator overlaps a load with
+ * a product only on the same side of it. So it goes before any load whose lanes are worked on ahead of a first product.
+ */
+static Step *place_to_take(Step *reader) {
+    Step *place = reader;
+    for (Step *step = reader->previous; step && reader->kind == STEP_MULTIPLY; step = step->previous) {
+        if (step->kind == STEP_MULTIPLY || (step->kind == STEP_OP && step->regions[0])) return reader;
+        for (const Step *user = step->next; is_step_of(step, TLY_OP_LOAD) && user != reader; user = user->next)
+            if (has_operand(user, step->out[0])) place = step;
+    }
+    return place;
+}
+
 static void add_release(Planner *planner, Block *block, Step *after, Held *slot, uint32_t when) {
     planner->op = after->op;
     Step *step = new_step_on(planner, STEP_RELEASE, slot);
@@ -193,6 +206,7 @@ static void add_release(Planner *planner, Block *block, Step *after, Held *slot,
 static void time_slot(Planner *planner, Block *block, Step *take, Block *outer, Step *loop) {
     Step *first = NULL, *last = take;
     bool is_carried = false;
+    take->is_timed = true;
     for (Step *step = take->next; step; step = step->next) {
         if (!tly_reads_buffer(step, take->out[0]->buffer)) continue;
         first = first ? first : step;
@@ -201,7 +215,7 @@ static void time_slot(Planner *planner, Block *block, Step *take, Block *outer, 
     }
     if (first) {
         tly_unlink_step(block, take);
-        tly_insert_step(block, first->previous, take);
+        tly_insert_step(block, (loop ? place_to_take(first) : first)->previous, take);
     }
     add_release(planner, block, is_carried ? block->last->previous : last, take->out[0],
                 is_carried ? RELEASE_PREVIOUS : RELEASE_NOW);
@@ -211,7 +225,7 @@ static void time_slot(Planner *planner, Block *block, Step *take, Block *outer, 
 static void time_block(Planner *planner, Block *block, Block *outer, Step *loop) {
     for (Step *step = block->last, *previous; step && !has_failed(planner); step = previous) {
         previous = step->previous;
-        if (step->kind == STEP_TAKE) time_slot(planner, block, step, outer, loop);
+        if (step->kind == STEP_TAKE && !step->is_timed) time_slot(planner, block, step, outer, loop);
         for (unsigned i = 0; i < 2 && step->kind == STEP_OP && step->regions[i]; i++)
             time_block(planner, step->regions[i], block, step);
     }

@@ -77,7 +77,10 @@ static Held *operand_of(Planner *planner, const TlyOp *dot, const Product *produ
     bool may_spill = !has_copies(planner->target) && planner->thrift >= DROP_A_STAGE;
     bool is_resident = spares_shared && info->depth < info_of(planner, dot->results[0])->depth &&
                        (may_spill || register_count(&wanted) * tly_elem_size(base->type.elem) <= MAX_RESIDENT_BYTES);
-    if (is_resident || (takes_registers && is_near && tly_is_exchangeable(planner, &info->copies->layout, &wanted)))
+    bool is_made_here =
+        info->is_free && info->has_home && base->op->parent == dot->parent && tly_layout_equal(&info->home, &wanted);
+    if (is_resident || (takes_registers && is_made_here) ||
+        (takes_registers && is_near && tly_is_exchangeable(planner, &info->copies->layout, &wanted)))
         return tly_hold(planner, value, &product->layouts[role]);
     return shared_operand(planner, dot, product, role);
 }

@@ -140,16 +140,20 @@ static bool is_work_beside(const TlyValue *value, const TlyOp *dot) {
  * repeat much of it. The flood goes no further than that work. */
 static void seed_operand(Flood *flood, const TlyOp *dot, unsigned role) {
     const Product *product = info_of(flood->planner, dot->results[0])->product;
-    const Layout *layout = &product->layouts[role];
+    Layout layout = product->layouts[role];
     bool takes_registers = product->method == BY_WARPS || (product->method == BY_GROUPS && role == OPERAND_A);
-    if (!takes_registers || bit_count(tly_layout_copy_bits(layout)) > 1 ||
-        register_count(layout) > MAX_OPERAND_REGISTERS)
-        return;
     LinearMap source;
     const TlyValue *base = tly_look_through_views(dot->operands[role], &source);
     if (!base->op || tly_op_has(base->op, TLY_READS) || base->op->parent != dot->parent || !dot->parent->parent) return;
+    if (!takes_registers || bit_count(tly_layout_copy_bits(&layout)) > 1 ||
+        register_count(&layout) > MAX_OPERAND_REGISTERS) {
+        /* One that is made from smaller tiles alone has no access of its own size to lay those out. */
+        if (!info_of(flood->planner, base)->is_free) return;
+        layout = tly_layout_dealt(source.inputs, 0, log2_of(MAX_SHARED_VECTOR / tly_elem_size(base->type.elem)),
+                                  layout.threads.inputs);
+    }
     flood->count = 0;
-    give(flood, dot->operands[role], *layout);
+    give(flood, dot->operands[role], layout);
     for (uint32_t next = 0; next < flood->count; next++) {
         const TlyValue *value = flood->reached[next];
         if (is_work_beside(value, dot) && !tly_is_access(value->op))

@@ -58,7 +58,8 @@ static void trim_loops(Planner *planner, const Block *block, Verdict verdict) {
 /* Returns how many blocks fit afterwards. */
 static uint32_t trim_rings(Planner *planner, uint32_t limit) {
     TlyGpuKernel *kernel = planner->kernel;
-    uint32_t before = resident_blocks(planner, tly_allocate_shared(kernel, 0, planner->error), limit), slots[MAX_BOXES];
+    uint32_t before = resident_blocks(planner, tly_allocate_shared(kernel, 0, planner->error), limit),
+             slots[MAX_BOXES] = {0};
     trim_loops(planner, kernel->body, TRY);
     for (uint32_t i = 0; i < MAX_BOXES && kernel->channels[i]; i++) {
         Buffer *channel = kernel->channels[i];

@@ -14,12 +14,6 @@ typedef struct {
     uint32_t position; /* of the sums among the loop's results */
 } Shape;
 
-static bool has_operand(const Step *step, const Held *tile) {
-    for (uint32_t i = 0; i < step->in_count; i++)
-        if (step->in[i] == tile) return true;
-    return false;
-}
-
 static bool find_products(const Block *body, Shape *shape) {
     if (!body) return false;
     for (Step *step = body->first; step; step = step->next) {

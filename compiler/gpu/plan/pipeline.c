@@ -80,20 +80,37 @@ static bool feeds_dot(const Search *search, const TlyValue *value, unsigned *ste
     return false;
 }
 
+static unsigned bytes_at_a_time(const Planner *planner, const TlyOp *load, const Layout *layout) {
+    return tly_elem_size(load->results[0]->type.elem) << bit_count(tly_access_vector(planner, load, layout));
+}
+
+/* True for a scalar, and for a tile that has too little for each thread to copy. */
+static bool is_slight(const Planner *planner, const TlyOp *load) {
+    Layout layout = tly_coalesced_layout(planner, load);
+    return !is_tile(load->results[0]) ||
+           bytes_at_a_time(planner, load, &layout) < planner->target->matrix->copies->min_bytes;
+}
+
+static Layout copy_layout(const Planner *planner, const TlyOp *load) {
+    Layout layout = tly_coalesced_layout(planner, load),
+           alone = {{layout.threads.inputs}, all_lane_bits(load->results[0]->type)};
+    return is_slight(planner, load) ? tly_layout_with_registers(layout, tly_access_vector(planner, load, &alone))
+                                    : layout;
+}
+
 static bool is_worth_a_ring(const Search *search, const TlyOp *op) {
     const Planner *planner = search->planner;
     if (op->code != TLY_OP_LOAD || !may_run_ahead(search, op)) return false;
-    Layout layout = tly_coalesced_layout(planner, op);
-    TlyElem elem = op->results[0]->type.elem;
-    unsigned steps = MAX_SLICE, bytes = tly_elem_size(elem) << bit_count(tly_access_vector(planner, op, &layout));
+    Layout layout = copy_layout(planner, op);
+    unsigned steps = MAX_SLICE, bytes = bytes_at_a_time(planner, op, &layout);
     return bytes >= planner->target->matrix->copies->min_bytes && (!op->operands[2] || is_zero(op->operands[2])) &&
            (search->loop->attrs.loop.num_stages || feeds_dot(search, op->results[0], &steps));
 }
 
 /* From the last load back, so that one which gives another its addresses is in the slice by the time it is met. */
-static void choose_loads(Search *search, bool takes_tiles) {
+static void choose_loads(Search *search, bool takes_slight) {
     for (const TlyOp *op = search->loop->regions[0]->last; op && search->load_count < MAX_RINGS; op = op->previous) {
-        if (!is_worth_a_ring(search, op) || is_tile(op->results[0]) != takes_tiles ||
+        if (!is_worth_a_ring(search, op) || is_slight(search->planner, op) != takes_slight ||
             info_of(search->planner, op->results[0])->slice_of == search->loop)
             continue;
         uint32_t size = search->slice_size;
@@ -124,7 +141,7 @@ static LinearMap ring_offsets(const Planner *planner, const TlyOp *load, uint32_
 
 static Held *plan_copy(Planner *planner, const TlyOp *load, uint32_t slots) {
     planner->op = load;
-    Layout layout = tly_coalesced_layout(planner, load);
+    Layout layout = copy_layout(planner, load);
     Step *step = tly_new_step(planner, STEP_COPY, 2, 1);
     if (!step) return NULL;
     tly_shape_access(planner, step, &layout);
@@ -201,8 +218,8 @@ Prefetch tly_plan_prefetch(Planner *planner, const TlyOp *loop) {
     for (const TlyOp *op = loop->regions[0]->first; op; op = op->next)
         if (op->code == TLY_OP_FOR) return (Prefetch){0};
     Search search = {planner, loop, info_of(planner, loop->regions[0]->args[0])->depth};
-    if (find_writes(&search, loop->regions[0])) choose_loads(&search, true);
-    if (search.load_count) choose_loads(&search, false); /* scalars alone would not repay the barrier */
+    if (find_writes(&search, loop->regions[0])) choose_loads(&search, false);
+    if (search.load_count) choose_loads(&search, true); /* those alone would not repay the barrier */
     uint64_t trips = tly_known_trips(loop);
     bool is_short = trips && trips <= slots;
     Prefetch prefetch = search.load_count ? plan_region(&search, is_short ? (uint32_t)trips : slots) : (Prefetch){0};

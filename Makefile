@@ -46,6 +46,7 @@ test-long: test
 	$(BIN)/pytest -n auto tests/language --backend sim:gfx942 --assemble
 	$(BIN)/pytest -n auto tests/language --backend sim:gfx1100 --assemble
 	$(BIN)/pytest -n auto tests/libraries
+	for target in sm_90 gfx942 gfx1100; do $(BIN)/tilery conform --subject sim:$$target --warps 4 || exit; done
 
 test-gpu: $(VENV)/group-test build-gpu
 	$(BIN)/pytest -n auto --maxprocesses 8 @tests/on-gpu.txt --unsampled
@@ -103,6 +104,7 @@ format: packages-LINT $(VENV)/group-lint
 bench: $(VENV)/group-bench build
 	$(BIN)/python bench/measure.py
 	$(BIN)/python bench/measure.py --file bench/more_kernels.py
+	$(BIN)/python bench/measure.py --file bench/idiom_kernels.py
 	$(BIN)/python bench/overheads.py
 	$(BIN)/python bench/scaling.py threads
 	$(BIN)/python bench/scaling.py grid

@@ -7,25 +7,38 @@
 
 #include "interp/handlers.h"
 
-bool tly_access_init(Access *access, const Instr *instr, const Tile *pointer, const Tile *mask) {
+/* Calls a function with the number of axes last, as a constant where that is one or two. */
+#define BY_AXES(shape, function, ...)                \
+    ((shape)->axes == 2   ? function(__VA_ARGS__, 2) \
+     : (shape)->axes == 1 ? function(__VA_ARGS__, 1) \
+                          : function(__VA_ARGS__, (shape)->axes))
+
+static inline void init_axes(Access *access, const Instr *instr, const Tile *pointer, const Tile *mask, unsigned axes) {
     const Shape *shape = &instr->shape;
-    TlyElem elem = instr->elem;
+    bool is_box = mask && mask->form == BOX, is_whole = !mask || !mask->buffer, is_contiguous = !pointer->buffer;
+    for (unsigned axis = 0; axis < axes; axis++) {
+        int32_t extent = axis_extent(shape, axis), low = is_box ? mask->low[axis] : 0,
+                high = is_box ? mask->high[axis] : extent;
+        int64_t stride = access->pointer.stride[axis] = stride_of(pointer, axis);
+        access->mask.low[axis] = low;
+        access->mask.high[axis] = high;
+        is_whole &= high - low == extent;
+        is_contiguous &= stride == (int64_t)instr->size << shape->shift[axis];
+    }
+    access->is_whole = is_whole;
+    access->is_contiguous = is_contiguous;
+}
+
+bool tly_access_init(Access *access, const Instr *instr, const Tile *pointer, const Tile *mask) {
     access->instr = instr;
-    access->shape = shape;
-    access->elem = elem;
+    access->shape = &instr->shape;
+    access->elem = instr->elem;
     access->writes = instr->writes;
-    access->may_view =
-        is_only_factor(instr->uses) && !(instr->uses & USED_LATE) && is_plain_factor(elem) && !instr->is_volatile;
+    access->may_view = instr->may_view;
     set_tile(&access->pointer, AFFINE, base_of(pointer), pointer->buffer, pointer->varies);
     access->pointer.origin = pointer->origin;
-    set_box(&access->mask, mask, shape);
-    access->is_whole = !access->mask.buffer;
-    access->is_contiguous = !pointer->buffer;
-    for (unsigned axis = 0; axis < shape->axes; axis++) {
-        access->pointer.stride[axis] = stride_of(pointer, axis);
-        access->is_whole &= access->mask.high[axis] - access->mask.low[axis] == axis_extent(shape, axis);
-        access->is_contiguous &= access->pointer.stride[axis] == (int64_t)tly_elem_size(elem) << shape->shift[axis];
-    }
+    set_tile(&access->mask, BOX, 0, mask ? mask->buffer : NULL, mask ? mask->varies : 0);
+    BY_AXES(&instr->shape, init_axes, access, instr, pointer, mask);
     return !mask || !is_uniform(mask) || mask->base;
 }
 
@@ -101,8 +114,8 @@ bool tly_check_lane(Program *program, const TlyOp *op, int origin, uint64_t *add
 }
 
 /* `low` and `high` are the least and greatest address of a lane. */
-static bool accept_range(Program *program, Access *access, int64_t low, int64_t high) {
-    uint64_t span = (uint64_t)high - (uint64_t)low + tly_elem_size(access->elem);
+static inline bool accept_range(Program *program, Access *access, int64_t low, int64_t high) {
+    uint64_t span = (uint64_t)high - (uint64_t)low + access->instr->size;
     access->low = (uint64_t)low;
     access->high = access->low + span;
     if (low <= 0) return false;
@@ -119,21 +132,30 @@ bool tly_access_of(Program *program, const Instr *instr, Access *access) {
     return tly_access_init(access, instr, operand(program, instr, 0), mask);
 }
 
+/* Widens the range by the box. False if that overflows. */
+static inline bool add_box(const Access *access, int64_t *low, int64_t *high, unsigned axes) {
+    for (unsigned axis = 0; axis < axes; axis++) {
+        int64_t first, last;
+        if (__builtin_mul_overflow(access->pointer.stride[axis], access->mask.low[axis], &first) ||
+            __builtin_mul_overflow(access->pointer.stride[axis], access->mask.high[axis] - 1, &last) ||
+            __builtin_add_overflow(*low, TLY_MIN(first, last), low) ||
+            __builtin_add_overflow(*high, TLY_MAX(first, last), high))
+            return false;
+    }
+    return true;
+}
+
 bool tly_box_is_inside(Program *program, Access *access) {
     /* A masked-off lane may hold any address, which must not send the host looking for a storage. */
     if (access->mask.buffer && !own_storage(program, access->pointer.origin)) return false;
     const Tile *pointer = &access->pointer;
-    int64_t low = 0, high = 0, base = (int64_t)pointer->base;
-    if (pointer->buffer) program->isa->range(pointer->buffer->data, NULL, lanes_in(pointer->varies), 8, &low, &high);
-    bool overflows = __builtin_add_overflow(low, base, &low) || __builtin_add_overflow(high, base, &high);
-    for (unsigned axis = 0; axis < access->shape->axes; axis++) {
-        int64_t first, last;
-        overflows |= __builtin_mul_overflow(pointer->stride[axis], access->mask.low[axis], &first);
-        overflows |= __builtin_mul_overflow(pointer->stride[axis], access->mask.high[axis] - 1, &last);
-        overflows |= __builtin_add_overflow(low, TLY_MIN(first, last), &low);
-        overflows |= __builtin_add_overflow(high, TLY_MAX(first, last), &high);
+    int64_t low = (int64_t)pointer->base, high = low;
+    if (pointer->buffer) {
+        int64_t least, greatest;
+        program->isa->range(pointer->buffer->data, NULL, lanes_in(pointer->varies), 8, &least, &greatest);
+        if (__builtin_add_overflow(low, least, &low) || __builtin_add_overflow(high, greatest, &high)) return false;
     }
-    return !overflows && accept_range(program, access, low, high);
+    return BY_AXES(access->shape, add_box, access, &low, &high) && accept_range(program, access, low, high);
 }
 
 bool tly_access_lanes(Program *program, Access *access, const uint64_t **addresses, const uint8_t **live) {

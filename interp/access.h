@@ -10,7 +10,7 @@ typedef struct {
     bool writes;
     bool is_whole;      /* every lane is live */
     bool is_contiguous; /* memory is laid out as the tile is */
-    bool may_view;      /* its result serves only dots, which can read it in the array */
+    bool may_view;      /* as its instruction may */
     Tile pointer;       /* made affine */
     Tile mask;          /* made a box */
     uint64_t low, high; /* once checked: it touches nothing outside [low, high) */

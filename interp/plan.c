@@ -312,6 +312,19 @@ static bool belongs_in_setup(const Planner *planner, const Instr *instr) {
            (instr->shape.log2_lanes <= MAX_LOG2_SETUP_LANES && planner->setup_lanes < MAX_SETUP_LANES);
 }
 
+/* In `sum(x * x)`, where x is needed afterwards, the sum can square the lanes as it reads them. */
+static bool absorb_square(const Planner *planner, Instr *sum, const Instr *product, uint32_t number) {
+    enum { LEAST_BITS = 7 };
+    bool absorbs = sum->run == tly_run_reduce && sum->region.reduce && sum->lanewise.op.code == TLY_OP_ADDF &&
+                   sum->elem == TLY_F32 && sum->region.bit_count >= LEAST_BITS &&
+                   product->op == sum->op->operands[0]->op && product->op && product->op->code == TLY_OP_MULF &&
+                   product->in[0] == product->in[1] && !product->dead_count &&
+                   life_of(planner->liveness.lives, sum->op->operands[0])->last_op == number;
+    if (!absorbs) return false;
+    sum->in[0] = product->in[0];
+    return sum->region.squares = true;
+}
+
 /* Returns the instruction's index in the body, or NO_SLOT if it put none there. */
 static uint32_t plan_plain_op(Planner *planner, const TlyOp *op, uint32_t number) {
     Slots in = operand_slots(planner, op, 0), out = result_slots(planner, op);
@@ -343,6 +356,8 @@ static uint32_t plan_plain_op(Planner *planner, const TlyOp *op, uint32_t number
         op->result_count && !planner->observed && !planner->liveness.lives[op->results[0]->id].is_used;
     planner->plan->has_atomics |= tly_op_has(op, TLY_READS) && instr.writes;
     planner->cost += tly_instr_cost(&instr);
+    if (planner->fuser.traits && planner->fused < planner->body.count)
+        planner->body.count -= absorb_square(planner, &instr, &planner->body.instrs[planner->body.count - 1], number);
     uint32_t index = (op->region_count ? emit : emit_straight)(planner, NULL, op, in, out);
     *at(planner, index) = instr;
     if (op->region_count) plan_region(planner, index, op->regions[0]);

@@ -40,6 +40,7 @@ typedef struct {
      * these may do it all. */
     ReduceKernel reduce;
     ScanKernel scan_rows;
+    bool squares;                 /* a sum that has taken over the squaring of its operand */
     uint8_t first_bit, bit_count; /* of the axis */
 } Region;
 
@@ -72,6 +73,7 @@ struct Instr {
     uint8_t elem, source_elem; /* with the shapes below; they spare a walk through the IR */
     uint8_t size;              /* of an `elem` */
     bool writes, is_volatile;
+    bool may_view; /* its result serves only dots, which can read it where it lies */
     bool result_is_unused;
     bool may_be_symbolic;
     Shape shape;        /* of the first result, or else of the main operand */

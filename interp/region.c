@@ -105,10 +105,17 @@ static bool reduce_by_kernel(Program *program, const Instr *instr, Axis axis) {
         return false;
     uint32_t outer = tile.varies >> axis.first >> axis.count;
     size_t blocks = lanes_in(outer), kept = lanes_in(tile.varies & inner) * size, block = kept << axis.count;
+    const char *in = tile.buffer->data;
+    if (instr->region.squares) {
+        Buffer *partial = new_buffer(program, blocks * (block /= 8));
+        if (!partial) return false;
+        program->isa->add_squares(partial->data, in, blocks, 8 * block / size);
+        in = partial->data;
+    }
     Buffer *out = new_buffer(program, blocks * TLY_MIN(block / 2, TLY_MAX(kept, 64))),
            *scratch = out && block > 8 * TLY_MAX(kept, 16) ? new_buffer(program, block / 8) : out;
     if (!scratch) return false;
-    instr->region.reduce(&(Reduction){out->data, scratch->data, tile.buffer->data, blocks, block, kept});
+    instr->region.reduce(&(Reduction){out->data, scratch->data, in, blocks, block, kept});
     Tile *result = result_of(program, instr);
     set_plain(result, out, outer << axis.first | (tile.varies & inner), size);
     return keep_result(result);
@@ -161,7 +168,9 @@ HANDLER(reduce) {
         program->instrs + instr->region.end != instr + 1)
         return reduce_any(program, instr);
     _Alignas(64) char out[64], scratch[MAX_ROW_BYTES / 8];
-    instr->region.reduce(&(Reduction){out, scratch, row->buffer->data, 1, bytes, size});
+    if (instr->region.squares) program->isa->add_squares(scratch, row->buffer->data, 1, bytes / size);
+    instr->region.reduce(instr->region.squares ? &(Reduction){out, scratch, scratch, 1, bytes / 8, size}
+                                               : &(Reduction){out, scratch, row->buffer->data, 1, bytes, size});
     Tile *result = result_of(program, instr);
     set_tile(result, PLAIN, read_lane(out, 0, size), NULL, 0);
     return true;

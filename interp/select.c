@@ -120,6 +120,8 @@ bool tly_select_instr(Plan *plan, Instr *instr, bool on_vectors, TlyError *error
     }
     instr->writes = tly_op_has(op, TLY_WRITES);
     instr->is_volatile = op->attrs.memory.is_volatile;
+    instr->may_view = is_only_factor(instr->uses) && is_plain_factor(instr->elem) && !instr->is_volatile &&
+                      !(tly_op_has(op, TLY_READS) && instr->uses & USED_LATE);
     Handler run = instr->run = by_form[tly_ops[op->code].form];
     if (!run && tly_op_has(op, TLY_LANEWISE)) {
         instr->lanewise = tly_lanewise(plan->isa, tly_lane_op(op));

@@ -94,8 +94,7 @@ static inline void remap_axes(const Instr *instr, const Tile *source, Tile *out)
 
 __attribute__((noinline)) static bool remap_any(Program *program, const Instr *instr, const Tile *source) {
     bool is_dense = source->form == PLAIN && source->varies == shape_bits(&instr->source_shape);
-    if (source->form == VIEW ||
-        (is_dense && !instr->remap.is_broadcast && is_only_factor(instr->uses) && is_plain_factor(instr->elem)))
+    if (source->form == VIEW || (is_dense && !instr->remap.is_broadcast && instr->may_view))
         return view_transposed(program, instr, source);
     Tile tile;
     copy_tile(&tile, source);

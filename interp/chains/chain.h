@@ -29,25 +29,16 @@ typedef struct Chain {
     const Stage *stages;
     Geometry geometry;
     uint32_t rows, columns;
+    uint32_t width;    /* of the tile's own rows; in ONE_ROW, all its lanes */
     bool is_plain_row; /* it has one axis, every access has the same mask, and every `other` is a constant */
     uint32_t mask_at;  /* of a plain row: the offset of that mask, or NO_SLOT */
-    uint32_t streams;  /* a bit for each access whose addresses change from one program or iteration to the next */
+    /* The first stages prefetch for the loads whose addresses change from one program or iteration to the next. */
+    uint32_t streams;   /* a bit for each such port */
+    uint8_t prefetches; /* how many there are */
     /* Where each kind of port ends. The last ones are spare strips, for values that must wait. */
     uint8_t loads, accesses, inputs, results, constants, ports;
     Outlet *outlets;
-    const Port *usual_ports; /* as for a whole tile, a single scalar or a spare strip; only constants have their data */
 } Chain;
-
-/* Sets the distances of a spaced port, for rows of `width` lanes. */
-static inline void space_port(Port *port, uint32_t strip, uint32_t width, int64_t size, int64_t pitch) {
-    unsigned log2_width = __builtin_ctz(width);
-    for (unsigned bit = 0; bit < LOG2_STRIP_VECTORS; bit++) {
-        uint32_t lanes = strip / STRIP_VECTORS << bit;
-        port->steps[bit] = lanes < width ? lanes * size : (lanes >> log2_width) * pitch;
-    }
-    port->row = (strip >> log2_width) * pitch;
-    port->column = 0;
-}
 
 /* What the plan knows of a value's lanes. */
 typedef struct {

@@ -20,7 +20,6 @@ typedef struct {
 typedef struct {
     const Stages *isa;
     Chain chain;
-    uint32_t width; /* of the tile's rows, as the geometry sees them */
     Outlet outlets[MAX_PORTS];
     uint32_t first_stage[MAX_PORTS], last_stage[MAX_PORTS]; /* that touches each port */
     uint32_t free_spares;                                   /* a bit for each port */
@@ -323,7 +322,7 @@ static bool constant_word(const TlyValue *source, uint32_t *word) {
 
 static void add_tile(Compiler *compiler, Value *value, uint32_t steady) {
     const Chain *chain = &compiler->chain;
-    uint32_t row = compiler->width - 1, strip = chain->geometry == SHORT_ROWS ? chain->columns - 1 : row;
+    uint32_t row = compiler->chain.width - 1, strip = chain->geometry == SHORT_ROWS ? chain->columns - 1 : row;
     bool may_be_scalar = is_word(value->elem) || (is_short_int(value->elem) && steady == UINT32_MAX);
     Outlet outlet = {.slot = value->slot, .elem = value->elem};
     if (may_be_scalar) outlet.steady = !(~steady & strip) ? strip : !(~steady & row) ? row : 0;
@@ -356,7 +355,16 @@ static void add_operands(Compiler *compiler, const Fuser *fuser, const Group *gr
 
 static uint8_t add_access(Compiler *compiler, const Fuser *fuser, const Instr *access) {
     uint8_t port = add_port(compiler, (Outlet){access, .elem = access->elem});
-    if (!fuser->is_fixed[tly_unaliased(access->op->operands[0])->id]) compiler->chain.streams |= 1U << port;
+    compiler->chain.accesses = compiler->chain.ports;
+    if (access->writes || compiler->chain.geometry == ONE_ROW ||
+        fuser->is_fixed[tly_unaliased(access->op->operands[0])->id])
+        return port;
+    Packing packing = is_spaced(compiler, port) || access->size == 4 ? AS_WORDS
+                      : access->size == 2                            ? AS_HALVES
+                                                                     : AS_BYTES;
+    emit(compiler, compiler->isa->prefetch[is_spaced(compiler, port)][packing], port, 0);
+    compiler->chain.streams |= 1U << port;
+    compiler->chain.prefetches++;
     return port;
 }
 
@@ -373,7 +381,6 @@ static void lay_out_ports(Compiler *compiler, const Fuser *fuser, const Group *g
     chain->loads = chain->ports;
     for (uint32_t i = 0; i < group->member_count; i++)
         if (group->members[i]->writes) add_access(compiler, fuser, group->members[i]);
-    chain->accesses = chain->ports;
     uint32_t made = compiler->value_count;
     add_operands(compiler, fuser, group, false);
     chain->inputs = chain->ports;
@@ -409,18 +416,6 @@ static void find_replaceable_loads(Compiler *compiler) {
                 compiler->outlets[store].may_replace |= 1U << load;
 }
 
-static Port usual_port(const Compiler *compiler, Outlet *outlets, uint8_t index) {
-    const Chain *chain = &compiler->chain;
-    if (index >= chain->results) return (Port){index < chain->constants ? (char *)&outlets[index].word : NULL};
-    int64_t size = outlets[index].size;
-    uint32_t steady = outlets[index].steady;
-    Port port = {NULL, steady ? 0 : chain->columns * size, steady ? 0 : size};
-    if (is_spaced(compiler, index)) space_port(&port, chain->columns, compiler->width, size, compiler->width * size);
-    if (chain->geometry == SHORT_ROWS && steady == compiler->width - 1)
-        space_port(&port, chain->columns, compiler->width, 0, size);
-    return port;
-}
-
 static void find_plain_row(Compiler *compiler, const Shape *shape) {
     Chain *chain = &compiler->chain;
     chain->is_plain_row = shape->axes == 1;
@@ -447,13 +442,10 @@ static const Chain *keep(Compiler *compiler, Fuser *fuser) {
     Outlet *outlets = TLY_NEW(arena, Outlet, compiler->chain.constants);
     Stage *stages = TLY_NEW(arena, Stage, compiler->stage_count);
     Instr *accesses = TLY_NEW(arena, Instr, compiler->chain.accesses);
-    Port *ports = TLY_NEW(arena, Port, compiler->chain.ports);
-    if (!chain || !ports || !outlets || !stages || !accesses) return tly_fail_memory(fuser->error), NULL;
+    if (!chain || !outlets || !stages || !accesses) return tly_fail_memory(fuser->error), NULL;
     *chain = compiler->chain;
     chain->stages = memcpy(stages, compiler->stages, compiler->stage_count * sizeof *stages);
     chain->outlets = memcpy(outlets, compiler->outlets, chain->constants * sizeof *outlets);
-    for (uint8_t port = 0; port < chain->ports; port++) ports[port] = usual_port(compiler, outlets, port);
-    chain->usual_ports = ports;
     for (uint8_t port = 0; port < chain->accesses; port++) {
         accesses[port] = *outlets[port].access;
         tly_place_instr(fuser->plan, accesses + port, 0);
@@ -468,8 +460,8 @@ static void choose_geometry(Compiler *compiler, const Shape *shape) {
              strip = compiler->isa->lanes;
     bool is_one_row = width == lanes || lanes < strip || width < strip / STRIP_VECTORS;
     chain->geometry = is_one_row ? ONE_ROW : width < strip ? SHORT_ROWS : LONG_ROWS;
-    compiler->width = is_one_row ? lanes : width;
-    chain->columns = TLY_MAX(compiler->width, strip);
+    compiler->chain.width = is_one_row ? lanes : width;
+    chain->columns = TLY_MAX(compiler->chain.width, strip);
     chain->rows = TLY_MAX(lanes / chain->columns, 1);
 }
 

@@ -4,33 +4,32 @@
 #include "interp/chains/chain.h"
 #include "interp/program.h"
 
-/* A port that leads to its lanes only inside an area, or whose rows have a table of offsets. */
+/* A port that leads to its lanes only inside an area. It moves with the rows. */
 typedef struct {
     Area live;
     uint64_t other;
-    const uint64_t *offsets; /* or NULL */
+    uint64_t mask; /* the port's, inside */
     uint8_t port, size;
     bool is_store;
-    /* For windows.c */
     bool is_outside, is_cut; /* of the columns being run */
-    char *data;
-    int64_t row, column;
 } Window;
 
 typedef struct {
     uint64_t low, high; /* it touches no memory outside */
-    int64_t pitch;      /* of its rows, if it has several */
-    bool has_offsets;
+    int64_t pitch;      /* of the tile's own rows, if it has several */
 } Footprint;
 
 typedef struct {
     Program *program;
     const Chain *chain;
     const Shape *shape;
+    const Stage *stages;
     uint32_t strip; /* lanes */
-    uint32_t window_count, streams;
-    uint32_t tiled; /* a bit for each access that goes through a tile */
-    bool keeps_all; /* something is kept of every lane */
+    uint32_t window_count;
+    uint32_t moving; /* a bit for each port that moves with the rows */
+    uint32_t tiled;  /* a bit for each access that goes through a tile */
+    bool is_ordered; /* each row must be done before the next begins */
+    bool keeps_all;  /* something is kept of every lane */
     _Alignas(64) Port ports[MAX_PORTS];
     Window windows[MAX_PORTS];
     Footprint footprints[MAX_PORTS];
@@ -38,14 +37,15 @@ typedef struct {
     _Alignas(64) char strips[MAX_PORTS][MAX_STRIP_BYTES];
 } Pass;
 
-static inline void lead(Port *port, const void *data, int64_t row, int64_t column) {
-    port->data = (char *)data;
-    port->row = row;
-    port->column = column;
+#define EVERY_LANE UINT64_MAX
+
+static inline void lead(Port *port, const void *lanes, uint64_t mask) {
+    port->at = (char *)lanes;
+    port->mask = mask;
 }
 
-static inline void run_stages(const Pass *pass, uint32_t streams, Area area) {
-    pass->program->isa->stages->run(pass->chain->stages, pass->ports, streams, area);
+static inline void run_stages(Pass *pass, uint32_t moving, const Area *area) {
+    pass->program->isa->stages->run(pass->stages, pass->ports, moving, pass->chain->columns, area);
 }
 
 static inline bool has_all_lanes(const Tile *tile, const Shape *shape) {
@@ -66,6 +66,19 @@ static inline char *make_result(Program *program, const Chain *chain, const Shap
     result->origin = ANY_ORIGIN;
     keep_result(result);
     return buffer->data;
+}
+
+/* Leads the ports that come after the inputs. False if the program failed. */
+static inline bool lead_to_own_lanes(Program *program, const Chain *chain, const Shape *shape, Port *ports,
+                                     char (*strips)[MAX_STRIP_BYTES]) {
+    size_t port = chain->inputs;
+    for (; port < chain->results; port++) {
+        lead(ports + port, make_result(program, chain, shape, port), EVERY_LANE);
+        if (!ports[port].at) return false;
+    }
+    for (; port < chain->constants; port++) ports[port].at = (char *)&chain->outlets[port].word;
+    for (; port < chain->ports; port++) lead(ports + port, strips[port], 0);
+    return true;
 }
 
 void tly_run_windows(Pass *pass);

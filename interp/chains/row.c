@@ -22,16 +22,15 @@ static inline uint32_t leading_lanes(const Program *program, const Chain *chain,
 
 static inline bool reach_span(const Program *program, const Outlet *outlet, uint64_t live, bool writes, Port *port) {
     const Tile *pointer = tile_at(program, outlet->tile_at);
-    lead(port, (const void *)(uintptr_t)pointer->base, 0, outlet->size);
+    lead(port, (const void *)(uintptr_t)pointer->base, EVERY_LANE);
     return pointer->form == AFFINE && !pointer->buffer && pointer->stride[0] == outlet->size &&
            is_in_reach(program, pointer->origin, pointer->base, live * outlet->size, writes);
 }
 
-static inline bool disturbs(const Outlet *outlet, const Port *store, const Port *earlier, unsigned index,
-                            uint64_t live) {
-    uint64_t distance = (uintptr_t)store->data - (uintptr_t)earlier->data;
-    if (distance >= live * earlier->column && 0 - distance >= live * store->column) return false;
-    return distance || store->column != earlier->column || !(outlet->may_replace >> index & 1);
+static inline bool disturbs(const Outlet *outlets, const Port *ports, size_t store, size_t earlier, uint64_t live) {
+    uint64_t distance = (uintptr_t)ports[store].at - (uintptr_t)ports[earlier].at;
+    if (distance >= live * outlets[earlier].size && 0 - distance >= live * outlets[store].size) return false;
+    return distance || outlets[store].size != outlets[earlier].size || !(outlets[store].may_replace >> earlier & 1);
 }
 
 static inline bool reach_arrays(Program *program, const Chain *chain, Port *ports, uint64_t live) {
@@ -41,10 +40,10 @@ static inline bool reach_arrays(Program *program, const Chain *chain, Port *port
         if (!reach_span(program, outlet, live, false, port)) return false;
     for (const Port *end = ports + chain->accesses; port < end; port++, outlet++) {
         if (!reach_span(program, outlet, live, true, port)) return false;
-        for (unsigned index = 0; ports + index < port; index++)
-            if (disturbs(outlet, port, ports + index, index, live)) return false;
+        for (size_t earlier = 0; ports + earlier < port; earlier++)
+            if (disturbs(chain->outlets, ports, (size_t)(port - ports), earlier, live)) return false;
         if (program->worker->borrowed_count)
-            tly_return_borrowed(program->worker, (uintptr_t)port->data, (uintptr_t)port->data + live * outlet->size);
+            tly_return_borrowed(program->worker, (uintptr_t)port->at, (uintptr_t)port->at + live * outlet->size);
     }
     return true;
 }
@@ -55,13 +54,13 @@ static inline bool reach_tiles(const Program *program, const Chain *chain, const
         const Tile *tile = tile_at(program, outlet->tile_at);
         if (outlet->steady) {
             if (!is_uniform(tile)) return false;
-            lead(&row->ports[port], &tile->base, 0, 0);
+            lead(&row->ports[port], &tile->base, 0);
         } else if (outlet->tile_at == chain->mask_at) {
-            lead(&row->ports[port], tly_true_strip, 0, 0);
+            lead(&row->ports[port], tly_true_strip, 0);
             row->mask_ports |= 1U << port;
         } else {
             if (!has_all_lanes(tile, shape)) return false;
-            lead(&row->ports[port], tile->buffer->data, 0, outlet->size);
+            lead(&row->ports[port], tile->buffer->data, EVERY_LANE);
             row->padding = TLY_MAX(row->padding, tile->buffer->padding);
         }
     }
@@ -73,14 +72,14 @@ static void run_edge(const Isa *isa, const Chain *chain, PlainRow *row, uint32_t
     char *memory[MAX_PORTS];
     for (unsigned port = 0; port < chain->accesses; port++) {
         size_t size = chain->outlets[port].size;
-        memory[port] = row->ports[port].data + (live ? column * size : 0);
-        lead(&row->ports[port], row->strips[port], 0, 0);
+        memory[port] = row->ports[port].at + (live ? column * size : 0);
+        lead(&row->ports[port], row->strips[port], 0);
         if (port >= chain->loads) continue;
         isa->fill(row->strips[port], chain->outlets[port].word, isa->stages->lanes, size);
         if (live) isa->copy_bytes(row->strips[port], memory[port], live * size);
     }
     for (uint32_t left = row->mask_ports; left; left &= left - 1)
-        row->ports[__builtin_ctz(left)].data = (char *)tly_true_strip + MAX_STRIP_LANES - live;
+        row->ports[__builtin_ctz(left)].at = (char *)tly_true_strip + MAX_STRIP_LANES - live;
     isa->stages->run_row(chain->stages, row->ports, column, end);
     for (unsigned port = chain->loads; live && port < chain->accesses; port++)
         isa->copy_bytes(memory[port], row->strips[port], (size_t)live * chain->outlets[port].size);
@@ -116,14 +115,7 @@ HANDLER(row_chain) {
     if (!row.live || !reach_arrays(program, chain, row.ports, row.live) ||
         !reach_tiles(program, chain, &instr->shape, &row))
         return tly_run_chain(program, instr);
-    unsigned port = chain->inputs;
-    for (; port < chain->results; port++) {
-        const char *lanes = make_result(program, chain, &instr->shape, port);
-        if (!lanes) return false;
-        lead(&row.ports[port], lanes, 0, chain->outlets[port].size);
-    }
-    for (; port < chain->constants; port++) lead(&row.ports[port], &chain->outlets[port].word, 0, 0);
-    for (; port < chain->ports; port++) lead(&row.ports[port], row.strips[port], 0, 0);
+    if (!lead_to_own_lanes(program, chain, &instr->shape, row.ports, row.strips)) return false;
     if (TLY_MIN(row.live, row.padding) < chain->columns)
         run_padded(program, chain, &row);
     else

@@ -1,37 +1,22 @@
 /* Runs a chain whose masks have edges. Only the strips that an edge cuts are copied. */
-#include "interp/access.h"
 #include "interp/chains/pass.h"
-
-static char *row_in(const Window *window, uint32_t row) {
-    uint64_t offset = (uint64_t)window->row * row + (window->offsets ? window->offsets[row] : 0);
-    return (char *)(uintptr_t)((uintptr_t)window->data + offset);
-}
-
-static void lead_to_chosen_row(Pass *pass, const Window *window, uint32_t row) {
-    lead(&pass->ports[window->port], row_in(window, row), 0, window->size);
-    if (row + 1 == window->live.bottom) return;
-    prefetch_range((uintptr_t)row_in(window, row + 1) + (size_t)window->live.left * window->size,
-                   (size_t)(window->live.right - window->live.left) * window->size);
-}
 
 /* Copies the live lanes of one strip between a window's memory and its port's own strip. */
 static void move_cut(Pass *pass, const Window *window, const Area *area) {
     size_t size = window->size, first = TLY_MAX(window->live.left, area->left),
            bytes = (TLY_MIN(window->live.right, area->right) - first) * size;
     char *strip = pass->strips[window->port] + (first - area->left) * size,
-         *memory = row_in(window, area->top) + (int64_t)first * window->column;
+         *memory = row_of(&pass->ports[window->port], area->top) + (first & window->mask) * size;
     pass->program->isa->copy_bytes(window->is_store ? memory : strip, window->is_store ? strip : memory, bytes);
 }
 
-static void run_by_rows(Pass *pass, const Area *area, uint32_t streams) {
+static void run_cut(Pass *pass, uint32_t moving, const Area *area) {
     const Window *end = pass->windows + pass->window_count;
     for (uint32_t row = area->top; row < area->bottom; row++) {
         Area part = {row, row + 1, area->left, area->right};
-        for (const Window *window = pass->windows; window < end; window++) {
+        for (const Window *window = pass->windows; window < end; window++)
             if (window->is_cut && !window->is_store) move_cut(pass, window, &part);
-            if (window->offsets && !window->is_cut && !window->is_outside) lead_to_chosen_row(pass, window, row);
-        }
-        run_stages(pass, streams, part);
+        run_stages(pass, moving, &part);
         for (const Window *window = pass->windows; window < end; window++)
             if (window->is_cut && window->is_store) move_cut(pass, window, &part);
     }
@@ -59,25 +44,19 @@ static bool narrow_area(Pass *pass, Area *area) {
 
 static void run_part(Pass *pass, const Area *area) {
     static const _Alignas(64) char zeros[MAX_STRIP_BYTES];
-    uint32_t streams = pass->streams;
-    bool by_rows = false;
+    uint32_t moving = pass->moving;
+    bool is_cut = false;
     for (const Window *window = pass->windows; window < pass->windows + pass->window_count; window++) {
         Port *port = &pass->ports[window->port];
-        by_rows |= window->is_cut || (window->offsets && !window->is_outside);
-        if (window->is_cut || window->is_outside || window->offsets) streams &= ~(1U << window->port);
-        if (!window->is_cut && !window->is_outside) {
-            lead(port, window->data, window->row, window->column);
-        } else if (window->is_outside && !window->other && !window->is_store) {
-            lead(port, zeros, 0, 0);
-        } else {
-            lead(port, pass->strips[window->port], 0, 0);
-            if (!window->is_store) pass->program->isa->fill(port->data, window->other, pass->strip, window->size);
-        }
+        is_cut |= window->is_cut;
+        port->mask = window->mask;
+        if (!window->is_cut && !window->is_outside) continue;
+        bool is_zero = window->is_outside && !window->other && !window->is_store;
+        moving &= ~(1U << window->port);
+        lead(port, is_zero ? zeros : pass->strips[window->port], 0);
+        if (!is_zero && !window->is_store) pass->program->isa->fill(port->at, window->other, pass->strip, window->size);
     }
-    if (by_rows)
-        run_by_rows(pass, area, streams);
-    else
-        run_stages(pass, streams, *area);
+    (is_cut ? run_cut : run_stages)(pass, moving, area);
 }
 
 /* The rows from `top` on that lie alike in every window. */
@@ -91,13 +70,8 @@ static uint32_t end_of_band(const Pass *pass, uint32_t top) {
 
 void tly_run_windows(Pass *pass) {
     const Chain *chain = pass->chain;
-    for (Window *window = pass->windows; window < pass->windows + pass->window_count; window++) {
-        window->data = pass->ports[window->port].data;
-        window->row = pass->ports[window->port].row;
-        window->column = pass->ports[window->port].column;
-    }
     for (uint32_t top = 0, bottom; top < chain->rows; top = bottom) {
-        bottom = end_of_band(pass, top);
+        bottom = pass->is_ordered ? top + 1 : end_of_band(pass, top);
         for (uint32_t left = 0; left < chain->columns;) {
             Area area = {top, bottom, left, chain->columns};
             if (narrow_area(pass, &area)) run_part(pass, &area);

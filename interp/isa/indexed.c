@@ -23,35 +23,43 @@ ALWAYS_INLINE Words load_each(const char *base, Words indices, size_t size) {
 }
 
 /* `*unfit` is set in the lanes whose index needs more than a word. */
-ALWAYS_INLINE Words load_indices(const Indexed *load, size_t lane, Words *unfit) {
-    const Words *from = (const Words *)((const char *)load->indices + lane * load->index_size);
-    Words first = from[0];
+ALWAYS_INLINE Words load_indices(const void *indices, size_t lane, size_t index_size, Words *unfit) {
+    const Words *from = (const Words *)((const char *)indices + lane * index_size);
+    Words first = from[0], second = index_size == 4 ? first : from[1];
     __asm__ volatile("" ::: "memory");
-    if (load->index_size == 4) return first;
-    Words second = from[1];
-    __asm__ volatile("" ::: "memory");
-    Words low = pick(first, second, 2 * lane_numbers());
-    *unfit = pick(first, second, 2 * lane_numbers() + 1) ^ (Words)((SignedWords)low >> 31);
+    if (index_size == 4) return first;
+    Words low = pick(first, second, lower_halves(1));
+    *unfit = pick(first, second, lower_halves(1) + 1) ^ (Words)((SignedWords)low >> 31);
     return low;
 }
 
-ALWAYS_INLINE bool load_by_vectors(char *out, const Indexed load, size_t size) {
+ALWAYS_INLINE bool any_above(Words x, uint32_t limit) {
+#if defined(__AVX512F__)
+    return _mm512_cmpgt_epu32_mask((__m512i)x, _mm512_set1_epi32((int)limit));
+#else
+    return any_bit((Words)(x > limit));
+#endif
+}
+
+ALWAYS_INLINE bool load_by_vectors(char *out, const Indexed load, size_t size, size_t index_size, bool is_whole) {
+    const uint32_t least = (uint32_t)load.least, span = (uint32_t)load.greatest - least;
+    const int64_t last_start = (int64_t)load.greatest - 2 * WORDS;
     for (size_t lane = load.first / WORDS * WORDS; lane < load.end; lane += WORDS) {
-        Words unfit = {0}, indices = load_indices(&load, lane, &unfit), live = ~(Words){0};
-        bool is_whole = !load.mask && lane >= load.first && lane + WORDS <= load.end;
+        Words unfit = {0}, indices = load_indices(load.indices, lane, index_size, &unfit), live = ~(Words){0}, lanes;
         if (!is_whole) {
             live = (Words)(lane_numbers() + (uint32_t)(lane - load.first) < load.end - load.first);
             if (load.mask) live &= -from_bytes((const Bytes *)(load.mask + lane));
-            indices = choose(live, indices, (Words){0} + (uint32_t)load.least);
+            indices = choose(live, indices, (Words){0} + least);
         }
-        uint32_t span = (uint32_t)load.greatest - (uint32_t)load.least;
-        if (any_bit((unfit & live) | (Words)(indices - (uint32_t)load.least > span))) return false;
+        if (index_size == 8 && any_bit(unfit & live)) return false;
         /* Indices that were computed from neighbours, as `i // 2` is, are served by two vectors. */
         int64_t start = (int32_t)indices[0];
-        Words near = indices - (uint32_t)start, lanes;
-        if (!any_bit(near / (2 * WORDS)) && start + 2 * WORDS <= load.greatest) {
+        Words near = indices - (uint32_t)start;
+        if (!any_above(near, 2 * WORDS - 1) && start >= load.least && start <= last_start) {
             const char *from = load.base + start * (int64_t)size;
             lanes = pick(load_lanes(from, size), load_lanes(from + WORDS * size, size), near);
+        } else if (any_above(indices - least, span)) {
+            return false;
         } else {
             lanes = load_each(load.base, indices, size);
         }
@@ -67,6 +75,13 @@ ALWAYS_INLINE bool load_by_vectors(char *out, const Indexed load, size_t size) {
     return true;
 }
 
+ALWAYS_INLINE bool load_sized(char *out, const Indexed *load, size_t size) {
+    if (load->mask || (load->first | load->end) % WORDS)
+        return load_by_vectors(out, *load, size, load->index_size, false);
+    return load->index_size == 4 ? load_by_vectors(out, *load, size, 4, true)
+                                 : load_by_vectors(out, *load, size, 8, true);
+}
+
 static bool load_by_lanes(uint64_t *out, const Indexed *load) {
     for (size_t lane = load->first; lane < load->end; lane++) {
         if (load->mask && !load->mask[lane]) continue;
@@ -80,9 +95,9 @@ static bool load_by_lanes(uint64_t *out, const Indexed *load) {
 
 bool PER_ISA(load_indexed)(void *out, const Indexed *load, size_t size) {
     switch (size) {
-    case 1: return load_by_vectors(out, *load, 1);
-    case 2: return load_by_vectors(out, *load, 2);
-    case 4: return load_by_vectors(out, *load, 4);
+    case 1: return load_sized(out, load, 1);
+    case 2: return load_sized(out, load, 2);
+    case 4: return load_sized(out, load, 4);
     default: return load_by_lanes(out, load);
     }
 }

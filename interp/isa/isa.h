@@ -101,6 +101,8 @@ typedef struct {
     LaneKernel (*math)(const TlyLaneOp *op);
     ReduceKernel (*reduce)(TlyOpCode code, TlyElem elem);
     ScanKernel (*scan)(TlyOpCode code, TlyElem elem);
+    /* The first three levels of a sum, on the squares of f32 lanes: each block of at least 128 shrinks to an eighth. */
+    void (*add_squares)(void *out, const void *in, size_t blocks, size_t lanes);
     void (*add_floats)(void *sums, const void *terms, size_t lanes); /* of f32, in place and with no padding */
     void (*dot)(const Product *product, TlyElem elem);               /* f32, f64 or i32 */
     void (*widen)(void *out, size_t pitch, const Factor *factor, size_t rows, size_t columns);

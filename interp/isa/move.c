@@ -88,8 +88,8 @@ void PER_ISA(divide_ramp)(void *out, size_t lanes, uint32_t first, uint32_t step
         leap = 2 * leap + (2 * rest >= divisor);
         rest = 2 * rest >= divisor ? 2 * rest - divisor : 2 * rest;
     }
-    for (size_t done = 0; done < lanes; done += WORDS) {
-        ((Words *)out)[done / WORDS] = wants_remainder ? remainders : quotients;
+    for (Words *to = out, *end = to + (lanes + WORDS - 1) / WORDS; to < end; to++) {
+        *to = wants_remainder ? remainders : quotients;
         advance_division(&quotients, &remainders, (Words){0} + leap, (Words){0} + rest, divisor);
     }
 }
@@ -165,20 +165,28 @@ void PER_ISA(scatter)(const uint64_t *addresses, const void *in, const uint8_t *
         const size_t parts = (count); \
         __VA_ARGS__;                  \
     }
-#define BY_CHUNK(chunk, ...)                                                            \
-    do {                                                                                \
-        if ((chunk) <= 8) {                                                             \
-            enum { parts = 1 };                                                         \
-            BY_SIZE(chunk, INDEPENDENT __VA_ARGS__);                                    \
-        } else if ((chunk) == 16)                                                       \
-            WITH_PARTS(VECTOR(char, 16), 1, __VA_ARGS__)                                \
-        else if ((chunk) == 32)                                                         \
-            WITH_PARTS(VECTOR(char, 32), 1, __VA_ARGS__)                                \
-        else                                                                            \
-            WITH_PARTS(VECTOR(char, VECTOR_BYTES), (chunk) / VECTOR_BYTES, __VA_ARGS__) \
+#define BY_CHUNK(chunk, ...)                                                                                      \
+    do {                                                                                                          \
+        if ((chunk) <= 2) {                                                                                       \
+            enum { parts = 1 };                                                                                   \
+            if ((chunk) == 1) WITH_WIDTH(8, INDEPENDENT __VA_ARGS__) else WITH_WIDTH(16, INDEPENDENT __VA_ARGS__) \
+        } else                                                                                                    \
+            WITH_PARTS(VECTOR(char, VECTOR_BYTES), (chunk) / VECTOR_BYTES, __VA_ARGS__)                           \
     } while (0)
 
+/* Tiles' buffers have room for whole vectors. */
 void PER_ISA(zip)(char *out, const char *even, const char *odd, size_t count, size_t chunk) {
+    if (chunk >= sizeof(uint32_t) && chunk < VECTOR_BYTES) {
+        uint32_t words = chunk / sizeof(uint32_t);
+        Words low = (lane_numbers() & (words - 1)) + (lane_numbers() >> 1 & -words) +
+                    ((Words)((lane_numbers() & words) != 0) & WORDS);
+        for (size_t i = 0; i * VECTOR_BYTES < count * chunk; i++) {
+            Words first = ((const Words *)even)[i], second = ((const Words *)odd)[i];
+            ((Words *)out)[2 * i] = pick(first, second, low);
+            ((Words *)out)[2 * i + 1] = pick(first, second, low + WORDS / 2);
+        }
+        return;
+    }
     BY_CHUNK(
         chunk, EACH(i, count * parts) {
             size_t at = 2 * i - (i & (parts - 1));
@@ -188,6 +196,15 @@ void PER_ISA(zip)(char *out, const char *even, const char *odd, size_t count, si
 }
 
 void PER_ISA(unzip)(char *even, char *odd, const char *in, size_t count, size_t chunk) {
+    if (chunk >= sizeof(uint32_t) && chunk < VECTOR_BYTES) {
+        uint32_t words = chunk / sizeof(uint32_t);
+        for (size_t i = 0; i * VECTOR_BYTES < count * chunk; i++) {
+            Words first = ((const Words *)in)[2 * i], second = ((const Words *)in)[2 * i + 1];
+            ((Words *)even)[i] = pick(first, second, lower_halves(words));
+            ((Words *)odd)[i] = pick(first, second, lower_halves(words) + words);
+        }
+        return;
+    }
     BY_CHUNK(
         chunk, EACH(i, count * parts) {
             size_t at = 2 * i - (i & (parts - 1));

@@ -24,9 +24,6 @@ ON_REALS(canonical_64, uint64_t, double, tly_canonical(a))
 #define FOLD_4(f, from, i, n) f(from[(i) + 3 * (n)], f(from[(i) + 2 * (n)], FOLD_2(f, from, i, n)))
 #define FOLD_8(f, from, i, n) f(FOLD_4(f, from, i, n), FOLD_4(f, from, (i) + 4 * (n), n))
 
-/* The words in the lower half of each block, of two vectors. */
-ALWAYS_INLINE Words lower_halves(uint32_t half) { return lane_numbers() + (lane_numbers() & -half); }
-
 /* First each block shrinks to whole vectors, three levels a pass. Then the blocks inside two vectors halve together. */
 #define REDUCTION(name, GROUP, f, finish)                                                                \
     ALWAYS_INLINE void name##_of(const Reduction *job, size_t blocks, size_t kept) {                     \
@@ -114,4 +111,16 @@ void PER_ISA(add_floats)(void *sums, const void *terms, size_t lanes) {
         canonical(ADDF_F32(((Words *)sums)[i], ((const Words *)terms)[i]));
     for (size_t i = lanes / WORDS * WORDS; i < lanes; i++)
         ((uint32_t *)sums)[i] = tly_canonicalf(((float *)sums)[i] + ((const float *)terms)[i]);
+}
+
+void PER_ISA(add_squares)(void *out, const void *in, size_t blocks, size_t lanes) {
+    size_t eighth = lanes / WORDS / 8;
+    Words *to = out;
+    for (const Words *from = in; blocks--; from += 8 * eighth) {
+        for (size_t i = 0; i < eighth; i++) {
+            Words squares[8];
+            UNROLLED for (int n = 0; n < 8; n++) squares[n] = MULF_F32(from[i + n * eighth], from[i + n * eighth]);
+            *to++ = TREE_8(ADDF_F32, squares, 0, 1);
+        }
+    }
 }

@@ -7,39 +7,39 @@
 
 enum { HALF = STRIP_VECTORS / 2, STRIP = STRIP_VECTORS * WORDS };
 
-#define PARAMETERS                                                                                              \
-    const Stage *stage, const Port *ports, int64_t row, int64_t column, Words v0, Words v1, Words v2, Words v3, \
-        Words v4, Words v5, Words v6, Words v7
+#define PARAMETERS                                                                                                    \
+    const Stage *stage, const Port *ports, uint64_t lane, Words v0, Words v1, Words v2, Words v3, Words v4, Words v5, \
+        Words v6, Words v7
 typedef void (*Code)(PARAMETERS);
 
 #define EACH_VECTOR(n) UNROLLED for (int n = 0; n < STRIP_VECTORS; n++)
 
 /* Its statements change held[]. */
-#define STAGE(name, ...)                                                                                           \
-    static void name(PARAMETERS) {                                                                                 \
-        Words held[] = {v0, v1, v2, v3, v4, v5, v6, v7};                                                           \
-        __VA_ARGS__;                                                                                               \
-        ((Code)stage[1].code)(stage + 1, ports, row, column, held[0], held[1], held[2], held[3], held[4], held[5], \
-                              held[6], held[7]);                                                                   \
+#define STAGE(name, ...)                                                                                             \
+    static void name(PARAMETERS) {                                                                                   \
+        Words held[] = {v0, v1, v2, v3, v4, v5, v6, v7};                                                             \
+        __VA_ARGS__;                                                                                                 \
+        ((Code)stage[1].code)(stage + 1, ports, lane, held[0], held[1], held[2], held[3], held[4], held[5], held[6], \
+                              held[7]);                                                                              \
     }
 #define PORT_STAGE(name, packing, is_spaced, ...) \
-    STAGE(name, const Place place = locate(ports, stage->port, row, column, AS_##packing, is_spaced); __VA_ARGS__)
+    STAGE(name, const Place place = locate(ports, stage->port, lane, AS_##packing, is_spaced); __VA_ARGS__)
 
 typedef struct {
     char *first;
     int64_t steps[LOG2_STRIP_VECTORS];
 } Place;
 
-ALWAYS_INLINE Place locate(const Port *ports, uint32_t offset, int64_t row, int64_t column, Packing packing,
-                           bool is_spaced) {
-    const Port *port = (const Port *)((const char *)ports + offset);
-    char *first = port->data + row * port->row;
-    if (is_spaced || packing == AS_SCALARS) return (Place){first, {port->steps[0], port->steps[1], port->steps[2]}};
-    if (packing == AS_SCALAR) return (Place){first};
-    int64_t step = packing == AS_WORDS || packing == AS_F32 ? sizeof(Words)
-                   : packing == AS_BYTES                    ? sizeof(Bytes)
-                                                            : sizeof(Halves);
-    return (Place){first + column * port->column, {step, 2 * step, 4 * step}};
+ALWAYS_INLINE const Port *port_at(const Port *ports, uint32_t offset) {
+    return (const Port *)((const char *)ports + offset);
+}
+
+ALWAYS_INLINE Place locate(const Port *ports, uint32_t offset, uint64_t lane, Packing packing, bool is_spaced) {
+    const Port *port = port_at(ports, offset);
+    if (is_spaced || packing == AS_SCALARS) return (Place){port->at, {port->steps[0], port->steps[1], port->steps[2]}};
+    if (packing == AS_SCALAR) return (Place){port->at};
+    int64_t size = packing == AS_WORDS || packing == AS_F32 ? 4 : packing == AS_BYTES ? 1 : 2, step = size * WORDS;
+    return (Place){port->at + (lane & port->mask) * size, {step, 2 * step, 4 * step}};
 }
 
 ALWAYS_INLINE void *vector_at(Place place, int n) {
@@ -84,9 +84,8 @@ ALWAYS_INLINE void make_canonical(Words *held) {
 
 /* The result is in the high half. A NaN first becomes one that rounds to the canonical NaN. */
 ALWAYS_INLINE void round_to_bf16(Words *held) {
-    if (may_have_nan(held))
-        EACH_VECTOR(n)
-        held[n] = choose((Words)(canonical(held[n]) == TLY_NAN32), (Words){0} + (TLY_NAN32 & 0xffff0000U), held[n]);
+    const Words nan = (Words){0} + (TLY_NAN32 & 0xffff0000U);
+    if (may_have_nan(held)) EACH_VECTOR(n) held[n] = choose((Words)(canonical(held[n]) == TLY_NAN32), nan, held[n]);
     EACH_VECTOR(n) held[n] = ROUND_TO_BF16(held[n]) & 0xffff0000U;
 }
 
@@ -99,6 +98,18 @@ ALWAYS_INLINE void round_to_bf16(Words *held) {
 STORED_PACKINGS(FETCH)
 PORT_STAGE(fetch_SCALAR, SCALAR, false, UNPACK(SCALAR))
 PORT_STAGE(fetch_SCALARS, SCALARS, true, UNPACK(SCALARS))
+
+ALWAYS_INLINE void prefetch(Place place, int64_t ahead, int vectors_apart) {
+    place.first = (char *)((uintptr_t)place.first + ahead);
+    UNROLLED for (int n = 0; n < STRIP_VECTORS; n += vectors_apart) __builtin_prefetch(vector_at(place, n));
+}
+#define PREFETCH(packing, size)                    \
+    PORT_STAGE(prefetch_##packing, packing, false, \
+               prefetch(place, port_at(ports, stage->port)->ahead, 64 / (size) / WORDS))
+PREFETCH(WORDS, 4)
+PREFETCH(HALVES, 2)
+PREFETCH(BYTES, 1)
+PORT_STAGE(spaced_prefetch_WORDS, WORDS, true, prefetch(place, port_at(ports, stage->port)->ahead, 1))
 
 BOTH_WAYS(put, WORDS, EACH_VECTOR(n) AT(Words, n) = held[n])
 BOTH_WAYS(put, HALVES, EACH_VECTOR(n) AT(Halves, n) = to_halves(held[n]))
@@ -201,14 +212,28 @@ REVERSIBLE(DEFINE_REVERSED)
 #define FLOAT_PREDICATE(id, ...) DEFINE_ON_WORDS(id)
 #include "compiler/ir/predicates.def"
 
-#define SELECT(name, condition_packing, packing, reversed)                                                    \
-    PORT_STAGE(                                                                                               \
-        name##_##packing, packing, false,                                                                     \
-        const Place choice = locate(ports, stage->condition, row, column, condition_packing, false);          \
-        if ((reversed) || __builtin_expect(choice.first != (const char *)tly_true_strip, 0)) EACH_VECTOR(n) { \
-            Words is_true = (Words)(unpack(condition_packing, choice, held, n) != 0),                         \
-                  other = unpack(AS_##packing, place, held, n);                                               \
-            held[n] = (reversed) ? choose(is_true, other, held[n]) : choose(is_true, held[n], other);         \
+ALWAYS_INLINE Words choose_by(Packing packing, Place condition, int n, Words yes, Words no) {
+#if defined(__AVX512F__)
+    __mmask16 is_true =
+        packing == AS_BYTES
+            ? _mm_cmpneq_epi8_mask(_mm_setzero_si128(), _mm_loadu_si128(vector_at(condition, n)))
+            : _mm512_cmpneq_epi32_mask(_mm512_setzero_si512(), _mm512_loadu_si512(vector_at(condition, n)));
+    return (Words)_mm512_mask_blend_epi32(is_true, (__m512i)no, (__m512i)yes);
+#else
+    return choose(-unpack(packing, condition, NULL, n), yes, no);
+#endif
+}
+
+#define SELECT(name, condition_packing, packing, reversed)                                                          \
+    STAGE(                                                                                                          \
+        name##_##packing, if ((reversed) || port_at(ports, stage->condition)->at != (const char *)tly_true_strip) { \
+            const Place choice = locate(ports, stage->condition, lane, condition_packing, false),                   \
+                        place = locate(ports, stage->port, lane, AS_##packing, false);                              \
+            EACH_VECTOR(n) {                                                                                        \
+                Words other = unpack(AS_##packing, place, held, n);                                                 \
+                held[n] = choose_by(condition_packing, choice, n, (reversed) ? other : held[n],                     \
+                                    (reversed) ? held[n] : other);                                                  \
+            }                                                                                                       \
         })
 #define SELECTS(name, condition_packing, reversed) \
     SELECT(name, condition_packing, WORDS, reversed) SELECT(name, condition_packing, SCALAR, reversed)
@@ -272,21 +297,6 @@ static int convert(const TlyLaneOp *op, StageCode codes[MAX_CONVERSION_STAGES]) 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 static void stop(PARAMETERS) {}
 
-/* The hardware loses track of rows that are far apart. It follows a single row better unaided. */
-ALWAYS_INLINE void prefetch(const Port *port, int64_t row, int64_t column) {
-    enum { LINE = 64, ROWS_AHEAD = 8, STRIPS_AHEAD = 3 };
-    if (!port->column) {
-        Place place = locate(port, 0, row + STRIPS_AHEAD, 0, AS_WORDS, true);
-        EACH_VECTOR(n) __builtin_prefetch(vector_at(place, n));
-        return;
-    }
-    uintptr_t at = (uintptr_t)port->data + (row + ROWS_AHEAD) * port->row + column * port->column;
-    if (port->column == 4)
-        UNROLLED for (int line = 0; line < STRIP * 4; line += LINE) __builtin_prefetch((const void *)(at + line));
-    else
-        UNROLLED for (int line = 0; line < STRIP * 2; line += LINE) __builtin_prefetch((const void *)(at + line));
-}
-
 /* The first stage ignores the registers, so nothing need be put in them. */
 ALWAYS_INLINE Words anything(void) {
     Words x = {0};
@@ -296,21 +306,52 @@ ALWAYS_INLINE Words anything(void) {
     return x;
 }
 
-ALWAYS_INLINE void run_strip(const Stage *stages, const Port *ports, int64_t row, int64_t column) {
-    ((Code)stages->code)(stages, ports, row, column, anything(), anything(), anything(), anything(), anything(),
-                         anything(), anything(), anything());
+ALWAYS_INLINE void run_lanes(const Stage *stages, const Port *ports, size_t first, size_t end) {
+    for (size_t lane = first; lane < end; lane += STRIP)
+        ((Code)stages->code)(stages, ports, lane, anything(), anything(), anything(), anything(), anything(),
+                             anything(), anything(), anything());
 }
 
 static void run_row(const Stage *stages, const Port *ports, size_t left, size_t right) {
-    for (size_t column = left; column < right; column += STRIP) run_strip(stages, ports, 0, (int64_t)column);
+    run_lanes(stages, ports, left, right);
 }
 
-static void run(const Stage *stages, const Port *ports, uint32_t streams, Area area) {
-    for (int64_t row = area.top; row < area.bottom; row++)
-        for (int64_t column = area.left; column < area.right; column += STRIP) {
-            for (uint32_t rest = streams; rest; rest &= rest - 1) prefetch(ports + __builtin_ctz(rest), row, column);
-            run_strip(stages, ports, row, column);
+/* Moving ports are linked, and none has offsets. */
+__attribute__((noinline)) static void run_evenly(const Stage *stages, Port *ports, Port *moving, size_t lane,
+                                                 size_t end, size_t width, size_t columns) {
+    for (; lane < end; lane += columns) {
+        if (width == STRIP)
+            run_lanes(stages, ports, lane, lane + 1);
+        else
+            run_lanes(stages, ports, lane, lane + width);
+        for (Port *port = moving; port; port = port->next) port->at = (char *)((uintptr_t)port->at + port->pitch);
+    }
+}
+
+static void run(const Stage *stages, Port *ports, uint32_t moving, size_t columns, const Area *area) {
+    enum { CHOSEN_ROWS_AHEAD = 2 };
+    const size_t left = area->left, right = area->right, bottom = area->bottom;
+    Port *first = NULL;
+    bool has_offsets = false;
+    for (; moving; moving &= moving - 1) {
+        Port *port = ports + __builtin_ctz(moving);
+        port->at = row_of(port, area->top);
+        port->next = first;
+        first = port;
+        has_offsets |= port->offsets != NULL;
+    }
+    if (!has_offsets) {
+        run_evenly(stages, ports, first, area->top * columns + left, bottom * columns, right - left, columns);
+        return;
+    }
+    for (size_t row = area->top; row < bottom; row++) {
+        for (Port *port = first; port; port = port->next) {
+            port->at = row_of(port, row);
+            port->ahead =
+                (int64_t)((uintptr_t)row_of(port, TLY_MIN(row + CHOSEN_ROWS_AHEAD, bottom - 1)) - (uintptr_t)port->at);
         }
+        run_lanes(stages, ports, row * columns + left, row * columns + right);
+    }
 }
 
 #define STORED_ENTRIES(name) \
@@ -322,6 +363,8 @@ const Stages PER_ISA(stages) = {
     .fetch = {{STORED_ENTRIES(fetch), ENTRY(fetch, SCALAR), ENTRY(fetch, SCALARS)}, {STORED_ENTRIES(spaced_fetch)}},
     .put = {{STORED_ENTRIES(put), ENTRY(put, F32)}, {STORED_ENTRIES(spaced_put), ENTRY(spaced_put, F32)}},
     .round = {ENTRY(round, F32), ENTRY(round, F16), ENTRY(round, BF16), ENTRY(round, HALVES), ENTRY(round, BYTES)},
+    .prefetch = {{ENTRY(prefetch, WORDS), ENTRY(prefetch, HALVES), ENTRY(prefetch, BYTES)},
+                 {ENTRY(spaced_prefetch, WORDS)}},
     .sign_extend = {ENTRY(sign, HALVES), ENTRY(sign, BYTES)},
     .apply = apply,
     .select = select_by,

@@ -13,12 +13,24 @@ enum {
     MAX_STRIP_BYTES = 4 * MAX_STRIP_LANES
 };
 
-/* Where a stage finds a strip. Distances are in bytes. */
-typedef struct {
-    char *data;
-    int64_t row, column;
-    int64_t steps[LOG2_STRIP_VECTORS]; /* only if it is spaced: what each bit of a vector's number adds */
+/* A stage finds the strip that starts at a lane (lane & mask) elements after `at`. Distances are in bytes. */
+typedef struct Port {
+    char *at;
+    uint64_t mask;
+    int64_t
+        steps[LOG2_STRIP_VECTORS]; /* if it is spaced, in place of the mask: what each bit of a vector's number adds */
+    /* If it moves with the rows, `at` is set from these for each one. */
+    char *first_row;
+    int64_t pitch;
+    const uint64_t *offsets; /* or NULL */
+    int64_t ahead;           /* what to prefetch */
+    struct Port *next;
 } Port;
+
+static inline char *row_of(const Port *port, size_t row) {
+    return (char *)((uintptr_t)port->first_row + row * (uint64_t)port->pitch +
+                    (port->offsets ? port->offsets[row] : 0));
+}
 
 typedef enum {
     AS_WORDS,
@@ -52,6 +64,7 @@ typedef struct Stages {
     StageCode stop;
     StageCode fetch[2][PACKING_COUNT], put[2][PACKING_COUNT]; /* through a port that is not spaced, and one that is */
     StageCode round[PACKING_COUNT];                           /* leaves in the registers what a put and a fetch would */
+    StageCode prefetch[2][PACKING_COUNT];
     StageCode sign_extend[PACKING_COUNT];
     /* registers = op(registers, port), or with its operands reversed. NULL if there is no such stage. */
     StageCode (*apply)(const TlyLaneOp *op, Packing packing, bool reversed);
@@ -59,8 +72,8 @@ typedef struct Stages {
     StageCode (*select)(Packing condition, Packing packing, bool reversed);
     /* The stages of a cast, short of its last rounding. Gives their count, or NO_CONVERSION. */
     int (*convert)(const TlyLaneOp *op, StageCode codes[MAX_CONVERSION_STAGES]);
-    /* `streams` has a bit for each port that leads to rows far apart, which are then prefetched. */
-    void (*run)(const Stage *stages, const Port *ports, uint32_t streams, Area area);
+    /* `moving` has a bit for each port that moves with the rows. */
+    void (*run)(const Stage *stages, Port *ports, uint32_t moving, size_t columns, const Area *area);
     void (*run_row)(const Stage *stages, const Port *ports, size_t left, size_t right);
 } Stages;
 

@@ -13,6 +13,7 @@ const Isa PER_ISA(isa) = {
     .reduce = PER_ISA(reduce),
     .scan = PER_ISA(scan),
     .add_floats = PER_ISA(add_floats),
+    .add_squares = PER_ISA(add_squares),
     .dot = PER_ISA(dot),
     .widen = PER_ISA(widen),
     .fill = PER_ISA(fill),

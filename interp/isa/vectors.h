@@ -48,6 +48,9 @@ ALWAYS_INLINE Words pick(Words low, Words high, Words indices) {
 #endif
 }
 
+/* For pick: the lower half of each block of 2 * half words. */
+ALWAYS_INLINE Words lower_halves(uint32_t half) { return lane_numbers() + (lane_numbers() & -half); }
+
 ALWAYS_INLINE Words from_halves(Halves x) {
 #if defined(__AVX512F__)
     return (Words)_mm512_cvtepu16_epi32((__m256i)x);

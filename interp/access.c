@@ -74,11 +74,17 @@ static void describe_fault(const Program *program, const TlyOp *op, int origin, 
                            size_t lane, const char *fault, TlyError *error) {
     const char *verb = !tly_op_has(op, TLY_WRITES) ? "load" : tly_op_has(op, TLY_READS) ? "atomic" : "store";
     if (op->code == TLY_OP_INLINE_ASM) verb = "access";
+    const Plan *plan = program->worker->run->plan;
+    uint32_t id = program->id[0];
+    if (plan->merged) {
+        id = id << plan->merger.log2_programs | (uint32_t)(lane >> plan->merger.log2_lanes);
+        lane &= bit_run(0, plan->merger.log2_lanes);
+    }
     LaneText at = tly_lane_text(tly_main_type(op), lane);
     char where[TLY_MESSAGE_SIZE / 2];
     const TlyStorage *storage = own_storage(program, origin);
     if (storage) {
-        const char *name = program->worker->run->plan->func->body->args[origin]->name;
+        const char *name = plan->func->body->args[origin]->name;
         uint64_t argument = program->worker->run->launch->args[origin].bits;
         int64_t first = (int64_t)((uintptr_t)storage->begin - argument), unit = (int64_t)size;
         char numbered[24], holds[96] = "is empty";
@@ -91,8 +97,8 @@ static void describe_fault(const Program *program, const TlyOp *op, int origin, 
     } else {
         snprintf(where, sizeof where, "address 0x%" PRIx64 ", which is in no live array that allows it", address);
     }
-    tly_fail(error, TLY_ERROR_BOUNDS, op->loc, "%s %s in program (%u, %u, %u)%s%s: %s", fault, verb, program->id[0],
-             program->id[1], program->id[2], *at.text ? ", lane " : "", at.text, where);
+    tly_fail(error, TLY_ERROR_BOUNDS, op->loc, "%s %s in program (%u, %u, %u)%s%s: %s", fault, verb, id, program->id[1],
+             program->id[2], *at.text ? ", lane " : "", at.text, where);
 }
 
 bool tly_check_lane(Program *program, const TlyOp *op, int origin, uint64_t *address, size_t size, bool writes,

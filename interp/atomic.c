@@ -158,7 +158,9 @@ static bool update_lanes(Program *program, Access *access, const Update *update)
     if (locks_all) lock_range(access->low, blocks, true);
     TlyOpCode code = update->op->op.code;
     bool only_adds = lanes > 1 && !update->old && update->op->kernel && (code == TLY_OP_ADDI || code == TLY_OP_ADDF);
-    if (only_adds && update->elem == TLY_I32)
+    if (only_adds && update->elem == TLY_I32 && locks_all && !live)
+        update_each(update, ADD_I32, addresses, NULL, lanes, true);
+    else if (only_adds && update->elem == TLY_I32)
         update_each(update, ADD_I32, addresses, live, lanes, locks_all);
     else if (only_adds && update->elem == TLY_I64)
         update_each(update, ADD_I64, addresses, live, lanes, locks_all);

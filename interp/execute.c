@@ -70,8 +70,10 @@ bool tly_program_fail(Program *program, TlyErrorKind kind, const TlyOp *op, cons
     /* Of several failures, report the lowest program's. Being stopped because another failed is not one. */
     uint64_t rank = kind == TLY_ERROR_INTERRUPTED ? UINT64_MAX : program->index;
     omp_set_lock(&run->lock);
-    if (rank < run->failed_program) run->error->kind = TLY_OK;
-    run->failed_program = TLY_MIN(rank, run->failed_program);
+    if (rank < atomic_load(&run->failed_program)) {
+        run->error->kind = TLY_OK;
+        atomic_store(&run->failed_program, rank);
+    }
     va_list args;
     va_start(args, format);
     tly_vfail(run->error, kind, op ? op->loc : NULL, format, args);
@@ -79,7 +81,8 @@ bool tly_program_fail(Program *program, TlyErrorKind kind, const TlyOp *op, cons
     omp_unset_lock(&run->lock);
     bool is_fault = kind != TLY_ERROR_INTERRUPTED && kind != TLY_ERROR_MEMORY;
     if (is_fault && op && run->launch->observer) tly_program_announce_fault(program, op, run->error->message);
-    atomic_store(&run->stopping, true);
+    /* Lower programs run on, so that every thread count reports the same fault; unless they may wait for this one. */
+    if (run->plan->may_wait || run->launch->observer || kind == TLY_ERROR_MEMORY) atomic_store(&run->stopping, true);
     program->state = FAILED;
     return false;
 }
@@ -98,7 +101,7 @@ bool tly_worker_poll(Worker *worker) {
 }
 
 HANDLER(poll) {
-    return tly_worker_poll(program->worker) ||
+    return (tly_worker_poll(program->worker) && !is_outranked(program->worker->run, program->index)) ||
            tly_program_fail(program, TLY_ERROR_INTERRUPTED, instr->op, "interrupted");
 }
 

@@ -72,12 +72,6 @@ HANDLER(move_with_shadows);
 void tly_follow_lanes(Program *program, const Instr *instr);
 void tly_drop_shadows(Program *program);
 
-/* In lane bits: where a gather's axis starts, and its length in the source and in the result. */
-typedef struct {
-    unsigned inner, from, to;
-} GatherAxis;
-GatherAxis tly_gather_axis(const TlyOp *op);
-
 /* The lane of the source that a lane of the result takes. False if its index is out of range. */
 static inline bool gathered_lane(GatherAxis axis, size_t lane, uint64_t pick, size_t *source) {
     *source = ((lane >> (axis.inner + axis.to) << axis.from) + pick) << axis.inner | (lane & bit_run(0, axis.inner));

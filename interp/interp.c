@@ -6,19 +6,35 @@
 #include "interp/schedule.h"
 #include "platform/platform.h"
 
-enum { MAX_ISAS = 3 };
+enum { MAX_ISAS = 3, LEAST_MERGED_GRID = 8 };
+enum { MERGED = WATCH_COUNT, PLAN_KINDS }; /* after one for each Watch */
 
 struct TlyPlanCache {
     const TlyFunc *func;
-    Plan *_Atomic plans[MAX_ISAS][WATCH_COUNT];
+    Merger merger;
+    Plan *_Atomic plans[MAX_ISAS][PLAN_KINDS];
 };
 
+static Plan *create_merged_plan(const TlyPlanCache *cache, const Isa *isa, TlyError *error) {
+    TlyModule *module = tly_merge_programs(cache->func, cache->merger, error);
+    Plan *plan = module ? tly_plan_create(module->funcs, isa, UNOBSERVED, error) : NULL;
+    if (plan) {
+        plan->merged = module;
+        plan->merger = cache->merger;
+        return plan;
+    }
+    error->loc = NULL;
+    tly_module_destroy(module);
+    return NULL;
+}
+
 /* Two threads may both make a plan; one copy is then dropped. */
-static const Plan *find_plan(TlyPlanCache *cache, unsigned isa, Watch watch, TlyError *error) {
-    Plan *known = atomic_load(&cache->plans[isa][watch]);
+static const Plan *find_plan(TlyPlanCache *cache, unsigned isa, unsigned kind, TlyError *error) {
+    Plan *known = atomic_load(&cache->plans[isa][kind]);
     if (known) return known;
-    Plan *made = tly_plan_create(cache->func, tly_runnable_isa(isa), watch, error);
-    if (!made || atomic_compare_exchange_strong(&cache->plans[isa][watch], &known, made)) return made;
+    Plan *made = kind == MERGED ? create_merged_plan(cache, tly_runnable_isa(isa), error)
+                                : tly_plan_create(cache->func, tly_runnable_isa(isa), kind, error);
+    if (!made || atomic_compare_exchange_strong(&cache->plans[isa][kind], &known, made)) return made;
     tly_plan_destroy(made);
     return known;
 }
@@ -32,11 +48,14 @@ TlyPlanCache *tly_plan_cache_create(const TlyFunc *func, TlyError *error) {
     return cache;
 }
 
-bool tly_plan_cache_prepare(TlyPlanCache *cache, TlyError *error) { return find_plan(cache, 0, UNOBSERVED, error); }
+bool tly_plan_cache_prepare(TlyPlanCache *cache, TlyError *error) {
+    cache->merger = tly_find_merger(cache->func, error);
+    return !error->kind && find_plan(cache, 0, UNOBSERVED, error);
+}
 
 void tly_plan_cache_destroy(TlyPlanCache *cache) {
     for (unsigned isa = 0; cache && isa < MAX_ISAS; isa++)
-        for (unsigned watch = 0; watch < WATCH_COUNT; watch++) tly_plan_destroy(cache->plans[isa][watch]);
+        for (unsigned kind = 0; kind < PLAN_KINDS; kind++) tly_plan_destroy(cache->plans[isa][kind]);
     free(cache);
 }
 
@@ -51,12 +70,24 @@ static Watch watch_of(const TlyLaunch *launch) {
     return launch->dense ? OBSERVED : launch->observer ? OBSERVED_OUTSIDE_REGIONS : UNOBSERVED;
 }
 
+/* The last program is left out: it is the one that a mask cuts, or that strays without one. */
+static uint32_t merged_grid(Merger merger, const TlyLaunch *launch) {
+    const uint32_t *grid = launch->grid;
+    if (!merger.log2_programs || !grid[0] || grid[0] > merger.most_programs || grid[1] != 1 || grid[2] != 1) return 0;
+    uint32_t merged = (grid[0] - 1) >> merger.log2_programs;
+    return merged >= LEAST_MERGED_GRID && watch_of(launch) == UNOBSERVED ? merged : 0;
+}
+
 bool tly_interpret(TlyPlanCache *cache, const TlyLaunch *launch, TlyError *error) {
     unsigned isa = 0;
     for (const char *name; launch->isa && (name = tly_interp_isa_name(isa)) && strcmp(name, launch->isa) != 0;) isa++;
     if (isa && !tly_interp_isa_name(isa))
         return tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "this machine cannot run the instruction set '%s'",
                         launch->isa);
-    const Plan *plan = find_plan(cache, isa, watch_of(launch), error);
-    return plan && tly_schedule(plan, launch, error);
+    uint64_t programs = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2],
+             merged = merged_grid(cache->merger, launch);
+    const Plan *plan = find_plan(cache, isa, watch_of(launch), error),
+               *first = plan && merged ? find_plan(cache, isa, MERGED, error) : plan;
+    return first && tly_schedule(first, launch, 0, merged, error) &&
+           tly_schedule(plan, launch, merged << cache->merger.log2_programs, programs, error);
 }

@@ -8,7 +8,8 @@ typedef struct TlyPlanCache TlyPlanCache;
 
 /* `func` must outlive the cache. */
 TlyPlanCache *tly_plan_cache_create(const TlyFunc *func, TlyError *error);
-/* Makes the usual plan now, so that what cannot run is refused before any launch. */
+/* Makes the usual plan now, so that what cannot run is refused before any launch. Only after this are programs
+ * merged. */
 bool tly_plan_cache_prepare(TlyPlanCache *cache, TlyError *error);
 void tly_plan_cache_destroy(TlyPlanCache *cache);
 

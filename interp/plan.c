@@ -358,6 +358,9 @@ static uint32_t plan_plain_op(Planner *planner, const TlyOp *op, uint32_t number
     planner->cost += tly_instr_cost(&instr);
     if (planner->fuser.traits && planner->fused < planner->body.count)
         planner->body.count -= absorb_square(planner, &instr, &planner->body.instrs[planner->body.count - 1], number);
+    if (instr.run == tly_run_reduce && instr.region.reduce && instr.elem == TLY_F32 && !instr.shape.axes)
+        instr.region.reduce_row = planner->plan->isa->reduce_row(instr.lanewise.op.code, instr.region.squares,
+                                                                 shape_lanes(&instr.source_shape));
     uint32_t index = (op->region_count ? emit : emit_straight)(planner, NULL, op, in, out);
     *at(planner, index) = instr;
     if (op->region_count) plan_region(planner, index, op->regions[0]);
@@ -444,6 +447,7 @@ Plan *tly_plan_create(const TlyFunc *func, const Isa *isa, Watch watch, TlyError
 void tly_plan_destroy(Plan *plan) {
     if (!plan) return;
     free(plan->instrs);
+    tly_module_destroy(plan->merged);
     tly_arena_free(&plan->arena);
     free(plan);
 }

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "interp/libdevice/libdevice.h"
+#include "interp/merge.h"
 #include "interp/observer.h"
 #include "interp/ptx/ptx.h"
 #include "interp/tile.h"
@@ -30,6 +31,12 @@ typedef struct {
     uint32_t bits; /* all that the operand's go to */
 } Remap;
 
+/* In lane bits: where a gather's axis starts, and its length in the source and in the result. */
+typedef struct {
+    unsigned inner, from, to;
+    uint8_t index_elem;
+} GatherAxis;
+
 /* The region of a reduce, scan or map. Its instructions follow those of its op. */
 typedef struct {
     const uint32_t *args, *results;
@@ -39,6 +46,7 @@ typedef struct {
     /* Where it is one commutative op on its two arguments, that is the instruction's `lanewise`, and one of
      * these may do it all. */
     ReduceKernel reduce;
+    RowKernel reduce_row;
     ScanKernel scan_rows;
     bool squares;                 /* a sum that has taken over the squaring of its operand */
     uint8_t first_bit, bit_count; /* of the axis */
@@ -82,6 +90,7 @@ struct Instr {
     Lanewise lanewise;
     union {
         Remap remap;
+        GatherAxis gather;
         Region region;
         Jump jump;
         Notice notice;
@@ -121,6 +130,8 @@ typedef struct {
     uint64_t cost; /* of a program, in lanes, guessing at loop counts */
     bool may_wait; /* on other programs */
     bool has_atomics;
+    TlyModule *merged; /* or NULL: it owns `func`, each of whose programs stands for several of the user's */
+    Merger merger;
 } Plan;
 
 typedef enum { UNOBSERVED, OBSERVED, OBSERVED_OUTSIDE_REGIONS, WATCH_COUNT } Watch;

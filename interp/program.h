@@ -16,10 +16,14 @@ typedef struct {
     atomic_bool stopping, warned;
     omp_lock_t lock; /* guards the error and the host's print */
     TlyError *error;
-    uint64_t failed_program;
+    atomic_uint_least64_t failed_program; /* the lowest so far; only those below it go on */
     uint32_t shadow_size;
     uint64_t shuffle_seed;
 } Run;
+
+static inline bool is_outranked(const Run *run, uint64_t index) {
+    return index > atomic_load_explicit(&run->failed_program, memory_order_relaxed);
+}
 
 enum { MAX_BORROWED = 8, KNOWN_STORAGES = 16 };
 
@@ -86,12 +90,11 @@ static inline bool jump_to(Program *program, uint32_t target) {
 }
 
 bool tly_program_fail(Program *program, TlyErrorKind kind, const TlyOp *op, const char *format, ...) TLY_PRINTF(4);
-/* Charges work to the budget. False if the launch is stopping. */
+/* Renews the budget. False if the launch is stopping. */
 bool tly_worker_poll(Worker *worker);
 
-static inline bool spend(Worker *worker, uint64_t cost) {
-    return (worker->budget -= (int64_t)cost) > 0 || tly_worker_poll(worker);
-}
+/* False if it is time to poll. */
+static inline bool spend(Worker *worker, uint64_t cost) { return (worker->budget -= (int64_t)cost) > 0; }
 
 /* buffers.c */
 

@@ -41,7 +41,7 @@ static bool run_lane_by_lane(Program *program, const Instr *instr, uint32_t vari
             set_slot(program, region->args[i], &one);
         }
         if (!enter_region(program, instr)) return false;
-        if (!spend(program->worker, BLOCK)) return tly_run_poll(program, instr);
+        if (!spend(program->worker, BLOCK) && !tly_run_poll(program, instr)) return false;
         for (uint32_t i = 0; i < result_count; i++)
             write_lane(results[i].buffer->data, lane, size_of(block->last->operands[i]),
                        slot(program, region->results[i])->base);
@@ -160,19 +160,13 @@ __attribute__((noinline)) static Verdict reduce_any(Program *program, const Inst
 
 /* A row to a number, the commonest, needs no buffers. */
 HANDLER(reduce) {
-    enum { MAX_ROW_BYTES = 1 << 16 };
     const Tile *row = operand(program, instr, 0);
-    size_t size = instr->lanewise.out_size, bytes = size << instr->source_shape.log2_lanes;
-    if (!instr->region.reduce || instr->shape.axes || row->form != PLAIN ||
-        row->varies != shape_bits(&instr->source_shape) || bytes > MAX_ROW_BYTES ||
-        program->instrs + instr->region.end != instr + 1)
-        return reduce_any(program, instr);
-    _Alignas(64) char out[64], scratch[MAX_ROW_BYTES / 8];
-    if (instr->region.squares) program->isa->add_squares(scratch, row->buffer->data, 1, bytes / size);
-    instr->region.reduce(instr->region.squares ? &(Reduction){out, scratch, scratch, 1, bytes / 8, size}
-                                               : &(Reduction){out, scratch, row->buffer->data, 1, bytes, size});
     Tile *result = result_of(program, instr);
-    set_tile(result, PLAIN, read_lane(out, 0, size), NULL, 0);
+    if (!instr->region.reduce_row || row->form != PLAIN || row->varies != shape_bits(&instr->source_shape) ||
+        program->instrs + instr->region.end != instr + 1 || !instr->region.reduce_row(&result->base, row->buffer->data))
+        return reduce_any(program, instr);
+    result->form = PLAIN;
+    result->varies = 0;
     return true;
 }
 

@@ -23,10 +23,17 @@
     SCALAR_KERNEL(id##_32, INT_LANES(32, 32, x, y), (uint32_t)(lane)) \
     SCALAR_KERNEL(id##_64, INT_LANES(64, 64, x, y), (uint64_t)(lane))
 
+/* A branch, unlike a select, keeps the test off the path of what waits for the number. */
+static inline uint64_t canonical_bits(float value) {
+    if (__builtin_expect(!isnan(value), 1)) return tly_to_bitsf(value);
+    __asm__ volatile("");
+    return TLY_NAN32;
+}
+
 #define INT_OP(id, text, form, traits, lane, ...) INT_KERNELS(id, lane)
 #define FLOAT_OP(id, text, form, traits, accuracy, lane, meaning)                                      \
     SCALAR_KERNEL(id##_32, REAL_LANES(float, tly_from_bitsf(x), tly_from_bitsf(y), tly_from_bitsf(z)), \
-                  tly_canonicalf(lane))
+                  canonical_bits(lane))
 #include "compiler/ir/ops.def"
 
 #define INT_PREDICATE(id, text, lane) INT_KERNELS(id, lane)

@@ -173,11 +173,16 @@ static uint64_t shuffled(const Run *run, uint64_t index) {
     return first + permute(index - first, TLY_MIN(length, programs - first), run->shuffle_seed);
 }
 
+static inline bool may_start(Worker *worker, uint64_t cost) {
+    return !atomic_load_explicit(&worker->run->stopping, memory_order_relaxed) &&
+           (spend(worker, cost) || tly_worker_poll(worker));
+}
+
 static bool start_next(Thread *thread) {
     Run *run = thread->worker.run;
     uint64_t index;
-    if (atomic_load_explicit(&run->stopping, memory_order_relaxed) || !spend(&thread->worker, run->plan->cost) ||
-        !claim(thread, &index))
+    if (!may_start(&thread->worker, run->plan->cost) || (thread->spare && thread->spare->state == FAILED) ||
+        !claim(thread, &index) || is_outranked(run, index))
         return false;
     Program *program = thread->spare ? thread->spare : create_program(&thread->worker);
     if (!program) return false;
@@ -210,8 +215,8 @@ static void continue_claim(Thread *thread) {
     Program *program = thread->spare;
     const uint32_t *grid = run->launch->grid;
     const uint64_t cost = run->plan->cost;
-    while (thread->next < thread->end && program->state == FINISHED &&
-           !atomic_load_explicit(&run->stopping, memory_order_relaxed) && spend(&thread->worker, cost)) {
+    while (thread->next < thread->end && program->state == FINISHED && !is_outranked(run, thread->next) &&
+           may_start(&thread->worker, cost)) {
         for (unsigned axis = 0; axis < 3 && ++program->id[axis] == grid[axis]; axis++) program->id[axis] = 0;
         program->index = thread->next++;
         program->pc = program->instrs;
@@ -246,6 +251,8 @@ static void outwait(Thread *thread) {
     Schedule *schedule = thread->schedule;
     bool is_stuck = false;
     while (thread->waiting && tly_worker_poll(&thread->worker)) {
+        if (is_outranked(&schedule->run, UINT64_MAX))
+            atomic_store(&schedule->run.stopping, true); /* it may wait in vain */
         uint64_t finished = atomic_load(&schedule->finished);
         bool progressed = retry_waiting(thread) || finished != atomic_load(&schedule->finished);
         if (is_stuck == progressed) atomic_fetch_add(&schedule->stuck, progressed ? -1U : 1U);
@@ -289,8 +296,8 @@ static void work(Schedule *schedule, unsigned index) {
         (turns < YIELDS_BEFORE_SLEEPING ? tly_yield_processor : tly_sleep_briefly)();
 }
 
-bool tly_schedule(const Plan *plan, const TlyLaunch *launch, TlyError *error) {
-    uint64_t programs = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
+bool tly_schedule(const Plan *plan, const TlyLaunch *launch, uint64_t first, uint64_t end, TlyError *error) {
+    uint64_t programs = end - first;
     if (!programs) return true;
     Threads threads = tly_choose_threads(plan, launch, programs);
     Schedule schedule;
@@ -298,7 +305,7 @@ bool tly_schedule(const Plan *plan, const TlyLaunch *launch, TlyError *error) {
     schedule.run.plan = plan;
     schedule.run.launch = launch;
     schedule.run.error = error;
-    schedule.run.failed_program = UINT64_MAX;
+    atomic_init(&schedule.run.failed_program, UINT64_MAX);
     for (const TlyObserver *observer = launch->observer; observer; observer = observer->next) {
         schedule.run.shadow_size |= observer->shadow_size;
         schedule.run.shuffle_seed |= observer->shuffle_seed;
@@ -309,8 +316,8 @@ bool tly_schedule(const Plan *plan, const TlyLaunch *launch, TlyError *error) {
         threads.count == 1 ? programs : TLY_MAX(1, TLY_MIN(LEAST_CLAIM / plan->cost, programs / threads.count / 4));
     for (unsigned i = 0; i < schedule.share_count; i++) {
         uint64_t each = programs / schedule.share_count;
-        atomic_init(&schedule.shares[i].next, i * each);
-        schedule.shares[i].end = i + 1 == schedule.share_count ? programs : (i + 1) * each;
+        atomic_init(&schedule.shares[i].next, first + i * each);
+        schedule.shares[i].end = i + 1 == schedule.share_count ? end : first + (i + 1) * each;
     }
     if (threads.count == 1) {
         work(&schedule, 0);
@@ -320,5 +327,6 @@ bool tly_schedule(const Plan *plan, const TlyLaunch *launch, TlyError *error) {
     }
     tly_note_launch(plan, threads, programs, schedule.program_ns);
     omp_destroy_lock(&schedule.run.lock);
-    return !atomic_load(&schedule.run.stopping) || tly_fail(error, TLY_ERROR_INTERRUPTED, NULL, "interrupted");
+    return (!atomic_load(&schedule.run.stopping) && !error->kind) ||
+           tly_fail(error, TLY_ERROR_INTERRUPTED, NULL, "interrupted");
 }

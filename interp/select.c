@@ -106,6 +106,12 @@ TlyType tly_main_type(const TlyOp *op) {
     return op->operands[tly_op_has(op, TLY_WRITES) ? 1 : 0]->type;
 }
 
+static GatherAxis gather_axis(const TlyOp *op) {
+    TlyType source = op->operands[0]->type, index = op->operands[1]->type;
+    unsigned axis = op->attrs.axis;
+    return (GatherAxis){tly_bits_below(source, axis), source.log2_shape[axis], index.log2_shape[axis], index.elem};
+}
+
 bool tly_select_instr(Plan *plan, Instr *instr, bool on_vectors, TlyError *error) {
     const TlyOp *op = instr->op;
     if (op->code == TLY_OP_CALL)
@@ -136,6 +142,7 @@ bool tly_select_instr(Plan *plan, Instr *instr, bool on_vectors, TlyError *error
         instr->lanewise = tly_atomic_update(plan->isa, op);
     if (run == tly_run_reduce || run == tly_run_scan) select_combiner(plan->isa, instr);
     if (run == tly_run_remap) instr->remap = remap_of(op);
+    if (run == tly_run_gather) instr->gather = gather_axis(op);
     if (run == tly_run_extern) return (instr->extern_fn = tly_libdevice_find(op, plan->isa->name, error));
     if (run == tly_run_inline_asm) return (instr->ptx = tly_ptx_parse(op, &plan->arena, error));
     return true;

@@ -114,7 +114,7 @@ static void follow_gather(Program *program, const Instr *instr) {
     const void *picks = from ? tly_program_lanes(program, op->operands[1]) : NULL;
     char *to = picks ? tly_shadow_create(program, op->results[0]) : NULL;
     size_t size = entry_size(program), pick_size = tly_elem_size(op->operands[1]->type.elem);
-    GatherAxis axis = tly_gather_axis(op);
+    GatherAxis axis = instr->gather;
     for (size_t lane = 0, source; to && lane < shape_lanes(&instr->shape); lane++)
         if (gathered_lane(axis, lane, read_lane(picks, lane, pick_size), &source))
             memcpy(to + lane * size, from + source * size, size);

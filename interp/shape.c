@@ -145,12 +145,6 @@ HANDLER(split) {
     return true;
 }
 
-GatherAxis tly_gather_axis(const TlyOp *op) {
-    TlyType source = op->operands[0]->type;
-    unsigned axis = op->attrs.axis;
-    return (GatherAxis){tly_bits_below(source, axis), source.log2_shape[axis], op->operands[1]->type.log2_shape[axis]};
-}
-
 static inline void gather_lanes(char *out, const char *values, const char *picks, GatherAxis axis, size_t lanes,
                                 size_t size, size_t index_size) {
     for (size_t lane = 0, from; lane < lanes; lane++) {
@@ -159,22 +153,38 @@ static inline void gather_lanes(char *out, const char *values, const char *picks
     }
 }
 
+/* Along the last axis each row is a load by indices. False if the rows are short, or an index is out of range. */
+static bool gather_rows(const Isa *isa, char *out, const char *values, const char *picks, const Instr *instr) {
+    enum { LOG2_WIDEST_VECTOR = 4 };
+    GatherAxis axis = instr->gather;
+    uint32_t index_size = tly_elem_size(axis.index_elem);
+    size_t size = instr->size;
+    if (axis.inner || axis.to < LOG2_WIDEST_VECTOR || index_size < 4) return false;
+    for (size_t row = 0; row < shape_lanes(&instr->shape) >> axis.to; row++) {
+        Indexed load = {values + (row << axis.from) * size, picks + (row << axis.to) * index_size, .end = 1U << axis.to,
+                        .index_size = index_size, .greatest = (1 << axis.from) - 1};
+        if (!isa->load_indexed(out + (row << axis.to) * size, &load, size)) return false;
+    }
+    return true;
+}
+
 HANDLER(gather) {
-    TlyType source_type = instr->op->operands[0]->type, index_type = instr->op->operands[1]->type;
-    Tile source = *operand(program, instr, 0), indices = *operand(program, instr, 1);
-    size_t size = tly_elem_size(source_type.elem), index_size = tly_elem_size(index_type.elem);
-    const char *values = tly_all_lanes(program, &source, &instr->source_shape, source_type.elem);
-    const char *picks = values ? tly_all_lanes(program, &indices, &instr->shape, index_type.elem) : NULL;
-    Buffer *buffer = picks ? new_buffer(program, shape_lanes(&instr->shape) * size) : NULL;
+    const Tile *source = operand(program, instr, 0);
+    GatherAxis axis = instr->gather;
+    size_t size = instr->size, index_size = tly_elem_size(axis.index_elem), lanes = shape_lanes(&instr->shape);
+    const char *values = lanes_of(program, source, &instr->source_shape, instr->elem);
+    const char *picks = values ? lanes_of(program, operand(program, instr, 1), &instr->shape, axis.index_elem) : NULL;
+    Buffer *buffer = picks ? new_buffer(program, lanes * size) : NULL;
     if (!buffer) return false;
-    GatherAxis axis = tly_gather_axis(instr->op);
-    if (size == 4 && index_size == 4)
-        gather_lanes(buffer->data, values, picks, axis, shape_lanes(&instr->shape), 4, 4);
-    else
-        gather_lanes(buffer->data, values, picks, axis, shape_lanes(&instr->shape), size, index_size);
+    if (!gather_rows(program->isa, buffer->data, values, picks, instr)) {
+        if (size == 4 && index_size == 4)
+            gather_lanes(buffer->data, values, picks, axis, lanes, 4, 4);
+        else
+            gather_lanes(buffer->data, values, picks, axis, lanes, size, index_size);
+    }
     Tile result;
     set_plain(&result, buffer, shape_bits(&instr->shape), size);
-    result.origin = source.origin;
+    result.origin = source->origin;
     return set_result(program, instr, &result);
 }
 

@@ -12,11 +12,11 @@ typedef struct {
     _Alignas(64) char strips[MAX_PORTS][MAX_STRIP_BYTES];
 } PlainRow;
 
-/* 0 if the mask is not true for just the first so many. */
+/* 0 if the accesses' mask is not true for just the first so many. */
 static inline uint32_t leading_lanes(const Program *program, const Chain *chain, const Shape *shape) {
     if (chain->mask_at == NO_SLOT) return axis_extent(shape, 0);
     const Tile *mask = tile_at(program, chain->mask_at);
-    if (mask->buffer) return 0;
+    if (mask->buffer) return chain->accesses ? 0 : axis_extent(shape, 0);
     return mask->form == PLAIN ? (mask->base ? axis_extent(shape, 0) : 0) : mask->low[0] ? 0 : mask->high[0];
 }
 
@@ -55,7 +55,7 @@ static inline bool reach_tiles(const Program *program, const Chain *chain, const
         if (outlet->steady) {
             if (!is_uniform(tile)) return false;
             lead(&row->ports[port], &tile->base, 0);
-        } else if (outlet->tile_at == chain->mask_at) {
+        } else if (outlet->tile_at == chain->mask_at && !tile->buffer) {
             lead(&row->ports[port], tly_true_strip, 0);
             row->mask_ports |= 1U << port;
         } else {

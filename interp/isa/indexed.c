@@ -41,9 +41,14 @@ ALWAYS_INLINE bool any_above(Words x, uint32_t limit) {
 #endif
 }
 
+/* Indices that were computed from neighbours, as `i // 2` and `i ^ 1` are, are served by two vectors. */
+ALWAYS_INLINE bool is_near(const Indexed *load, Words indices, int64_t guess, int64_t *start) {
+    *start = TLY_MIN(guess, (int64_t)load->greatest + 1 - 2 * WORDS);
+    return !any_above(indices - (uint32_t)*start, 2 * WORDS - 1) && *start >= load->least;
+}
+
 ALWAYS_INLINE bool load_by_vectors(char *out, const Indexed load, size_t size, size_t index_size, bool is_whole) {
     const uint32_t least = (uint32_t)load.least, span = (uint32_t)load.greatest - least;
-    const int64_t last_start = (int64_t)load.greatest - 2 * WORDS;
     for (size_t lane = load.first / WORDS * WORDS; lane < load.end; lane += WORDS) {
         Words unfit = {0}, indices = load_indices(load.indices, lane, index_size, &unfit), live = ~(Words){0}, lanes;
         if (!is_whole) {
@@ -52,12 +57,11 @@ ALWAYS_INLINE bool load_by_vectors(char *out, const Indexed load, size_t size, s
             indices = choose(live, indices, (Words){0} + least);
         }
         if (index_size == 8 && any_bit(unfit & live)) return false;
-        /* Indices that were computed from neighbours, as `i // 2` is, are served by two vectors. */
-        int64_t start = (int32_t)indices[0];
-        Words near = indices - (uint32_t)start;
-        if (!any_above(near, 2 * WORDS - 1) && start >= load.least && start <= last_start) {
+        int64_t start;
+        if (is_near(&load, indices, (int32_t)(indices[0] & -WORDS), &start) ||
+            is_near(&load, indices, (int32_t)indices[0], &start)) {
             const char *from = load.base + start * (int64_t)size;
-            lanes = pick(load_lanes(from, size), load_lanes(from + WORDS * size, size), near);
+            lanes = pick(load_lanes(from, size), load_lanes(from + WORDS * size, size), indices - (uint32_t)start);
         } else if (any_above(indices - least, span)) {
             return false;
         } else {

@@ -55,6 +55,8 @@ typedef struct {
 } Reduction;
 
 typedef void (*ReduceKernel)(const Reduction *job);
+/* Takes one row of f32 lanes to a number, without going through memory. False if it is in doubt. */
+typedef bool (*RowKernel)(uint64_t *out, const void *in);
 typedef void (*ScanKernel)(void *out, const void *in, size_t rows, size_t length); /* length is at least 8 */
 
 /* Lanes [first, end) come from base[indices[lane]] where the mask, if any, allows. */
@@ -100,6 +102,7 @@ typedef struct {
     LaneKernel (*cast_to_odd)(const TlyLaneOp *op); /* from 32 or 64 bits to f32, on the way to a narrower float */
     LaneKernel (*math)(const TlyLaneOp *op);
     ReduceKernel (*reduce)(TlyOpCode code, TlyElem elem);
+    RowKernel (*reduce_row)(TlyOpCode code, bool of_squares, size_t lanes);
     ScanKernel (*scan)(TlyOpCode code, TlyElem elem);
     /* The first three levels of a sum, on the squares of f32 lanes: each block of at least 128 shrinks to an eighth. */
     void (*add_squares)(void *out, const void *in, size_t blocks, size_t lanes);

@@ -51,6 +51,7 @@ LaneKernel PER_ISA(arithmetic)(const TlyLaneOp *op);
 LaneKernel PER_ISA(cast)(const TlyLaneOp *op);
 LaneKernel PER_ISA(math)(const TlyLaneOp *op);
 ReduceKernel PER_ISA(reduce)(TlyOpCode code, TlyElem elem);
+RowKernel PER_ISA(reduce_row)(TlyOpCode code, bool of_squares, size_t lanes);
 ScanKernel PER_ISA(scan)(TlyOpCode code, TlyElem elem);
 void PER_ISA(dot)(const Product *product, TlyElem elem);
 void PER_ISA(fill)(void *out, uint64_t bits, size_t lanes, size_t size);

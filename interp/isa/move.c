@@ -76,6 +76,11 @@ ALWAYS_INLINE void advance_division(Words *quotients, Words *remainders, Words l
     *quotients += leap + 1 + fits;
 }
 
+ALWAYS_INLINE void double_step(uint32_t *leap, uint32_t *rest, uint32_t divisor) {
+    *leap = 2 * *leap + (2 * *rest >= divisor);
+    *rest = 2 * *rest >= divisor ? 2 * *rest - divisor : 2 * *rest;
+}
+
 /* Each lane's quotient and remainder follow from those of the lane a vector before it. */
 void PER_ISA(divide_ramp)(void *out, size_t lanes, uint32_t first, uint32_t step, uint32_t divisor,
                           bool wants_remainder) {
@@ -85,12 +90,17 @@ void PER_ISA(divide_ramp)(void *out, size_t lanes, uint32_t first, uint32_t step
     for (uint32_t bit = 1; bit < WORDS; bit *= 2) {
         Words is_set = (Words)((lane_numbers() & bit) != 0);
         advance_division(&quotients, &remainders, is_set & leap, is_set & rest, divisor);
-        leap = 2 * leap + (2 * rest >= divisor);
-        rest = 2 * rest >= divisor ? 2 * rest - divisor : 2 * rest;
+        double_step(&leap, &rest, divisor);
     }
-    for (Words *to = out, *end = to + (lanes + WORDS - 1) / WORDS; to < end; to++) {
-        *to = wants_remainder ? remainders : quotients;
+    /* Two vectors advance side by side, so that neither waits for its own last step. */
+    Words next_quotients = quotients, next_remainders = remainders;
+    advance_division(&next_quotients, &next_remainders, (Words){0} + leap, (Words){0} + rest, divisor);
+    double_step(&leap, &rest, divisor);
+    for (Words *to = out, *end = to + (lanes + WORDS - 1) / WORDS; to < end; to += 2) {
+        to[0] = wants_remainder ? remainders : quotients;
+        to[1] = wants_remainder ? next_remainders : next_quotients;
         advance_division(&quotients, &remainders, (Words){0} + leap, (Words){0} + rest, divisor);
+        advance_division(&next_quotients, &next_remainders, (Words){0} + leap, (Words){0} + rest, divisor);
     }
 }
 

@@ -106,6 +106,67 @@ ReduceKernel PER_ISA(reduce)(TlyOpCode code, TlyElem elem) {
     return NULL;
 }
 
+typedef enum { SUM, SUM_OF_SQUARES, GREATEST, LEAST } RowOp;
+
+ALWAYS_INLINE Words meet(RowOp op, Words a, Words b) {
+    return op == GREATEST ? greater(a, b) : op == LEAST ? lesser(a, b) : ADDF_F32(a, b);
+}
+
+ALWAYS_INLINE Words halve(RowOp op, Words *parts, int count) {
+    UNROLLED for (int half = count / 2; half; half /= 2) UNROLLED for (int i = 0; i < half; i++) parts[i] =
+        meet(op, parts[i], parts[i + half]);
+    return parts[0];
+}
+
+static uint32_t worst_of(RowOp op) { return op == GREATEST ? greater_worst : lesser_worst; }
+
+/* Of up to eight vectors, `step` apart. */
+ALWAYS_INLINE Words combine(RowOp op, const Words *in, int count, size_t step) {
+    Words parts[8], best = (Words){0} + worst_of(op);
+    UNROLLED for (int i = 0; i < count; i++) {
+        parts[i] = op == SUM_OF_SQUARES ? MULF_F32(in[i * step], in[i * step]) : in[i * step];
+        best = meet(op, parts[i], best);
+    }
+    return op >= GREATEST ? best : halve(op, parts, count);
+}
+
+/* What follows a row's reduction nearly always waits for it, so this is written for latency. */
+ALWAYS_INLINE bool reduce_row(RowOp op, uint64_t *out, const Words *in, int vectors) {
+    Words parts[8], partial[64];
+    if (vectors > 64) {
+        for (size_t i = 0; i < 64; i++) partial[i] = combine(op, in + i, vectors / 64, 64);
+        in = partial;
+        op = op == SUM_OF_SQUARES ? SUM : op;
+    }
+    int count = TLY_MIN(vectors, 8);
+    UNROLLED for (int i = 0; i < count; i++) parts[i] = combine(op, in + i, TLY_MIN(vectors, 64) / count, count);
+    Words x = halve(op, parts, count);
+    UNROLLED for (uint32_t half = WORDS / 2; half; half /= 2) x = meet(op, x, pick(x, x, lane_numbers() ^ half));
+    *out = x[0];
+    return op >= GREATEST ? x[0] << 1 && x[0] != worst_of(op) : !isnan(tly_from_bitsf(x[0]));
+}
+
+#define ROW_LENGTHS(X, op) \
+    X(op, 1) X(op, 2) X(op, 4) X(op, 8) X(op, 16) X(op, 32) X(op, 64) X(op, 128) X(op, 256) X(op, 512)
+#define ROW_OPS(X) X(SUM) X(SUM_OF_SQUARES) X(GREATEST) X(LEAST)
+#define ROW_KERNEL(op, vectors) \
+    static bool op##_##vectors(uint64_t *out, const void *in) { return reduce_row(op, out, in, vectors); }
+#define ROW_KERNELS(op) ROW_LENGTHS(ROW_KERNEL, op)
+ROW_OPS(ROW_KERNELS)
+
+RowKernel PER_ISA(reduce_row)(TlyOpCode code, bool of_squares, size_t lanes) {
+    if (code != TLY_OP_ADDF && code != TLY_OP_MAXNUMF && code != TLY_OP_MINNUMF) return NULL;
+    RowOp wanted = code == TLY_OP_MAXNUMF   ? GREATEST
+                   : code == TLY_OP_MINNUMF ? LEAST
+                   : of_squares             ? SUM_OF_SQUARES
+                                            : SUM;
+#define MATCH_ROW(op, vectors) \
+    if (wanted == (op) && lanes == (size_t)WORDS * (vectors)) return op##_##vectors;
+#define MATCH_ROWS(op) ROW_LENGTHS(MATCH_ROW, op)
+    ROW_OPS(MATCH_ROWS)
+    return NULL;
+}
+
 void PER_ISA(add_floats)(void *sums, const void *terms, size_t lanes) {
     _Pragma("GCC unroll 4") for (size_t i = 0; i < lanes / WORDS; i++)((Words *)sums)[i] =
         canonical(ADDF_F32(((Words *)sums)[i], ((const Words *)terms)[i]));

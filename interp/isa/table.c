@@ -11,6 +11,7 @@ const Isa PER_ISA(isa) = {
     .cast_to_odd = PER_ISA(cast_to_odd),
     .math = PER_ISA(math),
     .reduce = PER_ISA(reduce),
+    .reduce_row = PER_ISA(reduce_row),
     .scan = PER_ISA(scan),
     .add_floats = PER_ISA(add_floats),
     .add_squares = PER_ISA(add_squares),

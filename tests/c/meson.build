@@ -2,6 +2,7 @@ test_sources = files(
   'test_api.c',
   'test_index.c',
   'test_interp.c',
+  'test_merge.c',
   'test_kernels.c',
   'test_libdevice.c',
   'test_number.c',

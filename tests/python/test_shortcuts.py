@@ -190,3 +190,38 @@ def test_scattered_atomics_lose_nothing(dtype, bins):
     with tilery.settings(threads=4):
         count[(400,)](picks, counts)
     np.testing.assert_array_equal(counts, np.bincount(picks, minlength=bins) + 400 * (np.arange(bins) < 32))
+
+
+@pytest.mark.parametrize("index_type", [np.int16, np.int32, np.int64])
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.int64])
+def test_gathers_along_rows(isa, dtype, index_type):
+    @tilery.jit
+    def pick(x, picks, out, FROM: tl.constexpr, TO: tl.constexpr):
+        row = tl.arange(0, 4)[:, None]
+        at = row * TO + tl.arange(0, TO)
+        tl.store(out + at, tl.gather(tl.load(x + row * FROM + tl.arange(0, FROM)), tl.load(picks + at), 1))
+
+    rng = np.random.default_rng(0)
+    for source, result in (4, 16), (32, 32), (64, 16), (128, 256):
+        x, lanes = rng.integers(1, 100, (4, source)).astype(dtype), np.tile(np.arange(result), (4, 1))
+        strays = rng.integers(-1, source + 1, lanes.shape)
+        for picks in (lanes ^ 1) % source, (lanes ^ 20) % source, source - 1 - lanes % source, strays:
+            out = np.zeros(lanes.shape, dtype)
+            pick[(1,)](x, picks.astype(index_type), out, source, result)
+            taken = np.take_along_axis(x, picks % source, 1)
+            np.testing.assert_array_equal(out, np.where(picks % source == picks, taken, 0))
+
+
+@pytest.mark.parametrize("length", [2**n for n in range(1, 15)])
+def test_rows_to_numbers(length):
+    @tilery.jit
+    def summarize(x, out, N: tl.constexpr):
+        row = tl.load(x + tl.program_id(0) * N + tl.arange(0, N))
+        results = tl.sum(row), tl.sum(row * row), tl.max(row), tl.min(row)
+        for i in tl.static_range(4):
+            tl.store(out + tl.program_id(0) * 4 + i, results[i])
+
+    x = np.random.default_rng(0).standard_normal((6, length), np.float32)
+    x[1], x[2], x[3], x[4, ::3], x[5, 1] = -0.0, np.nan, -np.inf, np.nan, np.inf
+    x[1, 1] = 0
+    assert_same_as_dense(lambda *arrays: summarize[(6,)](*arrays, length), x, np.zeros(24, np.float32))

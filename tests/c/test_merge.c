@@ -1,0 +1,41 @@
+#include "interp/merge.h"
+#include "tests/c/ttir.h"
+
+#define FLAT(body)                                   \
+    KERNEL("%id = tt.get_program_id x : i32\n"       \
+           "%block = arith.constant 512 : i32\n"     \
+           "%first = arith.muli %id, %block : i32\n" \
+           "%lanes = tt.make_range {end = 512 : i32, start = 0 : i32} : tensor<512xi32>\n" body)
+#define STORE_FROM(pointer, value)                                             \
+    "%s = tt.splat " pointer " : !tt.ptr<i32> -> tensor<512x!tt.ptr<i32>>\n"   \
+    "%at = tt.addptr %s, %lanes : tensor<512x!tt.ptr<i32>>, tensor<512xi32>\n" \
+    "%v = tt.splat " value " : i32 -> tensor<512xi32>\n"                       \
+    "tt.store %at, %v : tensor<512x!tt.ptr<i32>>"
+#define ADVANCE(by) "%q = tt.addptr %p, " by " : !tt.ptr<i32>, i32\n"
+
+static Merger merger_of(const char *text) {
+    TlyModule *module = read_ttir(text);
+    TlyError error = {0};
+    Merger merger = tly_find_merger(module->funcs, &error);
+    TlyModule *merged = merger.log2_programs ? tly_merge_programs(module->funcs, merger, &error) : NULL;
+    cr_assert(!error.kind && (!merged || tly_verify(merged, &error)), "%s", error.message);
+    tly_module_destroy(merged);
+    tly_module_destroy(module);
+    return merger;
+}
+
+Test(merge, a_flat_kernel_merges_while_its_offsets_cannot_wrap) {
+    Merger merger = merger_of(FLAT(ADVANCE("%first") STORE_FROM("%q", "%n")));
+    cr_assert_eq(merger.log2_programs, 3);
+    cr_assert_eq(merger.most_programs, INT32_MAX / 512);
+}
+
+Test(merge, not_if_the_id_or_the_lane_is_seen_alone) {
+    cr_assert_eq(merger_of(FLAT(ADVANCE("%first") STORE_FROM("%q", "%id"))).log2_programs, 0);
+    cr_assert_eq(merger_of(FLAT(STORE_FROM("%p", "%n"))).log2_programs, 0);
+}
+
+Test(merge, not_if_an_offset_may_wrap_between_two_programs) {
+    const char *text = FLAT("%sum = arith.addi %first, %n : i32\n" ADVANCE("%sum") STORE_FROM("%q", "%n"));
+    cr_assert_eq(merger_of(text).log2_programs, 0);
+}

@@ -410,3 +410,29 @@ def test_ctrl_c_stops_an_endless_kernel(threads, first_endless):
         give_up.cancel()
         signal.signal(signal.SIGINT, previous)
     assert flag[0] == 0
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+@pytest.mark.parametrize("faulty", [0, 3])
+def test_a_fault_ends_the_programs_that_wait_for_it(threads, faulty):
+    @tilery.jit
+    def never_signals(flag, faulty):
+        if tl.program_id(0) == faulty:
+            tl.store(flag + 9, 1)
+        while tl.load(flag) == 0:
+            tl.debug_barrier()
+
+    with tilery.settings(threads=threads), pytest.raises(IndexError, match=rf"store in program \({faulty}, 0, 0\)"):
+        never_signals[(5,)](np.zeros(1, np.int32), faulty)
+
+
+def test_a_fault_ends_endless_programs_above_it():
+    @tilery.jit
+    def endless(out, step):
+        count = 1
+        while (count != 0) & (tl.program_id(0) > 0):
+            count += step
+        tl.store(out + 9, count)
+
+    with tilery.settings(threads=3), pytest.raises(IndexError, match=r"store in program \(0, 0, 0\)"):
+        endless[(3,)](np.zeros(1, np.int32), 2)

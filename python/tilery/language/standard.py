@@ -9,6 +9,7 @@ from typing import Any
 
 from ..runtime.jit import constexpr_function, jit
 from . import core, math
+from .target_info import current_target
 
 # Compile-time helpers
 
@@ -21,6 +22,11 @@ def _log2(i: Any) -> Any:
 @constexpr_function
 def _is_power_of_two(i: Any) -> Any:
     return i > 0 and int(i).bit_count() == 1
+
+
+@constexpr_function
+def _is_for_cpu() -> Any:
+    return current_target().backend == "cpu"
 
 
 @constexpr_function
@@ -317,9 +323,13 @@ def _from_keys(keys: Any, dtype: core.constexpr, shape: Any) -> Any:
 @jit
 def _order_pairs(keys: Any, distance: core.constexpr) -> Any:
     """Of each two keys `distance` lanes apart, puts the lesser first."""
-    pairs = core.reshape(keys, [keys.numel // (2 * distance), 2, distance])
-    partners = ravel(pairs ^ xor_sum(pairs, 1, keep_dims=True))
-    is_second = (core.arange(0, keys.numel) & distance) != 0
+    lanes = core.arange(0, keys.numel)
+    if _is_for_cpu():
+        partners = core.gather(keys, lanes ^ distance, 0)
+    else:  # a GPU does this with registers and shuffles, and a gather with shared memory
+        pairs = core.reshape(keys, [keys.numel // (2 * distance), 2, distance])
+        partners = ravel(pairs ^ xor_sum(pairs, 1, keep_dims=True))
+    is_second = (lanes & distance) != 0
     return core.where(is_second, core.maximum(keys, partners), core.minimum(keys, partners))
 
 

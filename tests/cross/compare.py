@@ -35,7 +35,7 @@ def agrees(command, fn, dtype, folder):
     kernel = cases.apply[(cases.PROGRAMS,)](x, y, out, fn, cases.SIDE)
     (folder / "kernel.ttir").write_text(kernel.asm["ttir"])
     arguments = [folder / "kernel.ttir", str(cases.PROGRAMS), folder / "data"]
-    subprocess.run([*command, *arguments], check=True)
+    subprocess.run([*command, *arguments], check=True, timeout=120)
     return (folder / "data").read_bytes() == x.tobytes() + y.tobytes() + out.tobytes()
 
 

@@ -66,11 +66,11 @@ static const char *widened(Program *program, const Instr *instr, unsigned index,
 /* Takes the sizes from the instruction, and repeats the product over its batch axis. */
 static bool multiply_batches(Program *program, const Instr *instr, Product product, TlyElem wide) {
     TlyType type = instr->op->results[0]->type;
-    Buffer *panel = new_buffer(program, DOT_PANEL_BYTES);
-    if (!panel) return false;
-    product.panel = panel->data;
     product.m = tly_extent(type, type.rank - 2);
     product.n = tly_extent(type, type.rank - 1);
+    Buffer *panel = new_buffer(program, dot_scratch_bytes(&product, wide));
+    if (!panel) return false;
+    product.panel = panel->data;
     size_t size = tly_elem_size(wide), bytes = product.m * product.n * size;
     for (size_t done = 0; done < shape_lanes(&instr->shape); done += product.m * product.n) {
         program->isa->dot(&product, wide);

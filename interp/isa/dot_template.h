@@ -5,7 +5,9 @@
 typedef VECTOR(T, LANES) Vector;
 
 ALWAYS_INLINE Vector NAME(multiply_add)(T a, Vector b, Vector c) {
-#if defined(VECTOR_FMA) && defined(SUFFIX)
+#if defined(IN_PAIRS)
+    return (Vector)MULTIPLY_PAIRS(a + (Vector){0}, b) + c;
+#elif defined(VECTOR_FMA) && defined(SUFFIX)
 #define EXPANDED_FMA(suffix, ...) VECTOR_FMA(suffix, __VA_ARGS__)
     return EXPANDED_FMA(SUFFIX, a - (Vector){0}, b, c);
 #undef EXPANDED_FMA
@@ -53,8 +55,16 @@ ALWAYS_INLINE void NAME(sweep)(const Product *p, const T *acc, size_t column, si
 }
 
 static void NAME(pack)(const Product *p, size_t k_start, size_t column, size_t depth, size_t width, size_t pitch) {
+#if defined(IN_PAIRS)
+    PER_ISA(widen)(p->panel, pitch, &(Factor){plane_at(p->b.plane, 2 * k_start, column), p->b.elem}, 2 * depth, width);
+    Vector *to = p->panel;
+    const size_t vectors = pitch / sizeof *to;
+    for (const Vector *from = to; depth--; from += 2 * vectors)
+        for (size_t i = 0; i < vectors; i++) *to++ = (from[i] & UINT16_MAX) | from[vectors + i] << 16;
+#else
     Factor part = {plane_at(p->b.plane, k_start, column), p->b.elem, p->b.to_tf32};
     PER_ISA(widen)(p->panel, pitch, &part, depth, width);
+#endif
 }
 
 ALWAYS_INLINE void NAME(by_panels)(const Product *p, size_t vectors) {
@@ -116,3 +126,4 @@ static void NAME(dot)(const Product *p) {
 #undef SCALAR_FMA
 #undef FINISH
 #undef SUFFIX
+#undef IN_PAIRS

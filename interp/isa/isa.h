@@ -87,10 +87,14 @@ typedef struct {
     const void *a;
     Factor b;
     size_t m, n, k;
-    void *panel; /* DOT_PANEL_BYTES of scratch */
+    void *panel; /* scratch of dot_scratch_bytes */
 } Product;
 
 enum { DOT_PANEL_DEPTH = 128, DOT_PANEL_BYTES = DOT_PANEL_DEPTH * 256 };
+
+static inline size_t dot_scratch_bytes(const Product *product, TlyElem elem) {
+    return elem == TLY_I32 ? 2 * (DOT_PANEL_BYTES + product->m * product->k) : DOT_PANEL_BYTES;
+}
 
 /* `size` is that of an element: 1, 2, 4 or 8 bytes. A NULL mask is all true. */
 typedef struct {

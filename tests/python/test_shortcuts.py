@@ -225,3 +225,23 @@ def test_rows_to_numbers(length):
     x[1], x[2], x[3], x[4, ::3], x[5, 1] = -0.0, np.nan, -np.inf, np.nan, np.inf
     x[1, 1] = 0
     assert_same_as_dense(lambda *arrays: summarize[(6,)](*arrays, length), x, np.zeros(24, np.float32))
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(1, 1, 32), (4, 8, 512), (16, 16, 1), (16, 32, 2), (32, 128, 256), (8, 64, 1024)]
+)
+def test_products_of_bytes(isa, m, n, k):
+    @tilery.jit
+    def multiply(a, b, c, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
+        left, right = tl.load(a + tl.arange(0, 2 * M * K)), tl.load(b + tl.arange(0, 2 * K * N))
+        at = c + tl.arange(0, 2 * M * N).reshape(2, M, N)
+        tl.store(at, tl.dot(left.reshape(2, M, K), right.reshape(2, K, N), tl.load(at), out_dtype=tl.int32))
+
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-128, 128, (2, m, k), np.int8), rng.integers(-128, 128, (2, k, n), np.int8)
+    a[0, 0], b[0, :, 0] = -128, -128
+    c = rng.integers(-(2**31), 2**31, (2, m, n), np.int32)
+    expected = c + a.astype(np.int32) @ b
+    with tilery.settings(target="gfx942"):  # which takes any K
+        multiply[(1,)](a, b, c, m, n, k)
+    np.testing.assert_array_equal(c, expected)

@@ -23,9 +23,6 @@ _DELEGATED = {
 def _add_settings(command: argparse.ArgumentParser) -> None:
     for option, keywords in _flags.declarations():
         command.add_argument(option, **keywords)
-    command.add_argument(
-        "--fake-cuda", action="store_true", help='map "cuda" to the CPU in PyTorch; the target is sm_90'
-    )
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -85,16 +82,13 @@ def _prepare(args: argparse.Namespace) -> list[str]:
         _flags.apply(vars(args).get)
     except ValueError as error:
         args.parser.error(str(error))
-    if args.fake_cuda:
-        os.environ.update(TILERY_FAKE_CUDA="1", CUDA_VISIBLE_DEVICES="")
-        os.environ["TILERY_TARGET"] = os.environ.get("TILERY_TARGET") or "sm_90"
     _alias.pass_to_children(os.environ)
     return [*args.module, *args.script] if args.module else script
 
 
 def _note_late_options(script: str, arguments: list[str]) -> None:
     """`tilery run script.py --sanitize` would otherwise look like a clean run."""
-    ours = {"--fake-cuda", *dict(_flags.declarations())} - {"--target"}  # many scripts have one of their own
+    ours = {*dict(_flags.declarations())} - {"--target"}  # many scripts have one of their own
     late = ours & {word.partition("=")[0] for word in arguments}
     source = Path(script).read_bytes() if late and os.path.isfile(script) else None
     for option in sorted(late):

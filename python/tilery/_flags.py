@@ -13,6 +13,7 @@ _TABLE: dict[str, tuple[str | None, str]] = {
     "target": ("GPU", "interpret with the branches and limits of a GPU, such as sm_90 or gfx942"),
     "interpret": (None, "interpret even device arrays, by copying them to the host and back"),
     "simulate": ("GPU", "compile for a GPU, such as sm_80 or sm_90, and run on the simulator"),
+    "fake_cuda": (None, 'map "cuda" to the CPU in PyTorch; the target is sm_90'),
     "sanitize": (None, "check every launch for races, stray accesses and undefined values"),
     "sanitize_ignore": ("KINDS", "sanitize, but not for these kinds of finding, with commas between them"),
     "sanitize_json": ("PATH", "sanitize, and write the findings to a file"),
@@ -33,11 +34,18 @@ def declarations() -> Iterator[tuple[str, dict[str, Any]]]:
         yield "--" + name.replace("_", "-"), {"dest": f"tilery_{name}", "help": about, **form}
 
 
+def fake_cuda() -> None:
+    os.environ.update(TILERY_FAKE_CUDA="1", CUDA_VISIBLE_DEVICES="")
+    os.environ["TILERY_TARGET"] = os.environ.get("TILERY_TARGET") or "sm_90"
+
+
 def apply(value_of: Callable[[str], str | None]) -> None:
     """Sets the variables, given the value of each `dest`. Raises ValueError if any setting is then wrong."""
     inherited_report = _settings.read("sanitize_json")
     for name in _TABLE:
-        if value := value_of(f"tilery_{name}"):
+        if name == "fake_cuda" and value_of("tilery_fake_cuda"):
+            fake_cuda()
+        elif value := value_of(f"tilery_{name}"):
             os.environ[_settings.variable(name)] = os.path.abspath(value) if _TABLE[name][0] == "PATH" else value
             if (switch := name.partition("_")[0]) != name and switch in _TABLE:
                 os.environ[_settings.variable(switch)] = "1"

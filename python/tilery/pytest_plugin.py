@@ -32,8 +32,13 @@ def _is_free(parser: pytest.Parser, option: str) -> bool:
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None, None, None]:
-    if early_config.known_args_namespace.tilery:
+    if early_config.known_args_namespace.tilery or "--fake-cuda" in args:
         _enable()
+    if "--fake-cuda" in args:  # a conftest may ask PyTorch for a GPU
+        from . import _fake_cuda
+
+        _flags.fake_cuda()
+        _fake_cuda.enable()
     yield
     # Every suite loads this plugin, so it takes an option only if that was given and nothing else has taken it.
     given = {str(arg).partition("=")[0] for arg in args}

@@ -103,6 +103,20 @@ def test_pytest_takes_the_options_that_a_suite_leaves(python):
     assert "1 passed" in python("-m", "pytest", *options, "test_it.py", conftest=conftest, test_it=test)
 
 
+@pytest.mark.parametrize("options", [[], ["-n", "1", "--target", "sm_80"]])
+def test_pytest_fakes_cuda_before_conftest(python, options):
+    test = f"""
+        import torch, kernels
+
+        def test_twice():
+            x = torch.ones(4, device="cuda")
+            kernels.twice[(1,)](x, x, 4)
+            assert x.sum() == 8 and torch.cuda.get_device_capability() == ({8 if options else 9}, 0)
+    """
+    conftest = "import torch; assert torch.cuda.is_available()"
+    assert "1 passed" in python("-m", "pytest", "--fake-cuda", *options, "test_it.py", conftest=conftest, test_it=test)
+
+
 def test_kernels_in_notebook_cells(python):
     pytest.importorskip("IPython")
     script = """

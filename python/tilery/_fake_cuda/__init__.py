@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import sys
+from functools import cache
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -39,6 +40,7 @@ class _AfterTorch:
         return spec
 
 
+@cache  # a worker of pytest-xdist is told twice
 def enable() -> None:
     if "torch" in sys.modules:
         _install()

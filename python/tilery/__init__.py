@@ -1,4 +1,7 @@
-"""Tilery: the Triton language, with a fast CPU interpreter and a GPU compiler."""
+"""Tilery: the Triton language, with a fast CPU interpreter and a GPU compiler.
+
+PYTEST_DONT_REWRITE: the alias imports it before pytest starts, which would otherwise warn.
+"""
 
 import operator as _operator
 

@@ -84,6 +84,7 @@ def test_the_pytest_option_applies_before_conftest(python):
             assert x.sum() == 8
     """
     assert "1 passed" in python("-m", "pytest", "--tilery", "test_it.py", conftest="import kernels", test_it=test)
+    assert "1 passed" in python("-m", "tilery", "run", "-m", "pytest", "-W", "error", "test_it.py")
 
 
 def test_pytest_takes_the_options_that_a_suite_leaves(python):

@@ -33,7 +33,7 @@ subdir('api')
 
 isas = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'
-  avx2 = ['-mavx2', '-mfma', '-mf16c', '-mbmi2']
+  avx2 = ['-mavx2', '-mfma', '-mf16c', '-mbmi2', '-mprfchw']
   if host_machine.system() == 'windows' and cc.get_id() == 'gcc'
     avx2 += '-Wa,-muse-unaligned-vector-move' # GCC does not align the stack for wide vectors there
   endif

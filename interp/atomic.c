@@ -24,9 +24,11 @@ static void unlock(Lock *lock) {
     if (lock) atomic_store_explicit(&lock->held, false, memory_order_release);
 }
 
+static inline Lock *lock_of(uint64_t address) { return &locks[(address >> LOG2_LOCKED_BYTES) % LOCK_COUNT]; }
+
 /* Trades the lock in hand, if any, for that of an address. */
 static inline Lock *relock(Lock *in_hand, uint64_t address) {
-    Lock *lock = &locks[(address >> LOG2_LOCKED_BYTES) % LOCK_COUNT];
+    Lock *lock = lock_of(address);
     if (lock == in_hand) return lock;
     unlock(in_hand);
     while (atomic_exchange_explicit(&lock->held, true, memory_order_acquire))
@@ -56,13 +58,16 @@ typedef struct {
     TlyElem elem;
     size_t size;
     const char *values, *expected;
-    char *old;                                                       /* or NULL */
-    void (*add_floats)(void *sums, const void *terms, size_t lanes); /* if that is what it does */
+    char *old;                                                         /* or NULL */
+    void (*add_floats)(void *sums, const void *terms, size_t lanes);   /* if that is what it does */
+    void (*claim)(const void *lock, const char *memory, size_t bytes); /* if other threads may have them */
 } Update;
 
-static inline Update new_update(const Isa *isa, const Lanewise *op, TlyElem elem) {
+static inline Update new_update(const Program *program, const Lanewise *op, TlyElem elem) {
+    const Isa *isa = program->isa;
     bool adds_floats = op->kernel && op->op.code == TLY_OP_ADDF && elem == TLY_F32;
-    return (Update){op, elem, tly_elem_size(elem), .add_floats = adds_floats ? isa->add_floats : NULL};
+    return (Update){op, elem, tly_elem_size(elem), .add_floats = adds_floats ? isa->add_floats : NULL,
+                    .claim = program->worker->run->threads > 1 ? isa->claim : NULL};
 }
 
 /* Takes and returns the lock in hand. */
@@ -72,6 +77,7 @@ static inline Lock *update_row(Lock *lock, const Update *update, uint64_t addres
          at += bytes, address += bytes) {
         char *memory = (char *)(uintptr_t)address;
         bytes = TLY_MIN(end - at, LOCKED_BYTES - address % LOCKED_BYTES);
+        if (update->claim) update->claim(lock_of(address), memory, bytes);
         lock = relock(lock, address);
         if (update->old) memcpy(update->old + at, memory, bytes);
         if (update->add_floats)
@@ -189,7 +195,7 @@ static void return_affected(Program *program, const Instr *instr, uint64_t low, 
 
 static bool update_span(Program *program, const Instr *instr, const Span *span) {
     return_affected(program, instr, span->low, span->high);
-    Update update = new_update(program->isa, &instr->lanewise, instr->elem);
+    Update update = new_update(program, &instr->lanewise, instr->elem);
     update.values = lanes_of(program, operand(program, instr, 1), &instr->shape, instr->elem);
     if (update.values) unlock(update_row(NULL, &update, span->low, span->first, span->end - span->first));
     return update.values;
@@ -199,7 +205,7 @@ bool tly_atomic(Program *program, Access *access, const Lanewise *op, const Tile
                 Tile *old) {
     TlyElem elem = access->elem;
     const Shape *shape = access->shape;
-    Update update = new_update(program->isa, op, elem);
+    Update update = new_update(program, op, elem);
     if (!tly_check_access(program, access)) return false;
     return_affected(program, access->instr, access->low, access->high);
     Tile zeros = uniform(0);

@@ -13,6 +13,7 @@
 typedef struct {
     const Plan *plan;
     const TlyLaunch *launch;
+    unsigned threads;
     atomic_bool stopping, warned;
     omp_lock_t lock; /* guards the error and the host's print */
     TlyError *error;

@@ -304,6 +304,7 @@ bool tly_schedule(const Plan *plan, const TlyLaunch *launch, uint64_t first, uin
     memset(&schedule, 0, offsetof(Schedule, shares));
     schedule.run.plan = plan;
     schedule.run.launch = launch;
+    schedule.run.threads = threads.count;
     schedule.run.error = error;
     atomic_init(&schedule.run.failed_program, UINT64_MAX);
     for (const TlyObserver *observer = launch->observer; observer; observer = observer->next) {

@@ -11,8 +11,10 @@ enum {
     LEAST_STALL_NS = 1000 * 1000,
     BACKOFF_NS = 20 * 1000 * 1000,
     LONGEST_TRIAL_NS = 5 * 1000 * 1000,
-    /* Of every so many launches with atomics, two try the other way: the first only warms the caches. */
-    TRIAL_PERIOD = 128,
+    /* Of every so many launches with atomics, a few try the other way: it takes several to move the data between
+       caches. */
+    TRIAL_PERIOD = 192,
+    TRIAL_LENGTH = 6,
     FIRST_TRIAL = 2,
 };
 
@@ -21,14 +23,17 @@ static void set(atomic_uint_least64_t *cell, uint64_t value) {
     atomic_store_explicit(cell, value, memory_order_relaxed);
 }
 
-static bool goes_alone(Timings *timings, uint64_t programs) {
-    uint64_t launches = get(&timings->launches), alone = get(&timings->program_ns[true]),
-             together = get(&timings->program_ns[false]);
+static Threads compare(Timings *timings, Threads threads, uint64_t programs) {
+    uint64_t launches = get(&timings->launches), phase = (launches - FIRST_TRIAL) % TRIAL_PERIOD,
+             alone = get(&timings->program_ns[true]), together = get(&timings->program_ns[false]);
     set(&timings->launches, launches + 1);
-    bool is_quicker = alone && alone < together;
-    bool is_trial =
-        (launches - FIRST_TRIAL) % TRIAL_PERIOD < 2 && (double)together * (double)programs < LONGEST_TRIAL_NS;
-    return (is_quicker && (double)alone * (double)programs < LONGEST_TRIAL_NS) != is_trial;
+    if ((double)together * (double)programs >= LONGEST_TRIAL_NS) return threads;
+    threads.is_trial = phase < TRIAL_LENGTH;
+    if (!threads.is_trial) set(&timings->goes_alone, alone && alone < together);
+    bool goes_alone = get(&timings->goes_alone) != threads.is_trial;
+    if (!phase) set(&timings->program_ns[goes_alone], 0);
+    if (goes_alone) threads.count = 1;
+    return threads;
 }
 
 Threads tly_choose_threads(const Plan *plan, const TlyLaunch *launch, uint64_t programs) {
@@ -42,7 +47,8 @@ Threads tly_choose_threads(const Plan *plan, const TlyLaunch *launch, uint64_t p
         return (Threads){1};
     unsigned count = (unsigned)TLY_MIN((double)TLY_MIN(most, (uint64_t)omp_get_max_threads()), worthwhile);
     bool is_compared = count > 1 && plan->has_atomics && !plan->may_wait;
-    return (Threads){is_compared && goes_alone(plan->timings, programs) ? 1 : count, is_compared, now};
+    Threads threads = {count, is_compared, now};
+    return is_compared ? compare(plan->timings, threads, programs) : threads;
 }
 
 void tly_note_launch(const Plan *plan, Threads threads, uint64_t programs, double program_ns) {
@@ -50,10 +56,11 @@ void tly_note_launch(const Plan *plan, Threads threads, uint64_t programs, doubl
     Timings *timings = plan->timings;
     uint64_t now = tly_nanoseconds(), elapsed = now - threads.start;
     if (threads.is_compared) {
-        /* A time falls at once and rises slowly, since noise only ever adds to it. */
+        /* A trial counts for its best time. Otherwise small steps toward each time follow the median. */
         atomic_uint_least64_t *known = &timings->program_ns[threads.count == 1];
-        uint64_t each = elapsed / programs + 1, before = get(known);
-        set(known, before ? TLY_MIN(each, before + before / 8 + 1) : each);
+        uint64_t each = elapsed / programs + 1, before = get(known), step = before / 16 + 1;
+        uint64_t least = threads.is_trial ? 0 : before - step, most = threads.is_trial ? before : before + step;
+        set(known, before ? TLY_MIN(TLY_MAX(each, least), most) : each);
     }
     /* A launch can wait a whole time slice for a thread that has nothing left to do. */
     if (threads.count == 1 || elapsed < LEAST_STALL_NS || (double)elapsed < 2 * program_ns * (double)programs) return;

@@ -9,6 +9,7 @@ typedef struct {
     unsigned count;
     bool is_compared; /* its time decides between one thread and many, for later launches */
     uint64_t start;   /* nanoseconds */
+    bool is_trial;    /* it goes the way that has been the slower */
 } Threads;
 
 Threads tly_choose_threads(const Plan *plan, const TlyLaunch *launch, uint64_t programs);

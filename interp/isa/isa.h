@@ -121,6 +121,8 @@ typedef struct {
     void (*divide_ramp)(void *out, size_t lanes, uint32_t first, uint32_t step, uint32_t divisor, bool wants_remainder);
     /* The least and greatest signed value among the lanes; low > high if there are none. */
     void (*range)(const void *in, const uint8_t *mask, size_t lanes, size_t size, int64_t *low, int64_t *high);
+    /* Asks for the cache lines of a lock and of what it guards, for writing, so that they all travel at once. */
+    void (*claim)(const void *lock, const char *memory, size_t bytes);
     void (*copy_bytes)(char *to, const char *from, size_t bytes);
     void (*copy)(Plane to, Plane from, size_t rows, size_t columns, size_t size); /* in any order */
     void (*copy_masked)(char *to, const char *from, const uint8_t *mask, size_t lanes, size_t size);

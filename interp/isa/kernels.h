@@ -69,6 +69,7 @@ void PER_ISA(divide_ramp)(void *out, size_t lanes, uint32_t first, uint32_t step
                           bool wants_remainder);
 bool PER_ISA(shuffle)(void *out, const void *in, uint32_t first, const uint32_t *steps, unsigned bits);
 bool PER_ISA(load_indexed)(void *out, const Indexed *load, size_t size);
+void PER_ISA(claim)(const void *lock, const char *memory, size_t bytes);
 void PER_ISA(copy_bytes)(char *to, const char *from, size_t bytes);
 void PER_ISA(add_floats)(void *sums, const void *terms, size_t lanes);
 void PER_ISA(add_squares)(void *out, const void *in, size_t blocks, size_t lanes);

@@ -104,6 +104,12 @@ void PER_ISA(divide_ramp)(void *out, size_t lanes, uint32_t first, uint32_t step
     }
 }
 
+void PER_ISA(claim)(const void *lock, const char *memory, size_t bytes) {
+    enum { LINE = 64, FOR_WRITING = 1 };
+    __builtin_prefetch(lock, FOR_WRITING);
+    for (size_t at = 0; at < bytes; at += LINE) __builtin_prefetch(memory + at, FOR_WRITING);
+}
+
 void PER_ISA(range)(const void *in, const uint8_t *mask, size_t lanes, size_t size, int64_t *low, int64_t *high) {
     BY_SIZE(size, {
         const S top = (S)((T)-1 >> 1), bottom = -top - 1, *values = in;

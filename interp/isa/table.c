@@ -21,6 +21,7 @@ const Isa PER_ISA(isa) = {
     .ramp = PER_ISA(ramp),
     .divide_ramp = PER_ISA(divide_ramp),
     .range = PER_ISA(range),
+    .claim = PER_ISA(claim),
     .copy_bytes = PER_ISA(copy_bytes),
     .copy = PER_ISA(copy),
     .copy_masked = PER_ISA(copy_masked),

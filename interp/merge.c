@@ -89,13 +89,15 @@ static bool may_merge(Survey *survey, const TlyOp *op) {
         return op->operands[0]->type.rank;
     default:
         /* A quotient or remainder stays symbolic in the tiles that it does not wrap in, and a longer one wraps more. */
-        return tly_op_has(op, TLY_LANEWISE) && !(is_division(op->code) && op->results[0]->type.rank);
+        return tly_op_has(op, TLY_LANEWISE) &&
+               !(is_division(op->code) && op->result_count && op->results[0]->type.rank);
     }
 }
 
 Merger tly_find_merger(const TlyFunc *func, TlyError *error) {
     Survey survey = {{.most_programs = UINT32_MAX}, calloc(func->value_count + 1, sizeof(Slope))};
-    bool is_possible = survey.slopes || tly_fail_memory(error);
+    if (!survey.slopes) return tly_fail_memory(error), survey.merger;
+    bool is_possible = true;
     for (uint32_t i = 0; i < func->body->arg_count; i++) is_possible &= !func->body->args[i]->type.rank;
     for (const TlyOp *op = func->body->first; op && is_possible; op = op->next) is_possible = may_merge(&survey, op);
     free(survey.slopes);

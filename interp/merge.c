@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "compiler/ir/builder.h"
+#include "interp/plan.h"
 
 /* Longer tiles would leave the L1 cache. */
 enum { LOG2_MERGED_LANES = 12, MAX_SLOPE = 1 << 18 };
@@ -86,11 +87,10 @@ static bool may_merge(Survey *survey, const TlyOp *op) {
     case TLY_OP_STORE:
         survey->writes++;
         survey->atomics += op->code == TLY_OP_ATOMIC_RMW;
-        return op->operands[0]->type.rank;
+        return tly_main_type(op).rank;
     default:
         /* A quotient or remainder stays symbolic in the tiles that it does not wrap in, and a longer one wraps more. */
-        return tly_op_has(op, TLY_LANEWISE) &&
-               !(is_division(op->code) && op->result_count && op->results[0]->type.rank);
+        return tly_op_has(op, TLY_LANEWISE) && !(is_division(op->code) && tly_main_type(op).rank);
     }
 }
 

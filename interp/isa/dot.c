@@ -8,7 +8,7 @@ enum { PANEL_VECTORS = 4, ACCUMULATORS = 16 };
 #elif defined(__AVX2__)
 #define VECTOR_FMA(suffix, a, b, c) _mm256_fmadd_##suffix(a, b, c)
 #define MULTIPLY_PAIRS(a, b) _mm256_madd_epi16((__m256i)(a), (__m256i)(b))
-enum { PANEL_VECTORS = 2, ACCUMULATORS = 8 };
+enum { PANEL_VECTORS = 2, ACCUMULATORS = 12 };
 #elif defined(__aarch64__)
 #define NEON_FMA_ps vfmaq_f32
 #define NEON_FMA_pd vfmaq_f64

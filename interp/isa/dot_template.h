@@ -30,14 +30,14 @@ ALWAYS_INLINE Vector NAME(finish)(Vector x) {
 }
 
 /* `rows` and `vectors` are constants once this is inlined. */
-ALWAYS_INLINE void NAME(sweep)(const Product *p, const T *acc, size_t column, size_t k_start, size_t depth, size_t rows,
-                               size_t vectors) {
-    const size_t n = p->n, k = p->k, m = p->m;
+ALWAYS_INLINE void NAME(sweep)(const Product *p, const T *acc, size_t column, size_t k_start, size_t depth, size_t top,
+                               size_t bottom, size_t rows, size_t vectors) {
+    const size_t n = p->n, k = p->k;
     const Vector *panel = p->panel;
-    const T *a = (const T *)p->a + k_start;
+    const T *a = (const T *)p->a + top * k + k_start;
     const T *addend = k_start + depth == k ? p->addend : NULL;
     T *c = p->c;
-    for (size_t row = 0; row < m; row += rows, a += rows * k) {
+    for (size_t row = top; row < bottom; row += rows, a += rows * k) {
         Vector sums[ACCUMULATORS];
         size_t corner = row * n + column;
         UNROLLED for (size_t i = 0; i < rows * vectors; i++) sums[i] =
@@ -68,16 +68,19 @@ static void NAME(pack)(const Product *p, size_t k_start, size_t column, size_t d
 }
 
 ALWAYS_INLINE void NAME(by_panels)(const Product *p, size_t vectors) {
-    const size_t rows = TLY_MIN(ACCUMULATORS / vectors, 8);
+    /* Where the tallest block is six rows, a power of two leaves room for one or two blocks of four. */
+    const size_t tall = TLY_MIN(ACCUMULATORS / vectors, 8), rows = tall == 6 ? 4 : tall, m = p->m;
+    const size_t tall_rows = tall == rows || m < rows ? 0 : m - (m % tall == rows ? rows : 2 * rows);
     for (size_t column = 0; column < p->n; column += vectors * LANES) {
         for (size_t k_start = 0; k_start < p->k; k_start += DOT_PANEL_DEPTH) {
             size_t depth = TLY_MIN(p->k, DOT_PANEL_DEPTH);
             const T *acc = k_start ? p->c : p->acc;
             NAME(pack)(p, k_start, column, depth, vectors * LANES, vectors * sizeof(Vector));
-            if (p->m >= rows)
-                NAME(sweep)(p, acc, column, k_start, depth, rows, vectors);
+            NAME(sweep)(p, acc, column, k_start, depth, 0, tall_rows, tall, vectors);
+            if (m >= rows)
+                NAME(sweep)(p, acc, column, k_start, depth, tall_rows, m, rows, vectors);
             else
-                NAME(sweep)(p, acc, column, k_start, depth, 1, vectors);
+                NAME(sweep)(p, acc, column, k_start, depth, 0, m, 1, vectors);
         }
     }
 }
@@ -99,9 +102,9 @@ static void NAME(narrow_dot)(const Product *p) {
             Product padded = {sums, sums, p->addend ? addends : NULL, (const T *)p->a + row * p->k, p->b, rows, LANES,
                               p->k, panel};
             if (rows == ROWS)
-                NAME(sweep)(&padded, padded.acc, 0, k_start, depth, ROWS, 1);
+                NAME(sweep)(&padded, padded.acc, 0, k_start, depth, 0, ROWS, ROWS, 1);
             else
-                NAME(sweep)(&padded, padded.acc, 0, k_start, depth, 1, 1);
+                NAME(sweep)(&padded, padded.acc, 0, k_start, depth, 0, rows, 1, 1);
             for (size_t i = 0; i < rows; i++) memcpy((T *)p->c + (row + i) * p->n, sums + i, row_bytes);
         }
     }

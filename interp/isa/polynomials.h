@@ -52,29 +52,33 @@ ALWAYS_INLINE float exp2_fraction(float x) {
     return fmaf(exp2_slope(r), r, 1);
 }
 
-/* Each with the arguments at which it has reached zero and infinity. */
-#define EXPONENTIALS(X) X(EXP, exp, -104, 89) X(EXP2, exp2, -150, 128)
+/* Each with the arguments at which it has reached zero and infinity, and a magnitude up to which it is normal. */
+#define EXPONENTIALS(X) X(EXP, exp, -104, 89, 86) X(EXP2, exp2, -150, 128, 125)
 
 /* Lanes that underflow are computed from 0, because an underflow is very slow on some processors. */
-#define EXPONENTIAL(id, name, low, high)                                                    \
-    ALWAYS_INLINE float polynomial_##name(float x) {                                        \
-        float clamped = at_most(zero_if(x <= (low), x), high);                              \
-        return zero_if(x <= (low), scale(name##_fraction(clamped), name##_power(clamped))); \
+#define EXPONENTIAL(id, name, low, high, normal)                                                         \
+    ALWAYS_INLINE float normal_##name(float x) {                                                         \
+        return tly_from_bitsf(tly_to_bitsf(name##_fraction(x)) + (tly_to_bitsf(name##_power(x)) << 23)); \
+    }                                                                                                    \
+    ALWAYS_INLINE float polynomial_##name(float x) {                                                     \
+        float clamped = at_most(zero_if(x <= (low), x), high);                                           \
+        return zero_if(x <= (low), scale(name##_fraction(clamped), name##_power(clamped)));              \
     }
 EXPONENTIALS(EXPONENTIAL)
 
-/* Below 1 an odd series; above, 1 - 2^p(x), where p fits the logarithm of erfc. */
-ALWAYS_INLINE float polynomial_erf(float x) {
-    float size = at_most(fabsf(x), 4);
+/* Below 1, erf is an odd series; above, it is 1 - 2^p(x), where p fits the logarithm of erfc. */
+ALWAYS_INLINE float log2_erfc(float x) {
+    return HORNER(at_most(fabsf(x), 4) - 1, 0x1.99ebb6p-13F, -0x1.37844cp-9F, 0x1.c8fba2p-7F, -0x1.e90d64p-5F,
+                  -0x1.37661ap+0F, -0x1.e75308p+1F, -0x1.558eaep+1F);
+}
+ALWAYS_INLINE float one_minus_exp2(float x) { return 1 - normal_exp2(x); }
+ALWAYS_INLINE float erf_unless_small(float x, float outer) {
+    float size = fabsf(x);
     float series = HORNER(size * size, 0x1.4771fcp-14F, -0x1.a3515ep-11F, 0x1.53f224p-8F, -0x1.b7f71ap-6F,
                           0x1.ce2ce6p-4F, -0x1.81273ep-2F, 0x1.06eba8p-3F);
-    float power = HORNER(size - 1, 0x1.99ebb6p-13F, -0x1.37844cp-9F, 0x1.c8fba2p-7F, -0x1.e90d64p-5F, -0x1.37661ap+0F,
-                         -0x1.e75308p+1F, -0x1.558eaep+1F);
-    float rounded = power + ROUNDER, r = power - (rounded - ROUNDER);
-    float two_to_n = tly_from_bitsf((tly_to_bitsf(rounded) + 127) << 23);
-    float outer = fmaf(-fmaf(exp2_slope(r), r, 1), two_to_n, 1);
-    return copysignf(size < 1 ? fmaf(series, size, size) : outer, x);
+    return copysignf(size >= 1 ? outer : fmaf(series, size, size), x);
 }
+ALWAYS_INLINE float polynomial_erf(float x) { return erf_unless_small(x, one_minus_exp2(log2_erfc(x))); }
 
 /* The bits of a function's value at x, or of the canonical NaN. */
 ALWAYS_INLINE uint32_t unless_nan(float x, float value) {

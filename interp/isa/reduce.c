@@ -81,8 +81,7 @@ REDUCTIONS(BY_HALVING)
 
 /* Plain comparisons are several times quicker. They leave the sign of a zero to chance, and make an infinity of NaNs.
  */
-#define ROUGHLY(id, f, lane, worst)                                                                                   \
-    ON_REALS(f, float, float, lane)                                                                                   \
+#define ROUGHLY(id, f, worst)                                                                                         \
     static const uint32_t f##_worst = (worst);                                                                        \
     REDUCTION(rough_##id, FOLD, f, FINISH_I32)                                                                        \
     static void quick_##id(const Reduction *job) {                                                                    \
@@ -94,8 +93,8 @@ REDUCTIONS(BY_HALVING)
         }                                                                                                             \
         if (any_bit(doubt)) reduce_##id##_F32(job);                                                                   \
     }
-ROUGHLY(MAXNUMF, greater, a > b ? a : b, 0xff800000U)
-ROUGHLY(MINNUMF, lesser, a < b ? a : b, 0x7f800000U)
+ROUGHLY(MAXNUMF, greater, 0xff800000U)
+ROUGHLY(MINNUMF, lesser, 0x7f800000U)
 
 ReduceKernel PER_ISA(reduce)(TlyOpCode code, TlyElem elem) {
     if (elem == TLY_F32 && (code == TLY_OP_MAXNUMF || code == TLY_OP_MINNUMF))
@@ -134,12 +133,15 @@ ALWAYS_INLINE Words combine(RowOp op, const Words *in, int count, size_t step) {
 ALWAYS_INLINE bool reduce_row(RowOp op, uint64_t *out, const Words *in, int vectors) {
     Words parts[8], partial[64];
     if (vectors > 64) {
-        for (size_t i = 0; i < 64; i++) partial[i] = combine(op, in + i, vectors / 64, 64);
+        vectors /= 8;
+        /* An extreme may take the lanes in any order, and memory is quickest from left to right. */
+        for (int i = 0; i < vectors; i++)
+            partial[i] = op >= GREATEST ? combine(op, in + 8 * (size_t)i, 8, 1) : combine(op, in + i, 8, vectors);
         in = partial;
         op = op == SUM_OF_SQUARES ? SUM : op;
     }
     int count = TLY_MIN(vectors, 8);
-    UNROLLED for (int i = 0; i < count; i++) parts[i] = combine(op, in + i, TLY_MIN(vectors, 64) / count, count);
+    UNROLLED for (int i = 0; i < count; i++) parts[i] = combine(op, in + i, vectors / count, count);
     Words x = halve(op, parts, count);
     UNROLLED for (uint32_t half = WORDS / 2; half; half /= 2) x = meet(op, x, pick(x, x, lane_numbers() ^ half));
     *out = x[0];

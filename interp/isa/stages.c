@@ -22,8 +22,18 @@ typedef void (*Code)(PARAMETERS);
         ((Code)stage[1].code)(stage + 1, ports, lane, held[0], held[1], held[2], held[3], held[4], held[5], held[6], \
                               held[7]);                                                                              \
     }
-#define PORT_STAGE(name, packing, is_spaced, ...) \
-    STAGE(name, const Place place = locate(ports, stage->port, lane, AS_##packing, is_spaced); __VA_ARGS__)
+#define PLACE(packing, is_spaced) const Place place = locate(ports, stage->port, lane, AS_##packing, is_spaced)
+#define PORT_STAGE(name, packing, is_spaced, ...) STAGE(name, PLACE(packing, is_spaced); __VA_ARGS__)
+
+/* Leaves rare values to the stage careful_<name>. Two paths in one function would spill the strip on both. */
+#define HASTY_STAGE(name, is_rare, ...)                                         \
+    __attribute__((noinline)) static void careful_##name(PARAMETERS);           \
+    STAGE(                                                                      \
+        name, if (__builtin_expect(is_rare, 0)) {                               \
+            careful_##name(stage, ports, lane, v0, v1, v2, v3, v4, v5, v6, v7); \
+            return;                                                             \
+        } __VA_ARGS__)
+#define CAREFUL_STAGE(name, ...) STAGE(careful_##name, __VA_ARGS__)
 
 typedef struct {
     char *first;
@@ -66,28 +76,30 @@ ALWAYS_INLINE bool may_have_nan(const Words *held) {
     __mmask16 nans[HALF];
     UNROLLED for (int n = 0; n < HALF; n++) nans[n] =
         _mm512_cmp_ps_mask((__m512)held[n], (__m512)held[n + HALF], _CMP_UNORD_Q);
-    return __builtin_expect(!_kortestz_mask16_u8(_kor_mask16(nans[0], nans[1]), _kor_mask16(nans[2], nans[3])), 0);
+    return !_kortestz_mask16_u8(_kor_mask16(nans[0], nans[1]), _kor_mask16(nans[2], nans[3]));
 #elif defined(__AVX2__)
     Words nans = {0};
     UNROLLED for (int n = 0; n < HALF; n++) nans |=
         (Words)_mm256_cmp_ps((__m256)held[n], (__m256)held[n + HALF], _CMP_UNORD_Q);
-    return __builtin_expect(_mm256_movemask_ps((__m256)nans), 0);
+    return _mm256_movemask_ps((__m256)nans);
 #else
-    (void)held;
-    return true;
+    SignedWords nans = {0};
+    EACH_VECTOR(n) nans |= (Singles)held[n] != (Singles)held[n]; // NOLINT(misc-redundant-expression)
+    return any_bit((Words)nans);
 #endif
 }
 
-ALWAYS_INLINE void make_canonical(Words *held) {
-    if (may_have_nan(held)) EACH_VECTOR(n) held[n] = canonical(held[n]);
+/* Its statements see only NaNs that `tame` has made. */
+#define TAMING_STAGE(name, tame, ...)                  \
+    HASTY_STAGE(name, may_have_nan(held), __VA_ARGS__) \
+    CAREFUL_STAGE(name, EACH_VECTOR(n) held[n] = tame(held[n]); __VA_ARGS__)
+
+/* A NaN that rounds to bf16's canonical one. */
+ALWAYS_INLINE Words short_canonical(Words x) {
+    return choose((Words)(canonical(x) == TLY_NAN32), (Words){0} + (TLY_NAN32 & 0xffff0000U), x);
 }
 
-/* The result is in the high half. A NaN first becomes one that rounds to the canonical NaN. */
-ALWAYS_INLINE void round_to_bf16(Words *held) {
-    const Words nan = (Words){0} + (TLY_NAN32 & 0xffff0000U);
-    if (may_have_nan(held)) EACH_VECTOR(n) held[n] = choose((Words)(canonical(held[n]) == TLY_NAN32), nan, held[n]);
-    EACH_VECTOR(n) held[n] = ROUND_TO_BF16(held[n]) & 0xffff0000U;
-}
+ALWAYS_INLINE void round_to_bf16(Words *held) { EACH_VECTOR(n) held[n] = ROUND_TO_BF16(held[n]) & 0xffff0000U; }
 
 #define BOTH_WAYS(name, packing, ...)                         \
     PORT_STAGE(name##_##packing, packing, false, __VA_ARGS__) \
@@ -114,13 +126,16 @@ PORT_STAGE(spaced_prefetch_WORDS, WORDS, true, prefetch(place, port_at(ports, st
 BOTH_WAYS(put, WORDS, EACH_VECTOR(n) AT(Words, n) = held[n])
 BOTH_WAYS(put, HALVES, EACH_VECTOR(n) AT(Halves, n) = to_halves(held[n]))
 BOTH_WAYS(put, BYTES, EACH_VECTOR(n) store_bytes(vector_at(place, n), held[n]))
-BOTH_WAYS(put, F32, make_canonical(held); EACH_VECTOR(n) AT(Words, n) = held[n])
-BOTH_WAYS(put, F16, make_canonical(held); EACH_VECTOR(n) AT(Halves, n) = narrow_f16(held[n]))
-BOTH_WAYS(put, BF16, round_to_bf16(held); EACH_VECTOR(n) AT(Halves, n) = to_halves(held[n] >> 16))
+#define PUT_FLOATS(packing, tame, ...)                                    \
+    TAMING_STAGE(put_##packing, tame, PLACE(packing, false); __VA_ARGS__) \
+    TAMING_STAGE(spaced_put_##packing, tame, PLACE(packing, true); __VA_ARGS__)
+PUT_FLOATS(F32, canonical, EACH_VECTOR(n) AT(Words, n) = held[n])
+PUT_FLOATS(F16, canonical, EACH_VECTOR(n) AT(Halves, n) = narrow_f16(held[n]))
+PUT_FLOATS(BF16, short_canonical, round_to_bf16(held); EACH_VECTOR(n) AT(Halves, n) = to_halves(held[n] >> 16))
 
-STAGE(round_F32, make_canonical(held))
+TAMING_STAGE(round_F32, canonical, (void)0)
 STAGE(round_F16, EACH_VECTOR(n) held[n] = widen_f16(narrow_f16(held[n])))
-STAGE(round_BF16, round_to_bf16(held))
+TAMING_STAGE(round_BF16, short_canonical, round_to_bf16(held))
 STAGE(round_HALVES, EACH_VECTOR(n) held[n] &= UINT16_MAX)
 STAGE(round_BYTES, EACH_VECTOR(n) held[n] &= UINT8_MAX)
 STAGE(sign_HALVES, EACH_VECTOR(n) held[n] = sign_extend(held[n], 16))
@@ -134,7 +149,6 @@ STAGE(sign_BYTES, EACH_VECTOR(n) held[n] = sign_extend(held[n], 8))
 #define FLOAT_PREDICATE(id, text, lane) ON_FLOATS(id, uint32_t, lane)
 #include "compiler/ir/predicates.def"
 ON_INTS(ABSF, 32, a &INT32_MAX)
-ON_FLOATS(ERF, uint32_t, unless_nan(a, polynomial_erf(a)))
 
 ON_INTS(from_signed, 32, tly_to_bitsf((float)sa))
 ON_INTS(from_unsigned, 32, tly_to_bitsf((float)a))
@@ -164,9 +178,11 @@ typedef VECTOR(uint64_t, WORDS / 2) Pairs;
     (Words)(MULTIPLY_EVEN(a, b) >> 32 | (MULTIPLY_EVEN((Pairs)(a) >> 32, (Pairs)(b) >> 32) & ~0ULL << 32))
 #endif
 
+#define MAP(f) EACH_VECTOR(n) held[n] = f(held[n], held[n])
+
 #if defined(__AVX512F__)
 /* One instruction scales and rounds as `scale` does, and a NaN passes through by itself. */
-#define VECTOR_EXPONENTIAL(id, name, low, high)                                              \
+#define EXPONENTIAL_STAGE(id, name, low, high, normal)                                       \
     ON_FLOATS(id##_fraction, float, name##_fraction(a))                                      \
     ON_FLOATS(id##_power, float, name##_power(a) - ROUNDER)                                  \
     ALWAYS_INLINE Words id(Words x, Words unused) {                                          \
@@ -174,18 +190,38 @@ typedef VECTOR(uint64_t, WORDS / 2) Pairs;
         x = (Words)_mm512_maskz_min_ps(is_kept, _mm512_set1_ps(high), (__m512)x);            \
         return (Words)_mm512_maskz_scalef_ps(is_kept, (__m512)id##_fraction(x, unused),      \
                                              (__m512)id##_power(x, unused));                 \
-    }
+    }                                                                                        \
+    STAGE(id##_HELD, MAP(id))
 #else
-#define VECTOR_EXPONENTIAL(id, name, low, high) ON_FLOATS(id, uint32_t, unless_nan(a, polynomial_##name(a)))
+/* True for a NaN too. */
+ALWAYS_INLINE bool any_magnitude_above(const Words *held, float limit) {
+    Words greatest = held[0] << 1;
+    EACH_VECTOR(n) greatest = MAXUI(greatest, held[n] << 1);
+    return any_bit((Words)(greatest > tly_to_bitsf(limit) << 1));
+}
+
+#define EXPONENTIAL_STAGE(id, name, low, high, normal)                          \
+    ON_FLOATS(id, uint32_t, unless_nan(a, polynomial_##name(a)))                \
+    ON_FLOATS(normal_##id, float, normal_##name(a))                             \
+    HASTY_STAGE(id##_HELD, any_magnitude_above(held, normal), MAP(normal_##id)) \
+    CAREFUL_STAGE(id##_HELD, MAP(id))
 #endif
-EXPONENTIALS(VECTOR_EXPONENTIAL)
+EXPONENTIALS(EXPONENTIAL_STAGE)
+
+/* One vector's erf is too long a chain for the processor to overlap with the next, so the strip goes step by step. */
+ON_FLOATS(erf_power, float, log2_erfc(a))
+ON_FLOATS(erf_outer, float, one_minus_exp2(a))
+ON_FLOATS(erf_finish, float, erf_unless_small(a, b))
+STAGE(ERF_HELD, Words x[STRIP_VECTORS]; EACH_VECTOR(n) x[n] = held[n]; MAP(erf_power); MAP(erf_outer);
+      EACH_VECTOR(n) held[n] = erf_finish(x[n], held[n]))
 
 /* The ops that are quick enough to gain from staying in registers, by what their second operand can be. */
 // clang-format off
-#define UNARY(X) X(ABSI) X(CTPOP) X(ABSF) X(NEGF) X(FLOOR) X(CEIL) X(SQRT) X(SQRT_RN) X(RSQRT) X(EXP) X(EXP2) X(ERF)
+#define UNARY(X) X(ABSI) X(CTPOP) X(ABSF) X(NEGF) X(FLOOR) X(CEIL) X(SQRT) X(SQRT_RN) X(RSQRT)
+#define WITH_OWN_STAGE(X) X(EXP) X(EXP2) X(ERF)
 #define ON_WORDS(X) \
     X(ADDI) X(SUBI) X(MULI) X(ANDI) X(ORI) X(XORI) X(SHLI) X(SHRSI) X(SHRUI) X(MINSI) X(MINUI) X(MAXSI) X(MAXUI) \
-    X(MULHIUI) X(DIVF_RN) X(MINNUMF) X(MAXNUMF) X(MINIMUMF) X(MAXIMUMF)
+    X(MULHIUI) X(DIVF_RN) X(MINIMUMF) X(MAXIMUMF)
 #define CONVERSIONS(X) \
     X(from_signed) X(from_unsigned) X(odd_from_signed) X(odd_from_unsigned) X(to_s8) X(to_u8) X(to_s16) X(to_u16) X(to_s32) \
     X(widen_F8E4NV) X(widen_F8E5) X(narrow_F8E4NV) X(narrow_F8E5)
@@ -193,13 +229,12 @@ EXPONENTIALS(VECTOR_EXPONENTIAL)
 #define ON_ANY_FLOAT(X) X(ADDF) X(SUBF) X(MULF) X(DIVF)
 #define REVERSIBLE(X) X(SUBF) X(DIVF)
 
-#define APPLY(id, packing)                     \
-    PORT_STAGE(id##_##packing, packing, false, \
-               EACH_VECTOR(n) held[n] = id(held[n], unpack(AS_##packing, place, held, n)))
+#define WITH_PORT(f, packing) EACH_VECTOR(n) held[n] = f(held[n], unpack(AS_##packing, place, held, n))
+#define APPLY(id, packing) PORT_STAGE(id##_##packing, packing, false, WITH_PORT(id, packing))
 #define APPLY_REVERSED(id, packing)                       \
     PORT_STAGE(reversed_##id##_##packing, packing, false, \
                EACH_VECTOR(n) held[n] = id(unpack(AS_##packing, place, held, n), held[n]))
-#define DEFINE_UNARY(id) STAGE(id##_HELD, EACH_VECTOR(n) held[n] = id(held[n], held[n]))
+#define DEFINE_UNARY(id) STAGE(id##_HELD, MAP(id))
 #define DEFINE_ON_WORDS(id) APPLY(id, WORDS) APPLY(id, SCALAR)
 #define DEFINE_ON_ANY_FLOAT(id) DEFINE_ON_WORDS(id) APPLY(id, SCALARS) APPLY(id, F16) APPLY(id, BF16) DEFINE_UNARY(id)
 #define DEFINE_REVERSED(id) APPLY_REVERSED(id, WORDS) APPLY_REVERSED(id, SCALAR) APPLY_REVERSED(id, SCALARS)
@@ -212,6 +247,19 @@ REVERSIBLE(DEFINE_REVERSED)
 #define FLOAT_PREDICATE(id, ...) DEFINE_ON_WORDS(id)
 #include "compiler/ir/predicates.def"
 
+/* A plain comparison gives the limit for a tie or a NaN. That is right unless the limit is one that should lose. */
+ALWAYS_INLINE bool may_lose(const Port *limit, uint32_t losing_zero) {
+    uint32_t bits = *(const uint32_t *)limit->at;
+    return bits == losing_zero || bits << 1 > (uint32_t)INFINITE << 1;
+}
+#define DEFINE_LIMIT(id, plain, losing_zero)                                                           \
+    APPLY(id, WORDS)                                                                                   \
+    HASTY_STAGE(id##_SCALAR, may_lose(port_at(ports, stage->port), losing_zero), PLACE(SCALAR, false); \
+                WITH_PORT(plain, SCALAR))                                                              \
+    CAREFUL_STAGE(id##_SCALAR, PLACE(SCALAR, false); WITH_PORT(id, SCALAR))
+DEFINE_LIMIT(MINNUMF, lesser, 0)
+DEFINE_LIMIT(MAXNUMF, greater, 1U << SIGN)
+
 ALWAYS_INLINE Words choose_by(Packing packing, Place condition, int n, Words yes, Words no) {
 #if defined(__AVX512F__)
     __mmask16 is_true =
@@ -219,6 +267,8 @@ ALWAYS_INLINE Words choose_by(Packing packing, Place condition, int n, Words yes
             ? _mm_cmpneq_epi8_mask(_mm_setzero_si128(), _mm_loadu_si128(vector_at(condition, n)))
             : _mm512_cmpneq_epi32_mask(_mm512_setzero_si512(), _mm512_loadu_si512(vector_at(condition, n)));
     return (Words)_mm512_mask_blend_epi32(is_true, (__m512i)no, (__m512i)yes);
+#elif defined(__AVX2__)
+    return (Words)_mm256_blendv_ps((__m256)no, (__m256)yes, (__m256)(unpack(packing, condition, NULL, n) << SIGN));
 #else
     return choose(-unpack(packing, condition, NULL, n), yes, no);
 #endif
@@ -252,7 +302,9 @@ static StageCode apply(const TlyLaneOp *op, Packing packing, bool reversed) {
     [TLY_OP_##id] = {WORD_ENTRIES(id), ENTRY(id, SCALARS), ENTRY(id, F16), ENTRY(id, BF16), ENTRY(id, HELD)},
 #define REVERSED_ROW(id) [TLY_OP_##id] = {WORD_ENTRIES(reversed_##id), ENTRY(reversed_##id, SCALARS)},
     static const StageCode by_op[2][TLY_OP_COUNT][PACKING_COUNT] = {
-        {UNARY(UNARY_ROW) ON_WORDS(WORDS_ROW) ON_ANY_FLOAT(FLOAT_ROW)}, {REVERSIBLE(REVERSED_ROW)}};
+        {UNARY(UNARY_ROW) WITH_OWN_STAGE(UNARY_ROW) ON_WORDS(WORDS_ROW) WORDS_ROW(MINNUMF) WORDS_ROW(MAXNUMF)
+             ON_ANY_FLOAT(FLOAT_ROW)},
+        {REVERSIBLE(REVERSED_ROW)}};
     static const StageCode by_predicate[TLY_CMP_COUNT][PACKING_COUNT] = {
 #define INT_PREDICATE(id, ...) [TLY_CMP_##id] = {WORD_ENTRIES(id)},
 #define FLOAT_PREDICATE(id, ...) [TLY_CMP_##id] = {WORD_ENTRIES(id)},

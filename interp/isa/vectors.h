@@ -101,6 +101,10 @@ ALWAYS_INLINE Words sign_extend(Words x, int bits) { return (Words)((SignedWords
     ON_VECTORS(name, uint##width##_t, uint##width##_t, INT_LANES(width, width, x[i], y[i]); out[i] = (lane))
 #define ON_REALS(name, Out, Real, lane) ON_VECTORS(name, Out, Real, REAL_LANES(Real, x[i], y[i], 0); out[i] = (lane))
 
+/* Both give their second operand for a tie or a NaN. */
+ON_REALS(greater, float, float, a > b ? a : b)
+ON_REALS(lesser, float, float, a < b ? a : b)
+
 #define ZIP4(i, n) i, (i) + (n), (i) + 1, (i) + 1 + (n)
 #define ZIP8(i, n) ZIP4(i, n), ZIP4((i) + 2, n)
 #define ZIP16(i, n) ZIP8(i, n), ZIP8((i) + 4, n)

@@ -123,12 +123,27 @@ def test_division_by_one_number(dtype):
         np.testing.assert_array_equal(out, [(x - np.fmod(x, by)) // by, np.fmod(x, by)])
 
 
-def test_exponentials_over_the_range_of_f32():
+@pytest.mark.parametrize("fn", [tl.exp, tl.exp2, tl.erf], ids=lambda fn: fn.__name__)
+def test_polynomials_over_the_range_of_f32(fn):
     @tilery.jit
-    def exponentiate(x, out):
+    def evaluate(x, out, FN: tl.constexpr):
         at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
-        tl.store(out + 2 * at, tl.exp(tl.load(x + at)))
-        tl.store(out + 2 * at + 1, tl.exp2(tl.load(x + at)))
+        tl.store(out + at, FN(tl.load(x + at)))
 
     x = np.arange(0, 2**32, 2**13, dtype=np.uint32).view(np.float32)
-    assert_same_as_dense(exponentiate[(x.size // 1024,)], x, np.zeros(2 * x.size, np.float32))
+    lone_extremes = np.ones((128, 256), np.float32)
+    np.fill_diagonal(lone_extremes, [-100, 88.5, np.nan, -140, 127.75])
+    x = np.concatenate([x, lone_extremes.ravel()])
+    assert_same_as_dense(lambda *data: evaluate[(x.size // 1024,)](*data, fn), x, np.zeros_like(x))
+
+
+@pytest.mark.parametrize("limit", [0.0, -0.0, 1.5, np.inf, -np.inf, np.nan, -np.nan])
+def test_one_limit_for_all_lanes(limit):
+    @tilery.jit
+    def bound(x, limit, out):
+        at = tl.arange(0, 256)
+        tl.store(out + at, tl.minimum(tl.load(x + at), tl.load(limit)))
+        tl.store(out + 256 + at, tl.maximum(tl.load(x + at), tl.load(limit)))
+
+    x = np.resize(np.float32([0.0, -0.0, np.nan, 2, -2, np.inf, -np.inf]), 256)
+    assert_same_as_dense(bound[(1,)], x, np.float32([limit]), np.zeros(512, np.float32))

@@ -364,8 +364,17 @@ ALWAYS_INLINE void run_lanes(const Stage *stages, const Port *ports, size_t firs
                              anything(), anything(), anything());
 }
 
+/* SSE code stalls while the upper halves of the registers are in use, and the compiler cannot see that stages use them.
+ */
+ALWAYS_INLINE void drop_strip(void) {
+#if defined(__AVX2__)
+    _mm256_zeroupper();
+#endif
+}
+
 static void run_row(const Stage *stages, const Port *ports, size_t left, size_t right) {
     run_lanes(stages, ports, left, right);
+    drop_strip();
 }
 
 /* Moving ports are linked, and none has offsets. */
@@ -378,6 +387,7 @@ __attribute__((noinline)) static void run_evenly(const Stage *stages, Port *port
             run_lanes(stages, ports, lane, lane + width);
         for (Port *port = moving; port; port = port->next) port->at = (char *)((uintptr_t)port->at + port->pitch);
     }
+    drop_strip();
 }
 
 static void run(const Stage *stages, Port *ports, uint32_t moving, size_t columns, const Area *area) {
@@ -404,6 +414,7 @@ static void run(const Stage *stages, Port *ports, uint32_t moving, size_t column
         }
         run_lanes(stages, ports, row * columns + left, row * columns + right);
     }
+    drop_strip();
 }
 
 #define STORED_ENTRIES(name) \

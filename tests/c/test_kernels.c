@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
+#include "interp/isa/stages.h"
 #include "interp/program.h"
 #include "platform/platform.h"
 
@@ -93,7 +94,7 @@ Test(kernels, casts_match_the_lanes) {
 }
 
 static void check_dot(const Isa *isa, size_t m, size_t n, size_t k) {
-    static float a[32 * 256], b[256 * 128], c[32 * 128], want[32 * 128];
+    static float a[64 * 256], b[256 * 128], c[64 * 128], want[64 * 128];
     static _Alignas(64) char panel[DOT_PANEL_BYTES];
     uint64_t state = m + n + k;
     for (size_t i = 0; i < m * k; i++) a[i] = (float)(int32_t)next_random(&state) * 0x1p-30F;
@@ -109,7 +110,7 @@ static void check_dot(const Isa *isa, size_t m, size_t n, size_t k) {
 Test(kernels, dot_is_a_chain_of_fmas_in_order_of_k) {
     const Isa *isa;
     for (unsigned index = 0; (isa = tly_runnable_isa(index)); index++)
-        for (size_t m = 1; m <= 32; m *= 2)
+        for (size_t m = 1; m <= 64; m *= 2)
             for (size_t n = 1; n <= 128; n *= 2)
                 for (size_t k = 1; k <= 256; k *= 16) check_dot(isa, m, n, k);
 }
@@ -137,6 +138,31 @@ Test(kernels, copies_follow_any_strides) {
         }
     }
 }
+
+#if defined(__x86_64__)
+static bool upper_half_is_clear(void) {
+    uint64_t half[2];
+    __asm__ volatile("vextractf128 $1, %%ymm7, %0" : "=m"(half));
+    return !(half[0] | half[1]);
+}
+
+Test(kernels, chains_leave_the_registers_fit_for_sse_code) {
+    static const uint64_t offsets[1];
+    const Isa *isa;
+    for (unsigned index = 0; (isa = tly_runnable_isa(index)) && isa != &tly_isa_portable; index++) {
+        const Stages *stages = isa->stages;
+        const Stage chain[] = {{stages->fetch[false][AS_BYTES]}, {stages->stop}};
+        Port port = {(char *)tly_true_strip, .first_row = (char *)tly_true_strip};
+        stages->run_row(chain, &port, 0, stages->lanes);
+        cr_expect(upper_half_is_clear(), "a row on %s", isa->name);
+        for (int has_offsets = 0; has_offsets < 2; has_offsets++) {
+            port.offsets = has_offsets ? offsets : NULL;
+            stages->run(chain, &port, 1, stages->lanes, &(Area){0, 1, 0, stages->lanes});
+            cr_expect(upper_half_is_clear(), "an area on %s", isa->name);
+        }
+    }
+}
+#endif
 
 Test(kernels, row_extremes_match_the_lanes) {
     enum { ROWS = 64, LENGTH = 16 };

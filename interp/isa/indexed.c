@@ -10,8 +10,6 @@ ALWAYS_INLINE Words load_lanes(const char *from, size_t size) {
 ALWAYS_INLINE Words load_each(const char *base, Words indices, size_t size) {
 #if defined(__AVX512F__)
     if (size == 4) return (Words)_mm512_i32gather_epi32((__m512i)indices, base, 4);
-#elif defined(__AVX2__)
-    if (size == 4) return (Words)_mm256_i32gather_epi32((const int *)base, (__m256i)indices, 4);
 #endif
     Words lanes = {0};
     UNROLLED for (int i = 0; i < WORDS; i++) {
@@ -41,10 +39,10 @@ ALWAYS_INLINE bool any_above(Words x, uint32_t limit) {
 #endif
 }
 
-/* Indices that were computed from neighbours, as `i // 2` and `i ^ 1` are, are served by two vectors. */
-ALWAYS_INLINE bool is_near(const Indexed *load, Words indices, int64_t guess, int64_t *start) {
-    *start = TLY_MIN(guess, (int64_t)load->greatest + 1 - 2 * WORDS);
-    return !any_above(indices - (uint32_t)*start, 2 * WORDS - 1) && *start >= load->least;
+/* Indices that were computed from neighbours, as `i // 2` and `i ^ 1` are, are served by one or two vectors. */
+ALWAYS_INLINE bool is_near(const Indexed *load, Words indices, int64_t guess, uint32_t reach, int64_t *start) {
+    *start = TLY_MIN(guess, (int64_t)load->greatest + 1 - reach);
+    return !any_bit((indices - (uint32_t)*start) & -reach) && *start >= load->least;
 }
 
 ALWAYS_INLINE bool load_by_vectors(char *out, const Indexed load, size_t size, size_t index_size, bool is_whole) {
@@ -58,8 +56,12 @@ ALWAYS_INLINE bool load_by_vectors(char *out, const Indexed load, size_t size, s
         }
         if (index_size == 8 && any_bit(unfit & live)) return false;
         int64_t start;
-        if (is_near(&load, indices, (int32_t)(indices[0] & -WORDS), &start) ||
-            is_near(&load, indices, (int32_t)indices[0], &start)) {
+        const int32_t first = (int32_t)indices[0];
+        if (PICK_IS_SLOW &&
+            (is_near(&load, indices, first & -WORDS, WORDS, &start) || is_near(&load, indices, first, WORDS, &start))) {
+            lanes = permute(load_lanes(load.base + start * (int64_t)size, size), indices - (uint32_t)start);
+        } else if (is_near(&load, indices, first & -WORDS, 2 * WORDS, &start) ||
+                   is_near(&load, indices, first, 2 * WORDS, &start)) {
             const char *from = load.base + start * (int64_t)size;
             lanes = pick(load_lanes(from, size), load_lanes(from + WORDS * size, size), indices - (uint32_t)start);
         } else if (any_above(indices - least, span)) {

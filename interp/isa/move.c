@@ -193,13 +193,14 @@ void PER_ISA(scatter)(const uint64_t *addresses, const void *in, const uint8_t *
 /* Tiles' buffers have room for whole vectors. */
 void PER_ISA(zip)(char *out, const char *even, const char *odd, size_t count, size_t chunk) {
     if (chunk >= sizeof(uint32_t) && chunk < VECTOR_BYTES) {
-        uint32_t words = chunk / sizeof(uint32_t);
-        Words low = (lane_numbers() & (words - 1)) + (lane_numbers() >> 1 & -words) +
-                    ((Words)((lane_numbers() & words) != 0) & WORDS);
-        for (size_t i = 0; i * VECTOR_BYTES < count * chunk; i++) {
-            Words first = ((const Words *)even)[i], second = ((const Words *)odd)[i];
-            ((Words *)out)[2 * i] = pick(first, second, low);
-            ((Words *)out)[2 * i + 1] = pick(first, second, low + WORDS / 2);
+        AS_CONSTANT(words, chunk / sizeof(uint32_t)) {
+            Words low = (lane_numbers() & (words - 1)) + (lane_numbers() >> 1 & -words) +
+                        ((Words)((lane_numbers() & words) != 0) & WORDS);
+            for (size_t i = 0; i * VECTOR_BYTES < count * chunk; i++) {
+                Words first = ((const Words *)even)[i], second = ((const Words *)odd)[i];
+                ((Words *)out)[2 * i] = pick(first, second, low);
+                ((Words *)out)[2 * i + 1] = pick(first, second, low + WORDS / 2);
+            }
         }
         return;
     }
@@ -213,7 +214,7 @@ void PER_ISA(zip)(char *out, const char *even, const char *odd, size_t count, si
 
 void PER_ISA(unzip)(char *even, char *odd, const char *in, size_t count, size_t chunk) {
     if (chunk >= sizeof(uint32_t) && chunk < VECTOR_BYTES) {
-        uint32_t words = chunk / sizeof(uint32_t);
+        AS_CONSTANT(words, chunk / sizeof(uint32_t))
         for (size_t i = 0; i * VECTOR_BYTES < count * chunk; i++) {
             Words first = ((const Words *)in)[2 * i], second = ((const Words *)in)[2 * i + 1];
             ((Words *)even)[i] = pick(first, second, lower_halves(words));
@@ -243,9 +244,11 @@ bool PER_ISA(shuffle)(void *out, const void *in, uint32_t first, const uint32_t 
         below += steps[inner + outer];
     }
     carries[outer] = 0;
+    bool from_one = PICK_IS_SLOW && !any_bit(indices & WORDS);
     for (uint32_t done = 0; done < count; first += carries[__builtin_ctz(++done)]) {
         const Words *pair = (const Words *)in + first / (2 * WORDS) * 2;
-        ((Words *)out)[done] = pick(pair[0], pair[1], indices + first % (2 * WORDS));
+        ((Words *)out)[done] = from_one ? permute(((const Words *)in)[first / WORDS], indices + first % WORDS)
+                                        : pick(pair[0], pair[1], indices + first % (2 * WORDS));
     }
     return true;
 }

@@ -50,10 +50,11 @@ ON_REALS(canonical_64, uint64_t, double, tly_canonical(a))
             in = out;                                                                                    \
         }                                                                                                \
         for (; length > kept && blocks * length > WORDS; length /= 2, in = out) {                        \
-            Words low = lower_halves(length / 2), high = low + (uint32_t)(length / 2);                   \
+            AS_CONSTANT(half, length / 2)                                                                \
             for (size_t i = 0; i < blocks * length / (2 * WORDS); i++) {                                 \
                 Words first = in[2 * i], second = in[2 * i + 1],                                         \
-                      sides[] = {pick(first, second, low), pick(first, second, high)};                   \
+                      sides[] = {pick(first, second, lower_halves(half)),                                \
+                                 pick(first, second, lower_halves(half) + half)};                        \
                 out[i] = finish(GROUP##_2(f, sides, 0, 1));                                              \
             }                                                                                            \
         }                                                                                                \

@@ -48,6 +48,19 @@ ALWAYS_INLINE Words pick(Words low, Words high, Words indices) {
 #endif
 }
 
+/* The same where all indices lie in one vector, which is cheaper if the processor cannot permute two at once. */
+ALWAYS_INLINE Words permute(Words x, Words indices) {
+#if defined(__clang__)
+    return pick(x, x, indices);
+#else
+    return __builtin_shuffle(x, indices);
+#endif
+}
+enum { PICK_IS_SLOW = VECTOR_BYTES == 32 };
+
+/* Runs the next statement with a power of two below WORDS as a constant, so that picks by it become fixed shuffles. */
+#define AS_CONSTANT(name, value) UNROLLED for (uint32_t name = 1; name < WORDS; name *= 2) if (name == (value))
+
 /* For pick: the lower half of each block of 2 * half words. */
 ALWAYS_INLINE Words lower_halves(uint32_t half) { return lane_numbers() + (lane_numbers() & -half); }
 

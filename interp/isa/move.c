@@ -253,24 +253,24 @@ bool PER_ISA(shuffle)(void *out, const void *in, uint32_t first, const uint32_t 
     return true;
 }
 
-#define TRANSPOSE(name, Type, n)                                                                \
+#define TRANSPOSE(name, Type, n, ...)                                                           \
     static void name(char *to, int64_t to_pitch, const char *from, int64_t from_pitch) {        \
         typedef VECTOR(Type, n) Row;                                                            \
         Row rows[n];                                                                            \
         UNROLLED for (int i = 0; i < (n); i++) rows[i] = *(const Row *)(from + i * from_pitch); \
-        TRANSPOSE_ROWS(Row, rows, n)                                                            \
+        __VA_ARGS__;                                                                            \
         UNROLLED for (int i = 0; i < (n); i++) * (Row *)(to + i * to_pitch) = rows[i];          \
     }
+#define TRANSPOSE_BY_ZIPS(name, Type, n) TRANSPOSE(name, Type, n, TRANSPOSE_ROWS(Row, rows, n))
 
-TRANSPOSE(transpose_bytes, uint8_t, 16)
+TRANSPOSE(transpose_words, uint32_t, WORDS, transpose_square(rows))
+TRANSPOSE_BY_ZIPS(transpose_bytes, uint8_t, 16)
 #if VECTOR_BYTES == 64
-TRANSPOSE(transpose_halves, uint16_t, 16)
-TRANSPOSE(transpose_words, uint32_t, 16)
-enum { HALVES_SIDE = 16, WORDS_SIDE = 16 };
+TRANSPOSE_BY_ZIPS(transpose_halves, uint16_t, 16)
+enum { HALVES_SIDE = 16 };
 #else
-TRANSPOSE(transpose_halves, uint16_t, 8)
-TRANSPOSE(transpose_words, uint32_t, 4)
-enum { HALVES_SIDE = 8, WORDS_SIDE = 4 };
+TRANSPOSE_BY_ZIPS(transpose_halves, uint16_t, 8)
+enum { HALVES_SIDE = 8 };
 #endif
 
 static Plane flipped(Plane plane) { return (Plane){plane.data, plane.column, plane.row}; }
@@ -291,7 +291,7 @@ static void copy_elements(Plane to, Plane from, size_t rows, size_t columns, siz
 
 /* `to` is contiguous along its rows, and `from` along its columns. */
 static void copy_transposed(Plane to, Plane from, size_t rows, size_t columns, size_t size) {
-    size_t side = size == 4 ? WORDS_SIDE : size == 2 ? HALVES_SIDE : 16;
+    size_t side = size == 4 ? WORDS : size == 2 ? HALVES_SIDE : 16;
     void (*transpose)(char *, int64_t, const char *, int64_t) = size == 4   ? transpose_words
                                                                 : size == 2 ? transpose_halves
                                                                             : transpose_bytes;

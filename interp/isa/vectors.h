@@ -132,3 +132,21 @@ ON_REALS(lesser, float, float, a < b ? a : b)
         }                                                                                                     \
         UNROLLED for (int i = 0; i < (n); i++) rows[i] = next[i];                                             \
     }
+
+ALWAYS_INLINE void transpose_square(Words rows[WORDS]) {
+#if VECTOR_BYTES == 32
+    /* AVX2 zips cheaply only within each half, so the four quarters are transposed first, and then two trade places. */
+    Words next[WORDS];
+    UNROLLED for (int round = 0; round < 2; round++) {
+        UNROLLED for (int i = 0; i < WORDS; i += 2) {
+            int first = (i & 4) + (i >> 1 & 1);
+            next[i] = __builtin_shufflevector(rows[first], rows[first + 2], ZIP4(0, 8), ZIP4(4, 8));
+            next[i + 1] = __builtin_shufflevector(rows[first], rows[first + 2], ZIP4(2, 8), ZIP4(6, 8));
+        }
+        UNROLLED for (int i = 0; i < WORDS; i++) rows[i] = next[i];
+    }
+    UNROLLED for (int i = 0; i < WORDS; i++) rows[i] = pick(next[i & 3], next[i | 4], lower_halves(4) + (i & 4));
+#else
+    TRANSPOSE_ROWS(Words, rows, WORDS_LITERAL)
+#endif
+}

@@ -33,7 +33,7 @@ ALWAYS_INLINE void widen_columns(Plane to, Plane from, size_t rows, size_t colum
             const char *source = plane_at(from, row, column).data;
             UNROLLED for (int i = 0; i < WORDS; i++, source += from.column) block[i] =
                 load_wide(elem, source, kept_bits);
-            TRANSPOSE_ROWS(Words, block, WORDS_LITERAL)
+            transpose_square(block);
             char *target = plane_at(to, row, column).data;
             UNROLLED for (int i = 0; i < WORDS; i++, target += to.row) * (Words *)target = block[i];
         }

@@ -16,6 +16,7 @@ enum {
     TRIAL_PERIOD = 192,
     TRIAL_LENGTH = 6,
     FIRST_TRIAL = 2,
+    EARLY_PERIOD = 2 * TRIAL_LENGTH, /* the second comes soon: the first compares with launches on cold caches */
 };
 
 static uint64_t get(const atomic_uint_least64_t *cell) { return atomic_load_explicit(cell, memory_order_relaxed); }
@@ -24,7 +25,8 @@ static void set(atomic_uint_least64_t *cell, uint64_t value) {
 }
 
 static Threads compare(Timings *timings, Threads threads, uint64_t programs) {
-    uint64_t launches = get(&timings->launches), phase = (launches - FIRST_TRIAL) % TRIAL_PERIOD,
+    uint64_t launches = get(&timings->launches), age = launches - FIRST_TRIAL,
+             phase = age % (age < EARLY_PERIOD + TRIAL_LENGTH ? EARLY_PERIOD : TRIAL_PERIOD),
              alone = get(&timings->program_ns[true]), together = get(&timings->program_ns[false]);
     set(&timings->launches, launches + 1);
     if ((double)together * (double)programs >= LONGEST_TRIAL_NS) return threads;

@@ -171,8 +171,15 @@ RowKernel PER_ISA(reduce_row)(TlyOpCode code, bool of_squares, size_t lanes) {
 }
 
 void PER_ISA(add_floats)(void *sums, const void *terms, size_t lanes) {
-    _Pragma("GCC unroll 4") for (size_t i = 0; i < lanes / WORDS; i++)((Words *)sums)[i] =
-        canonical(ADDF_F32(((Words *)sums)[i], ((const Words *)terms)[i]));
+    Words *to = sums, *end = to + lanes / WORDS;
+    const Words *from = terms;
+    for (; end - to >= 8; to += 8, from += 8) {
+        Words eight[8];
+        UNROLLED for (int n = 0; n < 8; n++) eight[n] = ADDF_F32(to[n], from[n]);
+        if (any_nan(eight)) break;
+        UNROLLED for (int n = 0; n < 8; n++) to[n] = eight[n];
+    }
+    for (; to < end; to++, from++) *to = canonical(ADDF_F32(*to, *from));
     for (size_t i = lanes / WORDS * WORDS; i < lanes; i++)
         ((uint32_t *)sums)[i] = tly_canonicalf(((float *)sums)[i] + ((const float *)terms)[i]);
 }

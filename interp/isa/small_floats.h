@@ -43,6 +43,27 @@ ALWAYS_INLINE Words canonical(Words x) {
 #endif
 }
 
+/* NaNs are rare, and looking for one takes a quarter of the work of replacing them. */
+ALWAYS_INLINE bool any_nan(const Words eight[8]) {
+    enum { HALF = 4 };
+#if defined(__AVX512F__)
+    __mmask16 nans[HALF];
+    UNROLLED for (int n = 0; n < HALF; n++) nans[n] =
+        _mm512_cmp_ps_mask((__m512)eight[n], (__m512)eight[n + HALF], _CMP_UNORD_Q);
+    return !_kortestz_mask16_u8(_kor_mask16(nans[0], nans[1]), _kor_mask16(nans[2], nans[3]));
+#elif defined(__AVX2__)
+    Words nans = {0};
+    UNROLLED for (int n = 0; n < HALF; n++) nans |=
+        (Words)_mm256_cmp_ps((__m256)eight[n], (__m256)eight[n + HALF], _CMP_UNORD_Q);
+    return _mm256_movemask_ps((__m256)nans);
+#else
+    SignedWords nans = {0};
+    UNROLLED for (int n = 0; n < 2 * HALF; n++) nans |=
+        (Singles)eight[n] != (Singles)eight[n]; // NOLINT(misc-redundant-expression)
+    return any_bit((Words)nans);
+#endif
+}
+
 /* Both keep a NaN a NaN, and a canonical one canonical when narrowing. */
 #if defined(__AVX512F__)
 ALWAYS_INLINE Words widen_f16(Halves x) { return (Words)_mm512_cvtph_ps((__m256i)x); }

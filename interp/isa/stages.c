@@ -5,7 +5,7 @@
 #include "interp/isa/polynomials.h"
 #include "interp/isa/small_floats.h"
 
-enum { HALF = STRIP_VECTORS / 2, STRIP = STRIP_VECTORS * WORDS };
+enum { STRIP = STRIP_VECTORS * WORDS };
 
 #define PARAMETERS                                                                                                    \
     const Stage *stage, const Port *ports, uint64_t lane, Words v0, Words v1, Words v2, Words v3, Words v4, Words v5, \
@@ -70,28 +70,9 @@ ALWAYS_INLINE Words unpack(Packing packing, Place place, const Words *held, int 
     }
 }
 
-/* NaNs are rare, and looking for one takes a quarter of the work of replacing them. */
-ALWAYS_INLINE bool may_have_nan(const Words *held) {
-#if defined(__AVX512F__)
-    __mmask16 nans[HALF];
-    UNROLLED for (int n = 0; n < HALF; n++) nans[n] =
-        _mm512_cmp_ps_mask((__m512)held[n], (__m512)held[n + HALF], _CMP_UNORD_Q);
-    return !_kortestz_mask16_u8(_kor_mask16(nans[0], nans[1]), _kor_mask16(nans[2], nans[3]));
-#elif defined(__AVX2__)
-    Words nans = {0};
-    UNROLLED for (int n = 0; n < HALF; n++) nans |=
-        (Words)_mm256_cmp_ps((__m256)held[n], (__m256)held[n + HALF], _CMP_UNORD_Q);
-    return _mm256_movemask_ps((__m256)nans);
-#else
-    SignedWords nans = {0};
-    EACH_VECTOR(n) nans |= (Singles)held[n] != (Singles)held[n]; // NOLINT(misc-redundant-expression)
-    return any_bit((Words)nans);
-#endif
-}
-
 /* Its statements see only NaNs that `tame` has made. */
-#define TAMING_STAGE(name, tame, ...)                  \
-    HASTY_STAGE(name, may_have_nan(held), __VA_ARGS__) \
+#define TAMING_STAGE(name, tame, ...)             \
+    HASTY_STAGE(name, any_nan(held), __VA_ARGS__) \
     CAREFUL_STAGE(name, EACH_VECTOR(n) held[n] = tame(held[n]); __VA_ARGS__)
 
 /* A NaN that rounds to bf16's canonical one. */
@@ -364,8 +345,7 @@ ALWAYS_INLINE void run_lanes(const Stage *stages, const Port *ports, size_t firs
                              anything(), anything(), anything());
 }
 
-/* SSE code stalls while the upper halves of the registers are in use, and the compiler cannot see that stages use them.
- */
+/* SSE code stalls while the registers' upper halves are in use. The compiler cannot see that stages use them. */
 ALWAYS_INLINE void drop_strip(void) {
 #if defined(__AVX2__)
     _mm256_zeroupper();

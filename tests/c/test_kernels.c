@@ -139,6 +139,24 @@ Test(kernels, copies_follow_any_strides) {
     }
 }
 
+Test(kernels, a_row_is_added_as_its_lanes_are) {
+    enum { LENGTH = 421 };
+    const Isa *isa;
+    for (unsigned index = 0; (isa = tly_runnable_isa(index)); index++) {
+        for (size_t odd_one = 0; odd_one < LENGTH; odd_one += 7) {
+            float sums[LENGTH], terms[LENGTH];
+            for (size_t i = 0; i < LENGTH; i++) sums[i] = terms[i] = (float)i;
+            terms[odd_one] = tly_from_bitsf(0xffc01234);
+            isa->add_floats(sums, terms, LENGTH - 1);
+            for (size_t i = 0; i < LENGTH; i++) {
+                uint32_t sum = i == odd_one ? TLY_NAN32 : tly_to_bitsf(2 * (float)i);
+                cr_assert_eq(tly_to_bitsf(sums[i]), i == LENGTH - 1 ? tly_to_bitsf((float)i) : sum, "lane %zu on %s", i,
+                             isa->name);
+            }
+        }
+    }
+}
+
 #if defined(__x86_64__)
 static bool upper_half_is_clear(void) {
     uint64_t half[2];

@@ -96,7 +96,10 @@ static bool may_merge(Survey *survey, const TlyOp *op) {
 
 Merger tly_find_merger(const TlyFunc *func, TlyError *error) {
     Survey survey = {{.most_programs = UINT32_MAX}, calloc(func->value_count + 1, sizeof(Slope))};
-    if (!survey.slopes) return tly_fail_memory(error), survey.merger;
+    if (!survey.slopes) {
+        tly_fail_memory(error);
+        return survey.merger;
+    }
     bool is_possible = true;
     for (uint32_t i = 0; i < func->body->arg_count; i++) is_possible &= !func->body->args[i]->type.rank;
     for (const TlyOp *op = func->body->first; op && is_possible; op = op->next) is_possible = may_merge(&survey, op);

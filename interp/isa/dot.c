@@ -22,7 +22,6 @@ enum { PANEL_VECTORS = 2, ACCUMULATORS = 8 };
 #define T float
 #define Bits uint32_t
 #define SCALAR_FMA fmaf
-#define FINISH tly_canonicalf
 #define SUFFIX ps
 #include "interp/isa/dot_template.h"
 
@@ -30,15 +29,11 @@ enum { PANEL_VECTORS = 2, ACCUMULATORS = 8 };
 #define T double
 #define Bits uint64_t
 #define SCALAR_FMA fma
-#define FINISH tly_canonical
 #define SUFFIX pd
 #include "interp/isa/dot_template.h"
 
 #define NAME(name) name##_i32
 #define T uint32_t
-#define Bits uint32_t
-#define SCALAR_FMA(a, b, c) ((a) * (b) + (c))
-#define FINISH(x) (x)
 #include "interp/isa/dot_template.h"
 
 #if defined(MULTIPLY_PAIRS)

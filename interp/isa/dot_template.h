@@ -68,9 +68,9 @@ static void NAME(pack)(const Product *p, size_t k_start, size_t column, size_t d
 }
 
 ALWAYS_INLINE void NAME(by_panels)(const Product *p, size_t vectors) {
-    /* Where the tallest block is six rows, a power of two leaves room for one or two blocks of four. */
-    const size_t tall = TLY_MIN(ACCUMULATORS / vectors, 8), rows = tall == 6 ? 4 : tall, m = p->m;
-    const size_t tall_rows = tall == rows || m < rows ? 0 : m - (m % tall == rows ? rows : 2 * rows);
+    /* The tallest block that the registers hold may not divide m. Blocks of a power of two then take the rest. */
+    const size_t tall = TLY_MIN(ACCUMULATORS / vectors, 8), rows = 1ULL << (63 - __builtin_clzll(tall)), m = p->m;
+    const size_t common_multiple = tall / (tall & -tall) * rows, tall_rows = tall == rows ? 0 : m - m % common_multiple;
     for (size_t column = 0; column < p->n; column += vectors * LANES) {
         for (size_t k_start = 0; k_start < p->k; k_start += DOT_PANEL_DEPTH) {
             size_t depth = TLY_MIN(p->k, DOT_PANEL_DEPTH);
@@ -127,6 +127,5 @@ static void NAME(dot)(const Product *p) {
 #undef T
 #undef Bits
 #undef SCALAR_FMA
-#undef FINISH
 #undef SUFFIX
 #undef IN_PAIRS

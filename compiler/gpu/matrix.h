@@ -59,7 +59,7 @@ typedef struct {
     void (*commit)(const TlyThread *thread);
     /* Waits for all runs but the latest `pending`. Then `sums` may be used. */
     void (*await)(const TlyThread *thread, unsigned pending, Registers sums);
-    /* Lets products see what this thread wrote to shared memory. */
+    /* Puts this thread's accesses to shared memory before later ones by products and by the copy engine. */
     void (*publish)(const TlyThread *thread);
 } GroupUnit;
 

@@ -53,6 +53,7 @@ static void print_step(const Printer *printer, const Step *step, int indent) {
             step->kind == STEP_OP ? tly_ops[step->op->code].name : names[step->kind]);
     print_names(out, step->in, step->in_count);
     if (step->is_put_off) fputs(" put_off", out);
+    if (step->is_fenced) fputs(" fenced", out);
     if (step->may_be_cut) fputs(" cut", out);
     if (step->bits) fprintf(out, " bits=%u", step->bits);
     if (step->lane) fprintf(out, " lane=%u", step->lane);

@@ -107,6 +107,7 @@ struct Step {
     bool is_carried;     /* a product that its loop leaves in flight, and that loop */
     const Box *box;
     bool is_timed;   /* a take that has been moved to its place */
+    bool is_fenced;  /* a release of a slot that threads have read, which the next fill could overtake */
     bool is_put_off; /* a product that reads the slot which its channel has yet to release, if there is one */
     const Product *product;
     Pipeline *pipeline;

@@ -163,6 +163,27 @@ def test_arrays_that_share_memory(wrap, interpret):
     assert ("llir" in compiled.asm, compiled.metadata.target.backend) == (not interpret, _platform.current().name)
 
 
+@pytest.mark.nvidia
+def test_cupy_arrays_on_a_stream_of_their_own(add):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True):
+        x = cupy.arange(1 << 24, dtype=cupy.float32)
+        for _ in range(3):
+            add[(x.size // 1024,)](x[1:], -1.0, x.size - 1, 1024)
+        assert x[:3].tolist() == [0, -2, -1] and x[-1] == x.size - 4
+
+
+@pytest.mark.nvidia
+def test_numba_arrays_on_a_stream_of_their_own(add):
+    numba = pytest.importorskip("numba.cuda")
+    stream = numba.stream()
+    x = numba.to_device(torch.ones(1000).numpy(), stream=stream)
+    add[(4,)](x, 2.0, 1000, 256)
+    result = x.copy_to_host(stream=stream)
+    stream.synchronize()
+    assert set(result) == {3}
+
+
 def test_descriptors_follow_their_arrays():
     @tilery.jit
     def kernel(source, destination):

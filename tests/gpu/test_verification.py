@@ -1,12 +1,16 @@
 """The judge on a real GPU: right kernels pass with any options, and planted faults are traced to their lines."""
 
+import runpy
+
 import pytest
 import small_workloads
 import test_verify_bounds
 import test_verify_faults
+from shipped import ROOT
 
 import tilery
-from tilery.conformance import verify
+import tilery.language as tl
+from tilery.conformance import VerificationError, verify
 from tilery.conformance._judge import judge
 from tilery.conformance._subjects import find_subject
 
@@ -38,3 +42,10 @@ def test_the_bounds_hold_what_the_hardware_computes(case):
 @pytest.mark.parametrize("fault", test_verify_faults.IN_TILE_IR)
 def test_a_planted_fault_is_caught(fault):
     test_verify_faults.expect_caught(fault, "cuda")
+
+
+def test_the_body_of_a_new_op_is_held_to_its_reference():
+    lesson = runpy.run_path(str(ROOT / "examples" / "new_op.py"))
+    assert lesson["softplus"].check("cuda", tl.float32).subject == "cuda"
+    with pytest.raises(VerificationError):
+        lesson["textbook"].check("cuda", tl.float32)

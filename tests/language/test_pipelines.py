@@ -97,6 +97,30 @@ def test_a_producer_runs_on_into_later_tiles(backend, shift, stages, ctas):
 
 
 @tilery.jit
+def biased_products(a, b, bias, c, steps, WHOLE_TIME: tl.constexpr):
+    acc = tl.zeros((64, 64), tl.float32)
+    for outer in range(2):
+        added = bias.load([64 * outer, 0])
+        for step in range(steps):
+            if not WHOLE_TIME:
+                added = bias.load([64 * step, 0])
+            acc += tl.dot(a.load([64 * step, 0]), b.load([64 * step, 0])) * added
+    c.store([0, 0], acc)
+
+
+@pytest.mark.parametrize("whole_time", [False, True])
+def test_a_slot_that_threads_read_is_refilled_only_after_them(backend, whole_time):
+    a, b, bias = (whole_numbers((7, 64, 64), np.float16, 2, seed) for seed in range(3))
+    c = np.zeros((64, 64), np.float32)
+    blocks = [TensorDescriptor.from_tensor(array.reshape(-1, 64), [64, 64]) for array in (a, b, bias, c)]
+    kernel = biased_products[(1,)](*blocks, 7, whole_time)
+    expected = sum((product(a, b) * (bias[outer] if whole_time else bias)).sum(0) for outer in range(2))
+    assert_same(c + 0, expected + 0, "the sums")
+    if plan := plan_of(backend, kernel):
+        assert plan.count("fenced") == 1
+
+
+@tilery.jit
 def chained(q, k, v, out, first, length, BM: tl.constexpr, D: tl.constexpr):
     """Attention's loops, with arithmetic that is exact."""
     rows, d = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, D)

@@ -132,6 +132,23 @@ static bool sees_write(const SimWarp *warp, const SimBlock *block, size_t index,
     return find_mark(warp, block->others, cell->others, index, lane, SIM_MARK_WRITE, cell->write.time, true);
 }
 
+/* An engine's access may overtake an ordinary one, whatever barriers lie between, unless a proxy fence does too. */
+static bool lacks_fence(const SimWarp *warp, const SimMark *earlier) {
+    return earlier->kind <= SIM_MARK_UPDATE && earlier->agent % warp->cluster->queues == SIM_ORDINARY &&
+           earlier->time > warp->clock[earlier->agent].fenced;
+}
+
+static const SimMark *find_unfenced(const SimWarp *warp, const SimBlock *block, size_t index) {
+    const SimCell *cell = &block->cells[index];
+    SIM_EACH(bit, cell->readers) {
+        for (uint32_t agent = bit; agent < warp->cluster->agent_count; agent += 32) {
+            const SimMark *read = block->reads[agent] ? &block->reads[agent][index] : NULL;
+            if (read && read->time >= cell->write.time && lacks_fence(warp, read)) return read;
+        }
+    }
+    return lacks_fence(warp, &cell->write) ? &cell->write : NULL;
+}
+
 static bool check_read(const SimWarp *warp, const SimBlock *block, SimMark mark, size_t index) {
     const SimCell *cell = &block->cells[index];
     SimMark write = cell->write;
@@ -145,9 +162,7 @@ static bool check_read(const SimWarp *warp, const SimBlock *block, SimMark mark,
         find_mark(warp, updates ? block->reads : block->others, updates ? cell->readers : cell->others, index,
                   mark.lane, updates ? -1 : SIM_MARK_UPDATE, write.time, false);
     if (other) return report(warp, mark, index, *other, NULL);
-    bool needs_fence = mark.kind == SIM_MARK_ENGINE_READ && write.kind == SIM_MARK_WRITE &&
-                       write.agent % warp->cluster->queues == SIM_ORDINARY;
-    return !needs_fence || write.time <= warp->clock[write.agent].fenced ||
+    return mark.kind != SIM_MARK_ENGINE_READ || !lacks_fence(warp, &write) ||
            report(warp, mark, index, write, "fence.proxy.async");
 }
 
@@ -199,6 +214,8 @@ static bool touch_to_write(SimWarp *warp, SimBlock *block, SimMark mark, size_t 
                 cell->others |= 1U << mark.agent % 32;
                 continue;
             }
+            if (mark.kind == SIM_MARK_ENGINE_WRITE && (other = find_unfenced(warp, block, index)))
+                return report(warp, mark, index, *other, "fence.proxy.async");
         }
         *cell = (SimCell){mark};
     }

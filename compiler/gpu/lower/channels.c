@@ -116,6 +116,7 @@ void tly_lower_release(const Lowering *lowering, const Step *step) {
         acts = tly_both(lowering, acts, tly_emit_compare(emitter, TLY_CMP_NE, slot, none));
         turn->owed = step->lane == RELEASE_PREVIOUS ? channel->slot : none;
     }
+    if (step->is_fenced && !step->previous->is_fenced) lowering->target->matrix->group->publish(lowering->thread);
     lowering->target->warp_barrier(lowering->thread);
     unit_of(lowering)->arrive(
         lowering->thread, signal_of(lowering, channel, slot, EMPTY),

@@ -194,23 +194,34 @@ static Step *place_to_take(Step *reader) {
     return place;
 }
 
-static void add_release(Planner *planner, Block *block, Step *after, Held *slot, uint32_t when) {
+static bool threads_read(const Step *step, const Buffer *buffer) {
+    if (step->kind == STEP_AWAIT || (step->product && step->product->method == BY_GROUPS)) return false;
+    if (!step->regions[0]) return tly_reads_buffer(step, buffer);
+    for (unsigned i = 0; i < 2; i++)
+        for (const Step *inner = step->regions[i] ? step->regions[i]->first : NULL; inner; inner = inner->next)
+            if (threads_read(inner, buffer)) return true;
+    return false;
+}
+
+static void add_release(Planner *planner, Block *block, Step *after, Held *slot, uint32_t when, bool is_fenced) {
     planner->op = after->op;
     Step *step = new_step_on(planner, STEP_RELEASE, slot);
     if (!step) return;
     step->lane = when;
+    step->is_fenced = is_fenced;
     tly_insert_step(block, after, step);
 }
 
 /* `loop` is the step that the block is a region of, in `outer`. */
 static void time_slot(Planner *planner, Block *block, Step *take, Block *outer, Step *loop) {
     Step *first = NULL, *last = take;
-    bool is_carried = false;
+    bool is_carried = false, is_fenced = false;
     take->is_timed = true;
     for (Step *step = take->next; step; step = step->next) {
         if (!tly_reads_buffer(step, take->out[0]->buffer)) continue;
         first = first ? first : step;
         last = step;
+        is_fenced |= is_in_loop(take->op) && threads_read(step, take->out[0]->buffer);
         is_carried |= step->kind == STEP_MULTIPLY && step->is_carried;
     }
     if (first) {
@@ -218,8 +229,8 @@ static void time_slot(Planner *planner, Block *block, Step *take, Block *outer, 
         tly_insert_step(block, (loop ? place_to_take(first) : first)->previous, take);
     }
     add_release(planner, block, is_carried ? block->last->previous : last, take->out[0],
-                is_carried ? RELEASE_PREVIOUS : RELEASE_NOW);
-    if (is_carried && loop) add_release(planner, outer, loop->next, take->out[0], RELEASE_LAST);
+                is_carried ? RELEASE_PREVIOUS : RELEASE_NOW, is_fenced);
+    if (is_carried && loop) add_release(planner, outer, loop->next, take->out[0], RELEASE_LAST, false);
 }
 
 static void time_block(Planner *planner, Block *block, Block *outer, Step *loop) {

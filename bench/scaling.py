@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 
@@ -19,11 +20,11 @@ import kernels  # noqa: E402
 Job = Callable[[], object]
 
 
-def seconds(job: Job) -> float:
+def seconds(job: Job, span: float = 0.5, least: int = 3) -> float:
     job()
     times: list[float] = []
-    deadline = time.perf_counter() + 0.5
-    while len(times) < 3 or time.perf_counter() < deadline:
+    deadline = time.perf_counter() + span
+    while len(times) < least or time.perf_counter() < deadline:
         start = time.perf_counter()
         job()
         times.append(time.perf_counter() - start)
@@ -52,16 +53,19 @@ def softmax(rows: int = 8192, cols: int = 4000) -> tuple[Job, Job]:
     return lambda: kernels.softmax[(rows,)](x, out, cols, BLOCK=4096), lambda: torch.softmax(x, 1, out=out)
 
 
+def times_on(threads: int, *jobs: Job) -> list[float]:
+    torch.set_num_threads(threads)
+    with tilery.settings(threads=threads):
+        return [seconds(job, 0.1, least=1) for job in jobs]
+
+
 def by_threads(threads: int) -> None:
+    """The four times are taken in turn, five times over, so that other load on the host falls on all alike."""
     print(f"{'ms':12}{'tilery 1':>10}{threads:>10}{'pytorch 1':>11}{threads:>10}{'speed-ups':>14}{'ratio':>7}")
     for make in matmul, attention, softmax:
         ours, theirs = make()
-        mine, eager = [], []
-        for count in 1, threads:
-            torch.set_num_threads(count)
-            with tilery.settings(threads=count):
-                mine.append(seconds(ours) * 1e3)
-            eager.append(seconds(theirs) * 1e3)
+        rounds = [[times_on(count, ours, theirs) for count in (1, threads)] for _ in range(5)]
+        mine, eager = 1e3 * np.median(rounds, axis=0).T
         gain, eager_gain = mine[0] / mine[1], eager[0] / eager[1]
         print(
             f"{make.__name__:12}{mine[0]:10.1f}{mine[1]:10.1f}{eager[0]:11.1f}{eager[1]:10.1f}"

@@ -76,11 +76,9 @@ static void describe_fault(const Program *program, const TlyOp *op, int origin, 
     if (op->code == TLY_OP_INLINE_ASM) verb = "access";
     const Plan *plan = program->worker->run->plan;
     uint32_t id = program->id[0];
-    if (plan->merged) {
-        id = id << plan->merger.log2_programs | (uint32_t)(lane >> plan->merger.log2_lanes);
-        lane &= bit_run(0, plan->merger.log2_lanes);
-    }
-    LaneText at = tly_lane_text(tly_main_type(op), lane);
+    TlyType type = tly_main_type(op);
+    if (plan->merged) tly_unmerge_lane(&plan->merger, op, &id, &type, &lane);
+    LaneText at = tly_lane_text(type, lane);
     char where[TLY_MESSAGE_SIZE / 2];
     const TlyStorage *storage = own_storage(program, origin);
     if (storage) {

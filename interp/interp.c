@@ -4,9 +4,10 @@
 #include <stdlib.h>
 
 #include "interp/schedule.h"
+#include "interp/threads.h"
 #include "platform/platform.h"
 
-enum { MAX_ISAS = 3, LEAST_MERGED_GRID = 8 };
+enum { MAX_ISAS = 3, LEAST_MERGED_GRID = 8, STACKS_PER_CORE = 2 };
 enum { MERGED = WATCH_COUNT, PLAN_KINDS }; /* after one for each Watch */
 
 struct TlyPlanCache {
@@ -16,11 +17,12 @@ struct TlyPlanCache {
 };
 
 static Plan *create_merged_plan(const TlyPlanCache *cache, const Isa *isa, TlyError *error) {
-    TlyModule *module = tly_merge_programs(cache->func, cache->merger, error);
+    Merger merger = cache->merger;
+    TlyModule *module = tly_merge_programs(cache->func, &merger, error);
     Plan *plan = module ? tly_plan_create(module->funcs, isa, UNOBSERVED, error) : NULL;
     if (plan) {
         plan->merged = module;
-        plan->merger = cache->merger;
+        plan->merger = merger;
         return plan;
     }
     error->loc = NULL;
@@ -70,12 +72,18 @@ static Watch watch_of(const TlyLaunch *launch) {
     return launch->dense ? OBSERVED : launch->observer ? OBSERVED_OUTSIDE_REGIONS : UNOBSERVED;
 }
 
-/* The last program is left out: it is the one that a mask cuts, or that strays without one. */
-static uint32_t merged_grid(Merger merger, const TlyLaunch *launch) {
-    const uint32_t *grid = launch->grid;
-    if (!merger.log2_programs || !grid[0] || grid[0] > merger.most_programs || grid[1] != 1 || grid[2] != 1) return 0;
-    uint32_t merged = (grid[0] - 1) >> merger.log2_programs;
-    return merged >= LEAST_MERGED_GRID && watch_of(launch) == UNOBSERVED ? merged : 0;
+/* How many merged programs to run. The plain plan takes those that follow. */
+static uint64_t count_merged(Merger merger, const TlyLaunch *launch, uint64_t programs) {
+    uint32_t extent = launch->grid[0];
+    bool is_flat = merger.log2_lanes, is_line = extent == programs;
+    if (!merger.log2_programs || !programs || extent > merger.most_programs ||
+        (!is_line && extent & bit_run(0, merger.log2_programs)))
+        return 0;
+    /* The last program of a flat kernel is the one that a mask cuts, or that strays without one. */
+    uint64_t merged = (programs - (is_flat && is_line)) >> merger.log2_programs;
+    if (merged < LEAST_MERGED_GRID || watch_of(launch) != UNOBSERVED) return 0;
+    /* A stack may take long, so every core needs some. Cores, not threads: their number must change no result. */
+    return is_flat || merged >= STACKS_PER_CORE * (uint64_t)tly_core_count() ? merged : 0;
 }
 
 bool tly_interpret(TlyPlanCache *cache, const TlyLaunch *launch, TlyError *error) {
@@ -85,7 +93,7 @@ bool tly_interpret(TlyPlanCache *cache, const TlyLaunch *launch, TlyError *error
         return tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "this machine cannot run the instruction set '%s'",
                         launch->isa);
     uint64_t programs = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2],
-             merged = merged_grid(cache->merger, launch);
+             merged = count_merged(cache->merger, launch, programs);
     const Plan *plan = find_plan(cache, isa, watch_of(launch), error),
                *first = plan && merged ? find_plan(cache, isa, MERGED, error) : plan;
     return first && tly_schedule(first, launch, 0, merged, error) &&

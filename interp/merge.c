@@ -4,6 +4,7 @@
 
 #include "compiler/ir/builder.h"
 #include "interp/plan.h"
+#include "interp/stack.h"
 
 /* Longer tiles would leave the L1 cache. */
 enum { LOG2_MERGED_LANES = 12, MAX_SLOPE = 1 << 18 };
@@ -59,10 +60,6 @@ static bool pass_slope(Survey *survey, const TlyOp *op, Slope *out) {
     }
 }
 
-static bool is_division(TlyOpCode code) {
-    return code == TLY_OP_DIVSI || code == TLY_OP_DIVUI || code == TLY_OP_REMSI || code == TLY_OP_REMUI;
-}
-
 static bool has_common_shape(Survey *survey, TlyType type) {
     if (type.rank && !survey->merger.log2_lanes) survey->merger.log2_lanes = type.log2_shape[0];
     return !type.is_descriptor &&
@@ -88,9 +85,7 @@ static bool may_merge(Survey *survey, const TlyOp *op) {
         survey->writes++;
         survey->atomics += op->code == TLY_OP_ATOMIC_RMW;
         return tly_main_type(op).rank;
-    default:
-        /* A quotient or remainder stays symbolic in the tiles that it does not wrap in, and a longer one wraps more. */
-        return tly_op_has(op, TLY_LANEWISE) && !(is_division(op->code) && tly_main_type(op).rank);
+    default: return tly_op_has(op, TLY_LANEWISE) && !divides_tiles(op);
     }
 }
 
@@ -105,8 +100,9 @@ Merger tly_find_merger(const TlyFunc *func, TlyError *error) {
     for (const TlyOp *op = func->body->first; op && is_possible; op = op->next) is_possible = may_merge(&survey, op);
     free(survey.slopes);
     /* One atomic alone keeps the order that its updates have on one thread. */
-    if (is_possible && survey.merger.log2_lanes && (!survey.atomics || survey.writes == 1))
-        survey.merger.log2_programs = LOG2_MERGED_LANES - TLY_MIN(survey.merger.log2_lanes, LOG2_MERGED_LANES);
+    if (!is_possible || !survey.merger.log2_lanes || (survey.atomics && survey.writes > 1))
+        return (Merger){(uint8_t)tly_find_stack_height(func, error), .most_programs = INT32_MAX};
+    survey.merger.log2_programs = LOG2_MERGED_LANES - TLY_MIN(survey.merger.log2_lanes, LOG2_MERGED_LANES);
     return survey.merger;
 }
 
@@ -122,15 +118,36 @@ static void scale_program_id(TlyBuilder *builder, TlyOp *op, unsigned log2_facto
     old->op = product;
 }
 
-TlyModule *tly_merge_programs(const TlyFunc *func, Merger merger, TlyError *error) {
-    TlyModule *module = tly_module_clone(&(TlyModule){.funcs = (TlyFunc *)func}, error);
-    if (!module) return NULL;
+static void lengthen_tiles(TlyModule *module, Merger merger, TlyError *error) {
     TlyBuilder builder = {.module = module, .func = module->funcs, .block = module->funcs->body, .error = error};
     for (TlyOp *op = builder.block->first; op; op = op->next) {
         if (op->code == TLY_OP_PROGRAM_ID && op->attrs.axis == 0) scale_program_id(&builder, op, merger.log2_programs);
         if (op->result_count && op->results[0]->type.rank) op->results[0]->type.log2_shape[0] += merger.log2_programs;
     }
+}
+
+TlyModule *tly_merge_programs(const TlyFunc *func, Merger *merger, TlyError *error) {
+    TlyModule *module = tly_module_clone(&(TlyModule){.funcs = (TlyFunc *)func}, error);
+    if (!module) return NULL;
+    if (merger->log2_lanes)
+        lengthen_tiles(module, *merger, error);
+    else
+        merger->is_stacked = tly_stack_programs(module, merger->log2_programs, error);
     if (!error->kind) return module;
     tly_module_destroy(module);
     return NULL;
+}
+
+void tly_unmerge_lane(const Merger *merger, const TlyOp *access, uint32_t *id, TlyType *type, size_t *lane) {
+    *id <<= merger->log2_programs;
+    bool is_for_all = merger->is_stacked
+                          ? !tly_op_has(access, TLY_WRITES) && !merger->is_stacked[access->results[0]->id]
+                          : !type->rank;
+    if (is_for_all) return;
+    if (merger->is_stacked)
+        *type = tly_remove_axis(*type, 0);
+    else
+        type->log2_shape[0] = merger->log2_lanes;
+    *id |= (uint32_t)(*lane >> tly_log2_lanes(*type));
+    *lane &= tly_lanes(*type) - 1;
 }

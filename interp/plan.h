@@ -112,7 +112,7 @@ typedef struct {
 /* What earlier launches have shown: see threads.c. */
 typedef struct {
     atomic_uint_least64_t stalled_programs, stalled_until; /* grids up to this size run on one thread until that time */
-    atomic_uint_least64_t launches, goes_alone;
+    atomic_uint_least64_t launches, goes_alone, has_stalled;
     atomic_uint_least64_t program_ns[2]; /* on many threads, and on one */
 } Timings;
 

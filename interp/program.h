@@ -13,6 +13,7 @@
 typedef struct {
     const Plan *plan;
     const TlyLaunch *launch;
+    uint32_t grid[3]; /* of the plan's programs, which may be merged */
     unsigned threads;
     atomic_bool stopping, warned;
     omp_lock_t lock; /* guards the error and the host's print */

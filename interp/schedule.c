@@ -167,7 +167,7 @@ static uint64_t permute(uint64_t index, uint64_t count, uint64_t seed) {
 }
 
 static uint64_t shuffled(const Run *run, uint64_t index) {
-    const uint32_t *grid = run->launch->grid;
+    const uint32_t *grid = run->grid;
     uint64_t programs = (uint64_t)grid[0] * grid[1] * grid[2];
     uint64_t length = run->plan->may_wait ? SHUFFLED_WAITERS : programs, first = index - index % length;
     return first + permute(index - first, TLY_MIN(length, programs - first), run->shuffle_seed);
@@ -188,7 +188,7 @@ static bool start_next(Thread *thread) {
     if (!program) return false;
     thread->spare = program->next;
     if (run->shuffle_seed) index = shuffled(run, index);
-    const uint32_t *grid = run->launch->grid;
+    const uint32_t *grid = run->grid;
     uint64_t plane = index < grid[0] ? 0 : index / grid[0]; // NOLINT(clang-analyzer-core.DivideZero): it has programs
     program->id[0] = (uint32_t)(index - plane * grid[0]);
     program->id[2] = grid[2] == 1 ? 0 : (uint32_t)(plane / grid[1]);
@@ -213,7 +213,7 @@ static bool start_next(Thread *thread) {
 static void continue_claim(Thread *thread) {
     Run *run = thread->worker.run;
     Program *program = thread->spare;
-    const uint32_t *grid = run->launch->grid;
+    const uint32_t *grid = run->grid;
     const uint64_t cost = run->plan->cost;
     while (thread->next < thread->end && program->state == FINISHED && !is_outranked(run, thread->next) &&
            may_start(&thread->worker, cost)) {
@@ -304,6 +304,8 @@ bool tly_schedule(const Plan *plan, const TlyLaunch *launch, uint64_t first, uin
     memset(&schedule, 0, offsetof(Schedule, shares));
     schedule.run.plan = plan;
     schedule.run.launch = launch;
+    memcpy(schedule.run.grid, launch->grid, sizeof schedule.run.grid);
+    schedule.run.grid[0] >>= plan->merger.log2_programs;
     schedule.run.threads = threads.count;
     schedule.run.error = error;
     atomic_init(&schedule.run.failed_program, UINT64_MAX);

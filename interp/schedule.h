@@ -2,6 +2,5 @@
 
 #include "interp/plan.h"
 
-/* Runs every program of a launch. */
 /* Runs the programs whose indices are in [first, end). */
 bool tly_schedule(const Plan *plan, const TlyLaunch *launch, uint64_t first, uint64_t end, TlyError *error);

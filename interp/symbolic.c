@@ -16,6 +16,8 @@ typedef struct {
 static Outcome symbolic_if(bool succeeded) { return succeeded ? SYMBOLIC : SYMBOLIC_FAILED; }
 static bool is_pure(const Tile *tile) { return !tile->buffer; }
 
+static bool is_index(const Tile *tile) { return is_pure(tile) || tile->form == AFFINE; }
+
 static Outcome uniformly(Tile *out, uint64_t bits) {
     set_tile(out, PLAIN, bits, NULL, 0);
     return SYMBOLIC;
@@ -214,8 +216,16 @@ static Outcome less(const Context *context, const Tile *a, const Tile *b, int64_
 
 static Outcome compare(const Context *context, TlyPredicate predicate, const Tile *a, const Tile *b, Tile *out) {
     Range left, right;
-    if (!is_pure(a) || !is_pure(b) || !signed_range(context, a, &left) || !signed_range(context, b, &right))
+    if (!is_index(a) || !is_index(b) || !signed_range(context, a, &left) || !signed_range(context, b, &right))
         return NOT_SYMBOLIC;
+    /* With a table, only ranges that lie apart settle it, and then their ends stand for all the lanes. */
+    Tile ends[2];
+    if (!is_pure(a) || !is_pure(b)) {
+        if (left.high >= right.low && right.high >= left.low) return NOT_SYMBOLIC;
+        uniformly(ends, (uint64_t)left.low);
+        uniformly(ends + 1, (uint64_t)right.low);
+        a = ends, b = ends + 1;
+    }
     if (predicate >= TLY_CMP_ULT) {
         if (left.low < 0 || right.low < 0) return NOT_SYMBOLIC;
         predicate -= TLY_CMP_ULT - TLY_CMP_SLT;

@@ -24,6 +24,12 @@ static void set(atomic_uint_least64_t *cell, uint64_t value) {
     atomic_store_explicit(cell, value, memory_order_relaxed);
 }
 
+unsigned tly_core_count(void) {
+    static atomic_uint_least64_t known; /* asking is a system call */
+    if (!get(&known)) set(&known, (uint64_t)omp_get_num_procs());
+    return (unsigned)get(&known);
+}
+
 static Threads compare(Timings *timings, Threads threads, uint64_t programs) {
     uint64_t launches = get(&timings->launches), age = launches - FIRST_TRIAL,
              phase = age % (age < EARLY_PERIOD + TRIAL_LENGTH ? EARLY_PERIOD : TRIAL_PERIOD),
@@ -64,8 +70,13 @@ void tly_note_launch(const Plan *plan, Threads threads, uint64_t programs, doubl
         uint64_t least = threads.is_trial ? 0 : before - step, most = threads.is_trial ? before : before + step;
         set(known, before ? TLY_MIN(TLY_MAX(each, least), most) : each);
     }
-    /* A launch can wait a whole time slice for a thread that has nothing left to do. */
-    if (threads.count == 1 || elapsed < LEAST_STALL_NS || (double)elapsed < 2 * program_ns * (double)programs) return;
+    if (threads.count == 1) return;
+    /* A launch can wait a whole time slice for a thread that has nothing left to do. One such launch alone shows
+     * nothing: it may have woken the threads, as the first after a back-off does. */
+    bool has_stalled = elapsed >= LEAST_STALL_NS && (double)elapsed >= 2 * program_ns * (double)programs,
+         backs_off = has_stalled && get(&timings->has_stalled);
+    set(&timings->has_stalled, has_stalled && !backs_off);
+    if (!backs_off) return;
     set(&timings->stalled_programs, programs);
     set(&timings->stalled_until, now + BACKOFF_NS);
 }

@@ -12,6 +12,7 @@ typedef struct {
     bool is_trial;    /* it goes the way that has been the slower */
 } Threads;
 
+unsigned tly_core_count(void);
 Threads tly_choose_threads(const Plan *plan, const TlyLaunch *launch, uint64_t programs);
 /* `program_ns` is the launching thread's processor time for each program, or 0. */
 void tly_note_launch(const Plan *plan, Threads threads, uint64_t programs, double program_ns);

@@ -12,7 +12,7 @@ typedef struct {
     const Instr *access;  /* a load or store */
     uint32_t slot;        /* or a tile */
     uint32_t steady;      /* for a tile that is read as scalars: the lane bits that one of them covers */
-    uint32_t word;        /* or a constant; for a load of a plain row, its `other` */
+    uint32_t word;        /* or a constant; for a load or result of a plain row, what pads it */
     uint32_t tile_at;     /* the offset of the tile, or of the access's pointer */
     uint32_t may_replace; /* for a store: a bit for each load that is done with a strip by then */
     uint8_t elem, size;
@@ -29,9 +29,12 @@ typedef struct Chain {
     const Stage *stages;
     Geometry geometry;
     uint32_t rows, columns;
-    uint32_t width;    /* of the tile's own rows; in ONE_ROW, all its lanes */
-    bool is_plain_row; /* it has one axis, every access has the same mask, and every `other` is a constant */
-    uint32_t mask_at;  /* of a plain row: the offset of that mask, or NO_SLOT */
+    uint32_t width;           /* of the tile's own rows; in ONE_ROW, all its lanes */
+    bool is_plain_row;        /* it has one axis, every access has the same mask, and every `other` is a constant */
+    uint32_t mask_at;         /* of a plain row: the offset of that mask, or NO_SLOT */
+    const Stage *live_stages; /* of a plain row: those that do something where the mask is true */
+    RowRunner run_live;
+    bool knows_padding; /* of a plain row: each result is a constant where the mask is false */
     /* The first stages prefetch for the loads whose addresses change from one program or iteration to the next. */
     uint32_t streams;   /* a bit for each such port */
     uint8_t prefetches; /* how many there are */
@@ -77,6 +80,8 @@ static inline bool dies_in(const Group *group, uint32_t slot) {
     return has_slot(group->dying, group->dying_count, slot);
 }
 
+/* Gives each result its word. False if one has none. */
+bool tly_fold_padding(const Group *group, uint32_t mask, Outlet *results, size_t count);
 bool tly_has_stages(const Isa *isa, const Instr *instr);
 /* NULL if it needs too many ports, or memory ran out. */
 const Chain *tly_compile_chain(Fuser *fuser, const Group *group);

@@ -416,9 +416,9 @@ static void find_replaceable_loads(Compiler *compiler) {
                 compiler->outlets[store].may_replace |= 1U << load;
 }
 
-static void find_plain_row(Compiler *compiler, const Shape *shape) {
+static void find_plain_row(Compiler *compiler, const Group *group) {
     Chain *chain = &compiler->chain;
-    chain->is_plain_row = shape->axes == 1;
+    chain->is_plain_row = group->members[0]->shape.axes == 1;
     uint32_t mask = NO_SLOT;
     for (uint8_t port = 0; port < chain->results; port++) {
         Outlet *outlet = &compiler->outlets[port];
@@ -434,17 +434,33 @@ static void find_plain_row(Compiler *compiler, const Shape *shape) {
         mask = own;
     }
     chain->mask_at = offset_of(mask);
+    chain->knows_padding =
+        chain->is_plain_row && mask != NO_SLOT &&
+        tly_fold_padding(group, mask, compiler->outlets + chain->inputs, chain->results - chain->inputs);
+}
+
+static bool is_idle_where_live(const Compiler *compiler, const Stage *stage) {
+    const Chain *chain = &compiler->chain;
+    size_t condition = stage->condition / sizeof(Port);
+    return (stage->code == compiler->isa->select(AS_BYTES, AS_WORDS, false) ||
+            stage->code == compiler->isa->select(AS_BYTES, AS_SCALAR, false)) &&
+           condition >= chain->accesses && condition < chain->inputs &&
+           compiler->outlets[condition].tile_at == chain->mask_at;
 }
 
 static const Chain *keep(Compiler *compiler, Fuser *fuser) {
     TlyArena *arena = &fuser->plan->arena;
     Chain *chain = TLY_NEW(arena, Chain, 1);
     Outlet *outlets = TLY_NEW(arena, Outlet, compiler->chain.constants);
-    Stage *stages = TLY_NEW(arena, Stage, compiler->stage_count);
+    Stage *stages = TLY_NEW(arena, Stage, compiler->stage_count), *live = TLY_NEW(arena, Stage, compiler->stage_count);
     Instr *accesses = TLY_NEW(arena, Instr, compiler->chain.accesses);
-    if (!chain || !outlets || !stages || !accesses) return tly_fail_memory(fuser->error), NULL;
+    if (!chain || !outlets || !stages || !live || !accesses) return tly_fail_memory(fuser->error), NULL;
     *chain = compiler->chain;
     chain->stages = memcpy(stages, compiler->stages, compiler->stage_count * sizeof *stages);
+    chain->live_stages = live;
+    for (const Stage *stage = stages; stage < stages + compiler->stage_count; stage++)
+        if (!is_idle_where_live(compiler, stage)) *live++ = *stage;
+    chain->run_live = compiler->isa->runner_for(chain->live_stages);
     chain->outlets = memcpy(outlets, compiler->outlets, chain->constants * sizeof *outlets);
     for (uint8_t port = 0; port < chain->accesses; port++) {
         accesses[port] = *outlets[port].access;
@@ -481,6 +497,6 @@ const Chain *tly_compile_chain(Fuser *fuser, const Group *group) {
     if (compiler.overflows) return NULL;
     choose_overwrites(&compiler, group);
     find_replaceable_loads(&compiler);
-    find_plain_row(&compiler, &group->members[0]->shape);
+    find_plain_row(&compiler, group);
     return keep(&compiler, fuser);
 }

@@ -1,5 +1,6 @@
 /* Runs the commonest chain with little ado: one row, contiguous in each array, and live up to some lane. Anything else
- * goes to run.c. The lanes that the mask pads are computed for one strip, and copied from there. */
+ * goes to run.c. The lanes that the mask pads are constants, or else are computed for one strip and copied from there.
+ */
 #include "interp/access.h"
 #include "interp/chains/pass.h"
 #include "interp/handlers.h"
@@ -7,6 +8,7 @@
 typedef struct {
     Port ports[MAX_PORTS];
     uint32_t mask_ports; /* a bit for each */
+    bool has_plain_mask; /* it is true for just the live lanes */
     uint32_t live;       /* lanes */
     uint32_t padding;    /* from this lane on, every port gives one value */
     _Alignas(64) char strips[MAX_PORTS][MAX_STRIP_BYTES];
@@ -67,6 +69,13 @@ static inline bool reach_tiles(const Program *program, const Chain *chain, const
     return true;
 }
 
+static inline void run_live(const Isa *isa, const Chain *chain, const PlainRow *row, uint32_t end) {
+    if (row->has_plain_mask)
+        chain->run_live(chain->live_stages, row->ports, 0, end);
+    else
+        isa->stages->run_row(chain->stages, row->ports, 0, end);
+}
+
 /* Runs from a column to `end`, with the arrays' ports led to strips that have only `live` lanes of them. */
 static void run_edge(const Isa *isa, const Chain *chain, PlainRow *row, uint32_t column, uint32_t live, uint32_t end) {
     char *memory[MAX_PORTS];
@@ -87,22 +96,26 @@ static void run_edge(const Isa *isa, const Chain *chain, PlainRow *row, uint32_t
 
 __attribute__((noinline)) static void run_padded(Program *program, const Chain *chain, PlainRow *row) {
     const Isa *isa = program->isa;
-    uint32_t strip = isa->stages->lanes, needed = chain->inputs == chain->results ? row->live
-                                                  : row->padding < chain->columns ? row->padding + 1
-                                                                                  : chain->columns;
+    bool is_known = chain->knows_padding && row->live < chain->width;
+    if (is_known) row->padding = row->live;
+    uint32_t strip = isa->stages->lanes, needed = is_known || chain->inputs == chain->results ? row->live
+                                                  : row->padding < chain->columns             ? row->padding + 1
+                                                                                              : chain->columns;
     uint32_t end = (needed + strip - 1) & -strip, done = TLY_MIN(row->live & -strip, end);
-    isa->stages->run_row(chain->stages, row->ports, 0, done);
+    run_live(isa, chain, row, done);
     if (done < TLY_MIN(row->live, end)) {
         run_edge(isa, chain, row, done, row->live - done, done + strip);
         done += strip;
     }
     if (done < end) run_edge(isa, chain, row, done, 0, end);
     for (unsigned port = chain->inputs; port < chain->results; port++) {
-        Buffer *buffer = tile_at(program, chain->outlets[port].tile_at)->buffer;
-        size_t size = chain->outlets[port].size;
+        const Outlet *outlet = &chain->outlets[port];
+        Buffer *buffer = tile_at(program, outlet->tile_at)->buffer;
+        size_t size = outlet->size;
         buffer->padding = row->padding;
         if (end < chain->columns)
-            isa->fill(buffer->data + end * size, read_lane(buffer->data, end - 1, size), chain->columns - end, size);
+            isa->fill(buffer->data + end * size, is_known ? outlet->word : read_lane(buffer->data, end - 1, size),
+                      chain->columns - end, size);
     }
 }
 
@@ -111,6 +124,7 @@ HANDLER(row_chain) {
     PlainRow row;
     row.live = leading_lanes(program, chain, &instr->shape);
     row.mask_ports = 0;
+    row.has_plain_mask = chain->mask_at == NO_SLOT || !tile_at(program, chain->mask_at)->buffer;
     row.padding = chain->accesses || row.live < (uint32_t)axis_extent(&instr->shape, 0) ? row.live : 0;
     if (!row.live || !reach_arrays(program, chain, row.ports, row.live) ||
         !reach_tiles(program, chain, &instr->shape, &row))
@@ -119,6 +133,6 @@ HANDLER(row_chain) {
     if (TLY_MIN(row.live, row.padding) < chain->columns)
         run_padded(program, chain, &row);
     else
-        program->isa->stages->run_row(chain->stages, row.ports, 0, chain->columns);
+        run_live(program->isa, chain, &row, chain->columns);
     return chain->accesses == chain->results ? NO_BUFFERS : true;
 }

@@ -14,13 +14,18 @@ typedef void (*Code)(PARAMETERS);
 
 #define EACH_VECTOR(n) UNROLLED for (int n = 0; n < STRIP_VECTORS; n++)
 
+/* A stage is so short that its address arithmetic counts. Left alone, the compiler repeats that in each use. */
+#define COMPUTE_ONCE(pointer) __asm__("" : "+r"(pointer))
+
 /* Its statements change held[]. */
-#define STAGE(name, ...)                                                                                             \
-    static void name(PARAMETERS) {                                                                                   \
-        Words held[] = {v0, v1, v2, v3, v4, v5, v6, v7};                                                             \
-        __VA_ARGS__;                                                                                                 \
-        ((Code)stage[1].code)(stage + 1, ports, lane, held[0], held[1], held[2], held[3], held[4], held[5], held[6], \
-                              held[7]);                                                                              \
+#define STAGE(name, ...)                                                                                       \
+    static void name(PARAMETERS) {                                                                             \
+        Words held[] = {v0, v1, v2, v3, v4, v5, v6, v7};                                                       \
+        __VA_ARGS__;                                                                                           \
+        stage++;                                                                                               \
+        COMPUTE_ONCE(stage);                                                                                   \
+        ((Code)stage->code)(stage, ports, lane, held[0], held[1], held[2], held[3], held[4], held[5], held[6], \
+                            held[7]);                                                                          \
     }
 #define PLACE(packing, is_spaced) const Place place = locate(ports, stage->port, lane, AS_##packing, is_spaced)
 #define PORT_STAGE(name, packing, is_spaced, ...) STAGE(name, PLACE(packing, is_spaced); __VA_ARGS__)
@@ -49,7 +54,9 @@ ALWAYS_INLINE Place locate(const Port *ports, uint32_t offset, uint64_t lane, Pa
     if (is_spaced || packing == AS_SCALARS) return (Place){port->at, {port->steps[0], port->steps[1], port->steps[2]}};
     if (packing == AS_SCALAR) return (Place){port->at};
     int64_t size = packing == AS_WORDS || packing == AS_F32 ? 4 : packing == AS_BYTES ? 1 : 2, step = size * WORDS;
-    return (Place){port->at + (lane & port->mask) * size, {step, 2 * step, 4 * step}};
+    char *first = port->at + (lane & port->mask) * size;
+    COMPUTE_ONCE(first);
+    return (Place){first, {step, 2 * step, 4 * step}};
 }
 
 ALWAYS_INLINE void *vector_at(Place place, int n) {
@@ -357,6 +364,31 @@ static void run_row(const Stage *stages, const Port *ports, size_t left, size_t 
     drop_strip();
 }
 
+/* Between a row's reductions there is often no more than a fetch, an op with a scalar, and a put. Jumping from stage to
+ * stage would take most of their time, so each such chain has a loop of its own. */
+#define ALONE(x, unused) (x)
+#define SWEEP(f, packing, put)                                                                                \
+    static void sweep_##f##_##packing(const Stage *stages, const Port *ports, size_t left, size_t right) {    \
+        Place from = locate(ports, stages[0].port, left, AS_##packing, false);                                \
+        Words *to = (Words *)locate(ports, stages[put].port, left, AS_WORDS, false).first;                    \
+        Words scalar = unpack(AS_SCALAR, locate(ports, stages[1].port, 0, AS_SCALAR, false), NULL, 0);        \
+        for (; left < right; left += STRIP, to += STRIP_VECTORS, from.first += STRIP_VECTORS * from.steps[0]) \
+            EACH_VECTOR(n) to[n] = f(unpack(AS_##packing, from, NULL, n), scalar);                            \
+    }
+#define SWEEPS_OF(X, packing) X(ALONE, packing, 1) X(ADDF, packing, 2) X(SUBF, packing, 2) X(MULF, packing, 2)
+#define SWEEPS(X) SWEEPS_OF(X, WORDS) SWEEPS_OF(X, F16) SWEEPS_OF(X, BF16)
+SWEEPS(SWEEP)
+
+static RowRunner runner_for(const Stage *stages) {
+#define ALONE_SCALAR put_WORDS
+#define MATCH(f, packing, put)                                                                     \
+    if (stages[0].code == (StageCode)fetch_##packing && stages[1].code == (StageCode)f##_SCALAR && \
+        stages[put].code == (StageCode)put_WORDS && stages[put + 1].code == (StageCode)stop)       \
+        return sweep_##f##_##packing;
+    SWEEPS(MATCH)
+    return run_row;
+}
+
 /* Moving ports are linked, and none has offsets. */
 __attribute__((noinline)) static void run_evenly(const Stage *stages, Port *ports, Port *moving, size_t lane,
                                                  size_t end, size_t width, size_t columns) {
@@ -414,4 +446,5 @@ const Stages PER_ISA(stages) = {
     .convert = convert,
     .run = run,
     .run_row = run_row,
+    .runner_for = runner_for,
 };

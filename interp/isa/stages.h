@@ -59,6 +59,8 @@ typedef struct {
 
 enum { MAX_CONVERSION_STAGES = 2, NO_CONVERSION = -1 };
 
+typedef void (*RowRunner)(const Stage *stages, const Port *ports, size_t left, size_t right);
+
 typedef struct Stages {
     uint32_t lanes; /* of a strip */
     StageCode stop;
@@ -74,7 +76,9 @@ typedef struct Stages {
     int (*convert)(const TlyLaneOp *op, StageCode codes[MAX_CONVERSION_STAGES]);
     /* `moving` has a bit for each port that moves with the rows. */
     void (*run)(const Stage *stages, Port *ports, uint32_t moving, size_t columns, const Area *area);
-    void (*run_row)(const Stage *stages, const Port *ports, size_t left, size_t right);
+    RowRunner run_row;
+    /* The quickest for these stages, if the ports that they fetch and put by lead to every lane. */
+    RowRunner (*runner_for)(const Stage *stages);
 } Stages;
 
 /* A strip of true, then one of false. A select does nothing if this is its condition. */

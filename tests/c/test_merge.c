@@ -17,7 +17,7 @@ static Merger merger_of(const char *text) {
     TlyModule *module = read_ttir(text);
     TlyError error = {0};
     Merger merger = tly_find_merger(module->funcs, &error);
-    TlyModule *merged = merger.log2_programs ? tly_merge_programs(module->funcs, merger, &error) : NULL;
+    TlyModule *merged = merger.log2_programs ? tly_merge_programs(module->funcs, &merger, &error) : NULL;
     cr_assert(!error.kind && (!merged || tly_verify(merged, &error)), "%s", error.message);
     tly_module_destroy(merged);
     tly_module_destroy(module);
@@ -30,12 +30,24 @@ Test(merge, a_flat_kernel_merges_while_its_offsets_cannot_wrap) {
     cr_assert_eq(merger.most_programs, INT32_MAX / 512);
 }
 
-Test(merge, not_if_the_id_or_the_lane_is_seen_alone) {
-    cr_assert_eq(merger_of(FLAT(ADVANCE("%first") STORE_FROM("%q", "%id"))).log2_programs, 0);
-    cr_assert_eq(merger_of(FLAT(STORE_FROM("%p", "%n"))).log2_programs, 0);
+static bool is_stacked(const char *text) {
+    Merger merger = merger_of(text);
+    return merger.log2_programs && merger.is_stacked;
 }
 
-Test(merge, not_if_an_offset_may_wrap_between_two_programs) {
-    const char *text = FLAT("%sum = arith.addi %first, %n : i32\n" ADVANCE("%sum") STORE_FROM("%q", "%n"));
-    cr_assert_eq(merger_of(text).log2_programs, 0);
+Test(merge, one_that_sees_its_id_alone_is_stacked) {
+    cr_assert(is_stacked(FLAT(ADVANCE("%first") STORE_FROM("%q", "%id"))));
 }
+
+Test(merge, so_is_one_whose_offset_may_wrap_between_two_programs) {
+    cr_assert(is_stacked(FLAT("%sum = arith.addi %first, %n : i32\n" ADVANCE("%sum") STORE_FROM("%q", "%n"))));
+}
+
+Test(merge, a_loop_is_stacked_if_it_is_the_same_for_all) {
+#define LOOP(upper) \
+    FLAT("scf.for %i = %block to " upper " step %n : i32 {\n" ADVANCE("%first") STORE_FROM("%q", "%i") "\n}")
+    cr_assert(is_stacked(LOOP("%n")));
+    cr_assert_eq(merger_of(LOOP("%id")).log2_programs, 0);
+}
+
+Test(merge, not_if_all_store_to_one_place) { cr_assert_eq(merger_of(FLAT(STORE_FROM("%p", "%n"))).log2_programs, 0); }

@@ -42,6 +42,22 @@ def outlives_a_reduction(x, y, live):
 
 
 @tilery.jit
+def pads_with_constants(x, y, live):
+    wide = tl.clamp(x.to(tl.float32), -9, 9) * 3
+    centred = tl.where(live, wide - tl.sum(wide, -1, keep_dims=True), -3.0)
+    scaled = tl.where(live, centred * tl.sum(centred, -1, keep_dims=True), wide)
+    return scaled / tl.sum(scaled, -1, keep_dims=True)
+
+
+@tilery.jit
+def has_one_op_between_reductions(x, y, live):
+    wide = x.to(tl.float32)
+    less = wide - tl.min(wide, -1, keep_dims=True)
+    more = y.to(tl.float32) * tl.min(less + 2, -1, keep_dims=True)
+    return more + tl.max(more, -1, keep_dims=True) * less
+
+
+@tilery.jit
 def keeps_many_values(x, y, live):
     terms = ()
     for i in tl.static_range(36):
@@ -64,14 +80,23 @@ def apply(x, y, out, first, rows, columns, pitch, step, FN: tl.constexpr, R: tl.
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32])
 @pytest.mark.parametrize(
     "fn",
-    [copies, rounds_each_op, passes_nans_on, reads_bits, outlives_a_reduction, keeps_many_values],
+    [
+        copies,
+        rounds_each_op,
+        passes_nans_on,
+        reads_bits,
+        outlives_a_reduction,
+        pads_with_constants,
+        has_one_op_between_reductions,
+        keeps_many_values,
+    ],
     ids=lambda fn: fn.__name__,
 )
 def test_ops_shapes_and_edges(fn, dtype):
     arrays = [awkward(dtype, seed) for seed in range(3)]
     for height, width in (1, 1024), (4, 512), (8, 64), (32, 8):
         whole, cut = (0, height, width), (0, max(height - 1, 1), width - 3)
-        for edges in whole, cut, (width // 4 + 1, height, width // 2):
+        for edges in whole, cut, (0, height, width * 3 // 4), (width // 4 + 1, height, width // 2):
             for strides in (width, 1), (width + 5, 1), (width // 2, 1), (2 * width, 2):
                 arguments = (*edges, *strides, fn, height, width)
                 assert_same_as_dense(lambda *data, arguments=arguments: apply[(1,)](*data, *arguments), *arrays)

@@ -24,7 +24,7 @@ static const uint32_t *list_params(const Job *job) {
     TlyGpuParam *params = program->params =
         TLY_NEW(&program->arena, TlyGpuParam, prepared->arg_count + MAX_BOXES + SCRATCH_PARAMS);
     uint32_t *arguments = TLY_NEW(&job->module->arena, uint32_t, prepared->arg_count), count = 0;
-    if (!params || !arguments) tly_fail_memory(job->error);
+    if (!params || !arguments) return tly_fail_memory(job->error), NULL;
     for (uint32_t i = 0; i < job->given->arg_count && !job->error->kind; i++) {
         TlyType type = job->given->args[i]->type;
         if (type.rank && !type.is_descriptor)
@@ -93,11 +93,17 @@ static TlyGpuKernel *plan(const Job *job) {
 
 static TlyGpuKernel *plan_without_boxes(const Job *job) {
     const TlyGpuOptions *options = job->options;
-    bool is_prepared =
-        tly_prepare_and_tune(job->module, &(TlyPreparation){.fuse_floats = options->fuse_floats}, job->target, options,
-                             job->error) &&
-        (has_copies(job->target) || tly_prefetch_loads(job->module, options->num_stages,
-                                                       options->num_warps << job->target->log2_warp_size, job->error));
+    bool is_prepared = tly_prepare_and_tune(job->module, &(TlyPreparation){.fuse_floats = options->fuse_floats},
+                                            job->target, options, job->error) &&
+                       tly_prefetch_loads(job->module, job->target, options, job->error);
+    return is_prepared ? plan(job) : NULL;
+}
+
+/* A producer loads its own indices, and nothing waits for those. */
+static TlyGpuKernel *plan_with_boxes(const Job *job) {
+    bool is_prepared = tly_prepare_with_boxes(job->module, job->target, job->options, job->error) &&
+                       (tly_loads_descriptors(job->module->funcs) ||
+                        tly_prefetch_loads(job->module, job->target, job->options, job->error));
     return is_prepared ? plan(job) : NULL;
 }
 
@@ -149,8 +155,7 @@ static bool start_afresh(const Job *job, const TlyModule *spare) {
 static TlyGpuKernel *prepare_and_plan(Job job, TlyModule *spare) {
     const TlyMatrixUnit *unit = job.target->matrix;
     if (unit && unit->boxes && job.options->tensor_maps && tly_may_have_boxes(job.module, job.options)) {
-        TlyGpuKernel *kernel =
-            tly_prepare_with_boxes(job.module, job.target, job.options, job.error) ? plan(&job) : NULL;
+        TlyGpuKernel *kernel = plan_with_boxes(&job);
         bool is_best =
             kernel && (!kernel->map_count || (kernel->resident_blocks && !is_crowded_by_boxes(job, kernel, spare)));
         if (job.error->kind || is_best) return kernel;

@@ -3,6 +3,7 @@
  * that the loop would not have gone. */
 #include "compiler/gpu/prefetch.h"
 
+#include "compiler/gpu/matrix.h"
 #include "compiler/gpu/queries.h"
 #include "compiler/passes/compose.h"
 #include "compiler/passes/index.h"
@@ -10,17 +11,19 @@
 #include "compiler/passes/rewrite.h"
 
 /* The first also bounds how deep the search recurses. */
-enum { MAX_SLICE = 400, MAX_LOADS = 16, REGISTER_BYTES = 4, MAX_REGISTERS = 64 };
+enum { MAX_SLICE = 400, MAX_LOADS = 16, REGISTER_BYTES = 4, MAX_REGISTERS = 64, MAX_INDEX_REGISTERS = 4 };
 
 typedef struct {
     TlyBuilder builder;
     uint32_t threads;
+    bool takes_indices;
     const TlyIndexFacts *facts;
     const Roots *roots;
     /* By the id of a value that was there at the start. */
     bool *is_sliced;
     TlyValue **clones;
-    TlyOp **dots; /* the first that it reaches in its own block */
+    TlyOp **dots;   /* the first that it reaches in its own block */
+    bool *is_index; /* it goes into the addresses of a load that is wanted early */
 
     TlyOp *loop;
     Roots written;
@@ -85,22 +88,34 @@ static uint64_t registers_for(const Pass *pass, const TlyOp *load) {
     return (uint64_t)size << widest < REGISTER_BYTES ? lanes * 2 : (lanes * size + REGISTER_BYTES - 1) / REGISTER_BYTES;
 }
 
+static bool is_wanted_early(const Pass *pass, const TlyOp *load) {
+    return is_tile(load->results[0]) && (pass->dots[load->results[0]->id] || pass->loop->attrs.loop.num_stages);
+}
+
+/* Tells an op's operands what its result is for. */
+static void pass_back_uses(Pass *pass, TlyOp *op) {
+    TlyOp *dot = op->code == TLY_OP_DOT ? op : pass->dots[op->results[0]->id];
+    if (op->code == TLY_OP_LOAD) pass->is_index[op->operands[0]->id] |= is_wanted_early(pass, op);
+    for (uint32_t i = 0; i < op->operand_count && !tly_op_effects(op); i++) {
+        const TlyValue *operand = op->operands[i];
+        if (!operand || tly_value_home(operand) != op->parent) continue;
+        if (dot && op->code != TLY_OP_ADDPTR) pass->dots[operand->id] = dot;
+        pass->is_index[operand->id] |= pass->is_index[op->results[0]->id];
+    }
+}
+
 /* From the last op back, so that a load which gives another its addresses is in the slice by the time it is met. */
 static uint32_t choose_loads(Pass *pass, TlyOp **loads) {
     uint32_t count = 0;
     uint64_t registers = 0;
     for (TlyOp *op = body_of(pass)->last; op && count < MAX_LOADS; op = op->previous) {
         if (!op->result_count) continue;
-        const TlyValue *result = op->results[0];
-        TlyOp *dot = op->code == TLY_OP_DOT ? op : pass->dots[result->id];
-        if (dot && !tly_op_effects(op) && op->code != TLY_OP_ADDPTR)
-            for (uint32_t i = 0; i < op->operand_count; i++)
-                if (op->operands[i] && tly_value_home(op->operands[i]) == op->parent)
-                    pass->dots[op->operands[i]->id] = dot;
-        if (op->code != TLY_OP_LOAD || !is_tile(result) || pass->is_sliced[result->id]) continue;
+        pass_back_uses(pass, op);
+        if (op->code != TLY_OP_LOAD || pass->is_sliced[op->results[0]->id]) continue;
         uint32_t size = pass->slice_size;
         bool is_wanted =
-            (dot || pass->loop->attrs.loop.num_stages) && registers + registers_for(pass, op) <= MAX_REGISTERS;
+            (pass->takes_indices ? pass->is_index[op->results[0]->id] : is_wanted_early(pass, op)) &&
+            registers + registers_for(pass, op) <= (pass->takes_indices ? MAX_INDEX_REGISTERS : MAX_REGISTERS);
         if (is_wanted && add_operands(pass, op)) {
             loads[count++] = op;
             registers += registers_for(pass, op);
@@ -237,19 +252,21 @@ static void visit(Pass *pass, const TlyBlock *block, uint32_t num_stages) {
     }
 }
 
-bool tly_prefetch_loads(TlyModule *module, uint32_t num_stages, uint32_t threads, TlyError *error) {
+bool tly_prefetch_loads(TlyModule *module, const TlyGpuTarget *target, const TlyGpuOptions *options, TlyError *error) {
     TlyFunc *func = module->funcs;
     TlyArena arena = {0};
     uint32_t ops_before = func->op_count;
     Pass pass = {{module, func, .error = error},
-                 threads,
+                 options->num_warps << target->log2_warp_size,
+                 has_copies(target),
                  tly_analyze_indices(module, error),
                  tly_find_roots(func, &arena),
                  TLY_NEW(&arena, bool, func->value_count),
                  TLY_NEW(&arena, TlyValue *, func->value_count),
-                 TLY_NEW(&arena, TlyOp *, func->value_count)};
-    if (pass.facts && pass.roots && pass.is_sliced && pass.clones && pass.dots)
-        visit(&pass, func->body, num_stages);
+                 TLY_NEW(&arena, TlyOp *, func->value_count),
+                 TLY_NEW(&arena, bool, func->value_count)};
+    if (pass.facts && pass.roots && pass.is_sliced && pass.clones && pass.dots && pass.is_index)
+        visit(&pass, func->body, options->num_stages);
     else
         tly_fail_memory(error);
     tly_arena_free(&arena);

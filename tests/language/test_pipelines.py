@@ -1,5 +1,7 @@
 """Loops of dots, which a GPU feeds by asynchronous copies, from a producer warp, or across a cluster."""
 
+import re
+
 import numpy as np
 import pytest
 from tiles import assert_same, check, whole_numbers
@@ -216,6 +218,23 @@ def test_gathered_and_unpacked_operands_run_ahead(backend, warps):
     assert_same(c, product(np.concatenate(a[pages].reshape(5, 64, 32), 1), weights))
     if plan := plan_of(backend, kernel):
         assert plan.count("= copy") == 2
+        assert plan.rindex("tt.load") > plan.rindex("= copy"), "the pages are loaded an iteration before their rows"
+
+
+@pytest.mark.parametrize("steps", [0, 1, 2, 7])
+def test_no_index_is_loaded_that_the_loop_would_not_load(steps):
+    @tilery.jit
+    def blocks_by_table(a, table, order, c, steps):
+        at, acc = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32), tl.zeros((32, 32), tl.float32)
+        for step in range(steps):
+            block = tl.load(table + tl.load(order + step))
+            acc = tl.dot(tl.load(a + block * 1024 + at), tl.load(a + at), acc) + block
+        tl.store(c + at, acc)
+
+    a, c = whole_numbers((7, 32, 32), np.float16, 3), np.full((32, 32), 7, np.float32)
+    table, order = np.array([3, 5, 0, 6, 1, 1, 4]), np.arange(steps)[::-1].copy()
+    blocks_by_table[(1,)](a, table, order, c, steps)
+    assert_same(c + 0, sum((product(a[block], a[0]) + int(block) for block in table[order]), np.zeros_like(c)))
 
 
 @tilery.jit
@@ -338,3 +357,22 @@ def test_a_producer_does_not_take_registers_that_the_products_need(backend):
     assert_same(out, product(product(q[:128], k.T), v))
     if plan := plan_of(backend, kernel):
         assert "producer" not in plan and plan.count("= copy") == 2
+
+
+def test_an_index_that_is_loaded_early_keeps_its_runs(backend):
+    @tilery.jit
+    def tokens_innermost(a, pages, c, n):
+        i, acc = tl.arange(0, 32), tl.zeros((32, 32), tl.float32)
+        for start in range(0, n, 32):
+            token = start + i
+            tile = tl.load(a + tl.load(pages + token // 16) * 512 + token % 16 + i[:, None] * 16)
+            acc = tl.dot(tile, tile.T, acc)
+        tl.store(c + i[:, None] * 32 + i, acc)
+
+    a, c = whole_numbers((8, 32, 16), np.float16, 3), np.zeros((32, 32), np.float32)
+    pages = np.array([5, 0, 7, 7, 2, 1], np.int32)
+    kernel = tokens_innermost[(1,)](a, pages, c, 96)
+    rows = np.concatenate(a[pages], 1)
+    assert_same(c + 0, product(rows, rows.T) + 0)
+    if plan := plan_of(backend, kernel):
+        assert re.findall(r"= copy .* bits=(\d+)", plan) == ["7"]

@@ -366,7 +366,7 @@ static void run_row(const Stage *stages, const Port *ports, size_t left, size_t 
 
 /* Between a row's reductions there is often no more than a fetch, an op with a scalar, and a put. Jumping from stage to
  * stage would take most of their time, so each such chain has a loop of its own. */
-#define ALONE(x, unused) (x)
+#define ALONE(x, scalar) ((void)(scalar), x)
 #define SWEEP(f, packing, put)                                                                                \
     static void sweep_##f##_##packing(const Stage *stages, const Port *ports, size_t left, size_t right) {    \
         Place from = locate(ports, stages[0].port, left, AS_##packing, false);                                \

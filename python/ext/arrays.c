@@ -8,7 +8,9 @@ enum { DTYPE_CODES = 16, DTYPE_SIZES = 9 };
 /* How to read a plain tensor in one call, found once. Through its Python members it takes four, each far slower. */
 static struct {
     PyTypeObject *type;
-    int (*view)(void *tensor, DlTensor *view);  /* NULL before PyTorch 2.11 */
+    int (*view)(void *tensor, DlTensor *view); /* NULL before PyTorch 2.11 */
+    int (*current_stream)(int32_t device_type, int32_t device_id, void **stream);
+    int32_t gpu_type;                           /* DLPack's, once a tensor on a GPU has been viewed */
     PyObject *dtypes[DTYPE_CODES][DTYPE_SIZES]; /* by DLPack's code and bytes, or NULL */
 } tensors;
 
@@ -23,7 +25,7 @@ static bool learn_tensors(void) {
     }
     if (known && PyCapsule_IsValid(capsule, "dlpack_exchange_api")) {
         const DlExchange *exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
-        if (exchange->major == 1) tensors.view = exchange->view;
+        if (exchange->major == 1) tensors.view = exchange->view, tensors.current_stream = exchange->current_stream;
     }
     if (known) tensors.type = (PyTypeObject *)Py_NewRef(type);
     Py_XDECREF(facts);
@@ -31,6 +33,10 @@ static bool learn_tensors(void) {
 }
 
 bool tly_py_is_tensor(PyObject *value) { return Py_IS_TYPE(value, tensors.type); }
+
+bool tly_py_tensor_stream(int device, void **stream) {
+    return tensors.gpu_type && tensors.current_stream(tensors.gpu_type, device, stream) == 0;
+}
 
 bool tly_py_kind(PyObject *value, TlyPyKind *kind) {
     PyObject *found = tly_py_lookup(tly_py.kinds, (PyObject *)Py_TYPE(value));
@@ -70,6 +76,7 @@ static PyObject *view_tensor(PyObject *tensor, TlyArg *arg) {
     arg->bits = (uintptr_t)view.data + view.byte_offset;
     arg->place = view.device_type == DL_CPU ? TLY_ON_HOST : TLY_ON_DEVICE;
     arg->device = (int16_t)view.device_id;
+    if (arg->place == TLY_ON_DEVICE) tensors.gpu_type = view.device_type;
     return Py_XNewRef(tensors.dtypes[view.type_code][view.type_bits / 8]);
 }
 

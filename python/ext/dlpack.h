@@ -27,4 +27,5 @@ typedef struct {
     uint32_t major, minor;
     void *previous, *allocate, *export_owned, *import_owned;
     int (*view)(void *array, DlTensor *tensor); /* may be NULL; not 0 with an exception set */
+    int (*current_stream)(int32_t device_type, int32_t device_id, void **stream); /* fails likewise */
 } DlExchange;

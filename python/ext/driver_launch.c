@@ -24,8 +24,16 @@ static bool map_host_arrays(const TlyPyKernel *self, TlyPyLeaves *leaves) {
     return true;
 }
 
+/* Takes over the reference. */
+static bool take_stream(TlyLaunch *launch, PyObject *stream) {
+    if (!stream) return false;
+    launch->stream = PyLong_AsVoidPtr(stream);
+    Py_DECREF(stream);
+    return !PyErr_Occurred();
+}
+
 /* PyTorch's current stream if it has a tensor in the launch; else that of the first array; else the current one. */
-static PyObject *choose_stream(const TlyPyKernel *self, const TlyLaunch *launch) {
+static bool choose_stream(const TlyPyKernel *self, TlyLaunch *launch) {
     const TlyArg *first = NULL;
     bool has_tensor = false;
     for (const TlyArg *arg = launch->args; arg < launch->args + launch->arg_count && !has_tensor; arg++) {
@@ -33,21 +41,18 @@ static PyObject *choose_stream(const TlyPyKernel *self, const TlyLaunch *launch)
         has_tensor = !arg->has_stream;
         if (!first && arg->device == self->device) first = arg;
     }
-    if (first && !has_tensor) return PyLong_FromVoidPtr(first->stream);
+    if (first && !has_tensor) return launch->stream = first->stream, true;
     PyObject *reader = tly_py_lookup(tly_py.stream_readers, has_tensor ? Py_True : Py_False);
-    PyObject *device = reader ? PyLong_FromLong(self->device) : NULL;
-    PyObject *stream = device ? PyObject_CallFunctionObjArgs(reader, device, NULL) : NULL;
-    Py_XDECREF(device);
-    Py_XDECREF(reader);
-    return stream;
+    if (!reader) return false;
+    /* PyTorch's own reader is a built-in, and DLPack has a quicker way to the same answer. */
+    bool found = PyCFunction_Check(reader) && tly_py_tensor_stream(self->device, &launch->stream);
+    if (!found && !PyErr_Occurred()) found = take_stream(launch, PyObject_CallFunction(reader, "i", self->device));
+    Py_DECREF(reader);
+    return found;
 }
 
 static bool set_stream(const TlyPyKernel *self, TlyLaunch *launch, PyObject *given) {
-    PyObject *stream = given ? PyNumber_Index(given) : choose_stream(self, launch);
-    if (!stream) return false;
-    launch->stream = PyLong_AsVoidPtr(stream);
-    Py_DECREF(stream);
-    return !PyErr_Occurred();
+    return given ? take_stream(launch, PyNumber_Index(given)) : choose_stream(self, launch);
 }
 
 /* Returns what keeps the memory alive. */

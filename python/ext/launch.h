@@ -74,6 +74,8 @@ bool tly_py_kind(PyObject *value, TlyPyKind *kind);
 
 /* A quick test that, if true, spares asking for the kind: it is TLY_PY_TORCH. */
 bool tly_py_is_tensor(PyObject *value);
+/* PyTorch's current stream, with no call into Python. False if it cannot be had so, perhaps with an exception. */
+bool tly_py_tensor_stream(int device, void **stream);
 
 /* Finds an array's address, place and, on the host, storage. *owner, which keeps that alive, and *dtype are new
  * references. */

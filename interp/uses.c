@@ -3,8 +3,9 @@
 
 typedef struct {
     uint8_t *uses;
-    uint32_t *last_era; /* by value id: that of its last use, or 0 */
-    uint32_t era;       /* goes up wherever memory may change */
+    const uint8_t *guessed; /* by an earlier walk, which took every carried value for used otherwise; or NULL */
+    uint32_t *last_era;     /* by value id: that of its last use, or 0 */
+    uint32_t era;           /* goes up wherever memory may change */
 } Walk;
 
 static bool is_arithmetic(const TlyOp *op) {
@@ -28,11 +29,19 @@ static unsigned use_by_dot(const TlyOp *op, uint32_t index) {
     return type.elem == TLY_F32 && op->attrs.precision == TLY_TF32 ? USED_AS_TF32 : USED_AS_FACTOR;
 }
 
+static bool is_carried_into_arithmetic(const Walk *walk, const TlyOp *loop, uint32_t index) {
+    return walk->guessed && loop->code == TLY_OP_FOR &&
+           (walk->guessed[loop->regions[0]->args[1 + index]->id] | walk->uses[loop->results[index]->id]) ==
+               USED_IN_ARITHMETIC;
+}
+
 static unsigned use_by(const Walk *walk, const TlyOp *op, uint32_t index) {
     unsigned onward = op->result_count ? walk->uses[op->results[0]->id] : 0;
     switch (op->code) {
     case TLY_OP_DOT: return use_by_dot(op, index);
     case TLY_OP_REDUCE: return reduces_by_arithmetic(op) ? USED_IN_ARITHMETIC : USED_OTHERWISE;
+    case TLY_OP_YIELD:
+        return is_carried_into_arithmetic(walk, op->parent->parent, index) ? USED_IN_ARITHMETIC : USED_OTHERWISE;
     case TLY_OP_ADDPTR: return index == 1 ? USED_AS_STEPS : USED_OTHERWISE;
     case TLY_OP_LOAD: return index == 0 ? USED_TO_LOAD : USED_OTHERWISE;
     case TLY_OP_TRANS: return is_only_factor(onward) ? onward | USED_TRANSPOSED : USED_OTHERWISE;
@@ -61,9 +70,14 @@ static void visit(Walk *walk, const TlyBlock *block) {
     }
 }
 
-uint8_t *tly_find_uses(const TlyFunc *func, TlyArena *arena) {
-    Walk walk = {TLY_NEW(arena, uint8_t, func->value_count), TLY_NEW(arena, uint32_t, func->value_count), 1};
+static uint8_t *walk_function(const TlyFunc *func, const uint8_t *guessed, TlyArena *arena) {
+    Walk walk = {TLY_NEW(arena, uint8_t, func->value_count), guessed, TLY_NEW(arena, uint32_t, func->value_count), 1};
     if (!walk.uses || !walk.last_era) return NULL;
     visit(&walk, func->body);
     return walk.uses;
+}
+
+uint8_t *tly_find_uses(const TlyFunc *func, TlyArena *arena) {
+    const uint8_t *guessed = walk_function(func, NULL, arena);
+    return guessed ? walk_function(func, guessed, arena) : NULL;
 }

@@ -172,3 +172,17 @@ def test_one_limit_for_all_lanes(limit):
 
     x = np.resize(np.float32([0.0, -0.0, np.nan, 2, -2, np.inf, -np.inf]), 256)
     assert_same_as_dense(bound[(1,)], x, np.float32([limit]), np.zeros(512, np.float32))
+
+
+@pytest.mark.parametrize("seen", ["never", "within", "after"])
+def test_a_carried_nan_is_canonical_where_its_bits_are_seen(seen):
+    @tilery.jit
+    def kernel(x, out, steps, SEEN: tl.constexpr):
+        i, total = tl.arange(0, 1024), tl.zeros((1024,), tl.float32)
+        for step in range(steps):
+            if SEEN == "within":
+                tl.store(out + step * 1024 + i, total)
+            total += tl.load(x + step * 1024 + i)
+        tl.store(out + steps * 1024 + i, total if SEEN == "after" else total * 3)
+
+    assert_same_as_dense(lambda x, out: kernel[(1,)](x, out, 7, seen), awkward(np.float32, 0), awkward(np.float32, 1))

@@ -7,8 +7,8 @@
 #include "interp/threads.h"
 #include "platform/platform.h"
 
-enum { MAX_ISAS = 3, LEAST_MERGED_GRID = 8, STACKS_PER_CORE = 2 };
-enum { MERGED = WATCH_COUNT, PLAN_KINDS }; /* after one for each Watch */
+enum { MAX_ISAS = 3, LEAST_FLAT_GRID = 8, LEAST_STACKS = 4, STACKS_PER_CORE = 2 };
+enum { MERGED = WATCH_COUNT, PLAN_KINDS = MERGED + LOG2_MERGED_LANES }; /* one for each Watch, then for each height */
 
 struct TlyPlanCache {
     const TlyFunc *func;
@@ -16,8 +16,9 @@ struct TlyPlanCache {
     Plan *_Atomic plans[MAX_ISAS][PLAN_KINDS];
 };
 
-static Plan *create_merged_plan(const TlyPlanCache *cache, const Isa *isa, TlyError *error) {
+static Plan *create_merged_plan(const TlyPlanCache *cache, const Isa *isa, unsigned height, TlyError *error) {
     Merger merger = cache->merger;
+    merger.log2_programs = (uint8_t)height;
     TlyModule *module = tly_merge_programs(cache->func, &merger, error);
     Plan *plan = module ? tly_plan_create(module->funcs, isa, UNOBSERVED, error) : NULL;
     if (plan) {
@@ -34,7 +35,7 @@ static Plan *create_merged_plan(const TlyPlanCache *cache, const Isa *isa, TlyEr
 static const Plan *find_plan(TlyPlanCache *cache, unsigned isa, unsigned kind, TlyError *error) {
     Plan *known = atomic_load(&cache->plans[isa][kind]);
     if (known) return known;
-    Plan *made = kind == MERGED ? create_merged_plan(cache, tly_runnable_isa(isa), error)
+    Plan *made = kind >= MERGED ? create_merged_plan(cache, tly_runnable_isa(isa), kind - MERGED, error)
                                 : tly_plan_create(cache->func, tly_runnable_isa(isa), kind, error);
     if (!made || atomic_compare_exchange_strong(&cache->plans[isa][kind], &known, made)) return made;
     tly_plan_destroy(made);
@@ -72,18 +73,18 @@ static Watch watch_of(const TlyLaunch *launch) {
     return launch->dense ? OBSERVED : launch->observer ? OBSERVED_OUTSIDE_REGIONS : UNOBSERVED;
 }
 
-/* How many merged programs to run. The plain plan takes those that follow. */
-static uint64_t count_merged(Merger merger, const TlyLaunch *launch, uint64_t programs) {
-    uint32_t extent = launch->grid[0];
-    bool is_flat = merger.log2_lanes, is_line = extent == programs;
-    if (!merger.log2_programs || !programs || extent > merger.most_programs ||
-        (!is_line && extent & bit_run(0, merger.log2_programs)))
-        return 0;
-    /* The last program of a flat kernel is the one that a mask cuts, or that strays without one. */
-    uint64_t merged = (programs - (is_flat && is_line)) >> merger.log2_programs;
-    if (merged < LEAST_MERGED_GRID || watch_of(launch) != UNOBSERVED) return 0;
-    /* A stack may take long, so every core needs some. Cores, not threads: their number must change no result. */
-    return is_flat || merged >= STACKS_PER_CORE * (uint64_t)tly_core_count() ? merged : 0;
+static bool is_line(const TlyLaunch *launch) { return launch->grid[1] == 1 && launch->grid[2] == 1; }
+
+/* The log2 of how many of the first `programs` to run as one. */
+static unsigned choose_height(const Merger *merger, const Plan *plain, const TlyLaunch *launch, uint64_t programs) {
+    if (!merger->heights.most || launch->grid[0] > merger->most_programs || watch_of(launch) != UNOBSERVED) return 0;
+    /* A stack may take long, so every core needs some. */
+    uint64_t least = merger->log2_lanes ? LEAST_FLAT_GRID : TLY_MAX(LEAST_STACKS, STACKS_PER_CORE * tly_core_count());
+    unsigned height = merger->heights.most;
+    while (height && (programs >> height < least || (!is_line(launch) && launch->grid[0] & bit_run(0, height))))
+        height--;
+    if (height < merger->heights.least) return 0;
+    return tly_hides_order(merger, launch) || tly_most_threads(plain, launch, programs) > 1 ? height : 0;
 }
 
 bool tly_interpret(TlyPlanCache *cache, const TlyLaunch *launch, TlyError *error) {
@@ -92,10 +93,14 @@ bool tly_interpret(TlyPlanCache *cache, const TlyLaunch *launch, TlyError *error
     if (isa && !tly_interp_isa_name(isa))
         return tly_fail(error, TLY_ERROR_ARGUMENT, NULL, "this machine cannot run the instruction set '%s'",
                         launch->isa);
-    uint64_t programs = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2],
-             merged = count_merged(cache->merger, launch, programs);
-    const Plan *plan = find_plan(cache, isa, watch_of(launch), error),
-               *first = plan && merged ? find_plan(cache, isa, MERGED, error) : plan;
-    return first && tly_schedule(first, launch, 0, merged, error) &&
-           tly_schedule(plan, launch, merged << cache->merger.log2_programs, programs, error);
+    const Plan *plan = find_plan(cache, isa, watch_of(launch), error);
+    uint64_t programs = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
+    if (!plan || !programs) return plan;
+    /* The last program of a flat kernel is the one that a mask cuts, or that strays without one. */
+    uint64_t alike = programs - (cache->merger.log2_lanes && is_line(launch));
+    unsigned height = choose_height(&cache->merger, plan, launch, alike);
+    const Plan *merged = height ? find_plan(cache, isa, MERGED + height, error) : plan;
+    uint64_t count = height ? alike >> height : 0;
+    return merged && tly_schedule(merged, launch, 0, count, error) &&
+           tly_schedule(plan, launch, count << height, programs, error);
 }

@@ -4,10 +4,8 @@
 
 #include "compiler/ir/builder.h"
 #include "interp/plan.h"
-#include "interp/stack.h"
 
-/* Longer tiles would leave the L1 cache. */
-enum { LOG2_MERGED_LANES = 12, MAX_SLOPE = 1 << 18 };
+enum { MAX_SLOPE = 1 << 18 };
 
 /* How an integer or a pointer grows with the program id and with the lane. A value that depends on those only through
  * `id * BLOCK + lane` is the same lane for lane after merging, and has no slope. */
@@ -19,7 +17,6 @@ typedef struct {
 typedef struct {
     Merger merger;
     Slope *slopes; /* by value id */
-    unsigned writes, atomics;
 } Survey;
 
 static bool is_level(Slope slope) { return !slope.per_program && !slope.per_lane; }
@@ -81,12 +78,49 @@ static bool may_merge(Survey *survey, const TlyOp *op) {
     case TLY_OP_RETURN: return true;
     case TLY_OP_LOAD: return !op->attrs.memory.is_volatile;
     case TLY_OP_ATOMIC_RMW:
-    case TLY_OP_STORE:
-        survey->writes++;
-        survey->atomics += op->code == TLY_OP_ATOMIC_RMW;
-        return tly_main_type(op).rank;
+    case TLY_OP_STORE: return tly_main_type(op).rank;
     default: return tly_op_has(op, TLY_LANEWISE) && !divides_tiles(op);
     }
+}
+
+static void survey_accesses(Merger *merger, const Roots *roots, const TlyBlock *block, bool is_repeated) {
+    for (const TlyOp *op = block->first; op; op = op->next) {
+        for (uint32_t i = 0; i < op->region_count; i++)
+            survey_accesses(merger, roots, op->regions[i], is_repeated || op->code == TLY_OP_FOR);
+        if (!tly_op_has(op, TLY_READS | TLY_WRITES)) continue;
+        Roots own = roots[op->operands[0]->id];
+        bool writes = tly_op_has(op, TLY_WRITES);
+        merger->shows_order |= !own || own & merger->written || (writes && (is_repeated || own & merger->read));
+        *(writes ? &merger->written : &merger->read) |= own;
+    }
+}
+
+static Merger with_accesses(Merger merger, const TlyFunc *func, TlyError *error) {
+    if (!merger.heights.most) return merger;
+    TlyArena arena = {0};
+    const Roots *roots = tly_find_roots(func, &arena);
+    merger.shows_order = func->body->arg_count > 8 * sizeof(Roots);
+    if (roots)
+        survey_accesses(&merger, roots, func->body, false);
+    else
+        tly_fail_memory(error);
+    tly_arena_free(&arena);
+    return merger;
+}
+
+static bool may_overlap(const TlyArg *a, const TlyArg *b) {
+    uintptr_t distance = (uintptr_t)b->storage.begin - (uintptr_t)a->storage.begin;
+    return a->unknown_storage || b->unknown_storage || distance < a->storage.size || 0 - distance < b->storage.size;
+}
+
+bool tly_hides_order(const Merger *merger, const TlyLaunch *launch) {
+    if (merger->shows_order) return false;
+    for (Roots written = merger->written; written; written &= written - 1) {
+        const TlyArg *arg = &launch->args[__builtin_ctzll(written)];
+        for (Roots others = merger->read | (written & (written - 1)); others; others &= others - 1)
+            if (may_overlap(arg, &launch->args[__builtin_ctzll(others)])) return false;
+    }
+    return true;
 }
 
 Merger tly_find_merger(const TlyFunc *func, TlyError *error) {
@@ -99,11 +133,12 @@ Merger tly_find_merger(const TlyFunc *func, TlyError *error) {
     for (uint32_t i = 0; i < func->body->arg_count; i++) is_possible &= !func->body->args[i]->type.rank;
     for (const TlyOp *op = func->body->first; op && is_possible; op = op->next) is_possible = may_merge(&survey, op);
     free(survey.slopes);
-    /* One atomic alone keeps the order that its updates have on one thread. */
-    if (!is_possible || !survey.merger.log2_lanes || (survey.atomics && survey.writes > 1))
-        return (Merger){(uint8_t)tly_find_stack_height(func, error), .most_programs = INT32_MAX};
-    survey.merger.log2_programs = LOG2_MERGED_LANES - TLY_MIN(survey.merger.log2_lanes, LOG2_MERGED_LANES);
-    return survey.merger;
+    Merger merger = survey.merger;
+    if (is_possible && merger.log2_lanes)
+        merger.heights.least = merger.heights.most = LOG2_MERGED_LANES - TLY_MIN(merger.log2_lanes, LOG2_MERGED_LANES);
+    else
+        merger = (Merger){tly_find_stack_heights(func, error), .most_programs = INT32_MAX};
+    return with_accesses(merger, func, error);
 }
 
 /* The op's result moves to a product after it, so its users need not change. */

@@ -1,17 +1,27 @@
-/* Many kernels see their program id and lane only as `id * BLOCK + lane`. Several programs of such a kernel are then
- * one program with longer tiles, which pays for its instructions once. Other kernels may be stacked (stack.h). */
+/* Several programs can run as one, which pays for its instructions once. A flat kernel, which sees its program id and
+ * lane only as `id * BLOCK + lane`, just gets longer tiles. Other kernels may be stacked (stack.h). */
 #pragma once
 
-#include "compiler/ir/ir.h"
+#include "compiler/passes/roots.h"
+#include "interp/stack.h"
+#include "launch/launch.h"
+
+enum { LOG2_MERGED_LANES = 12 }; /* of a flat kernel: longer tiles would leave the L1 cache */
 
 typedef struct {
-    uint8_t log2_programs;  /* in one; 0 if they cannot be merged */
-    uint8_t log2_lanes;     /* of each one's tiles; 0 if they are stacked */
+    Heights heights;
+    uint8_t log2_lanes;     /* of a flat kernel's tiles; 0 for any other */
     uint32_t most_programs; /* in a longer grid, an offset could wrap inside a merged program */
-    const bool *is_stacked; /* once they are: by value id */
+    Roots read, written;
+    bool shows_order; /* of its programs, even if no two arguments overlap */
+    /* Once they are merged: */
+    uint8_t log2_programs;  /* in one */
+    const bool *is_stacked; /* by value id, or NULL */
 } Merger;
 
 Merger tly_find_merger(const TlyFunc *func, TlyError *error);
+/* True if merged programs are sure to do just what they would one after another. */
+bool tly_hides_order(const Merger *merger, const TlyLaunch *launch);
 /* A kernel whose program n does the work of programs n << log2_programs and up. */
 TlyModule *tly_merge_programs(const TlyFunc *func, Merger *merger, TlyError *error);
 /* Turns the program id, and a lane of an access and the type of its tile, into those that the user knows. */

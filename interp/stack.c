@@ -9,7 +9,7 @@
 /* Longer tiles run as fast alone, where they stay in the L1 cache. What is symbolic in one
  * program may need every lane in a stack, which only the shortest tiles can afford. */
 enum { LOG2_LONGEST_TILE = 9, LOG2_LONGEST_RAGGED_TILE = 5 };
-enum { LOG2_STACKED_LANES = 12, LOG2_LOWEST_STACK = 6, LOG2_HIGHEST_STACK = 8, MAX_ROUNDS = 8 };
+enum { LOG2_STACKED_LANES = 12, LOG2_LOWEST_STACK = 4, LOG2_USUAL_STACK = 6, LOG2_HIGHEST_STACK = 8, MAX_ROUNDS = 8 };
 
 static bool is_control(const TlyOp *op) { return op->code == TLY_OP_FOR || op->code == TLY_OP_IF; }
 static unsigned decisive_operands(const TlyOp *control) { return control->code == TLY_OP_FOR ? TLY_FOR_BOUNDS : 1; }
@@ -64,11 +64,10 @@ static bool takes_an_axis(const bool *is_stacked, const TlyOp *op) {
     case TLY_OP_REDUCE:
     case TLY_OP_SCAN: return tly_takes_vectors(op->regions[0]);
     case TLY_OP_LOAD: return !op->attrs.memory.is_volatile;
-    /* A kernel that sums into one place without atomics has a race, but one that passes on one thread. */
-    case TLY_OP_STORE: return is_stacked[op->operands[0]->id];
     /* A tile of pointers has one argument to be checked against. */
     case TLY_OP_SELECT:
     case TLY_OP_INT_TO_PTR: return op->results[0]->type.elem != TLY_PTR || !varies(is_stacked, op);
+    case TLY_OP_STORE:
     case TLY_OP_ATOMIC_RMW:
     case TLY_OP_SPLAT:
     case TLY_OP_UNSPLAT:
@@ -96,17 +95,15 @@ static bool is_ragged(const bool *is_stacked, const TlyOp *op) {
 
 typedef struct {
     const bool *is_stacked;
-    unsigned log2_lanes, log2_longest, writes, atomics;
+    unsigned log2_lanes, log2_longest;
 } Survey;
 
 /* A reduction's region is scalar code, which has no place for the new axis. */
-static bool survey_block(Survey *survey, const TlyBlock *block, bool is_repeated, bool is_scalar_code) {
+static bool survey_block(Survey *survey, const TlyBlock *block, bool is_scalar_code) {
     for (const TlyOp *op = block->first; op; op = op->next) {
         if (!takes_an_axis(survey->is_stacked, op)) return false;
         for (uint32_t i = 0; i < op->region_count; i++)
-            if (!survey_block(survey, op->regions[i], is_repeated || op->code == TLY_OP_FOR,
-                              is_scalar_code || !is_control(op)))
-                return false;
+            if (!survey_block(survey, op->regions[i], is_scalar_code || !is_control(op))) return false;
         if (!varies(survey->is_stacked, op)) continue;
         if (is_scalar_code) return false;
         for (uint32_t i = 0; i < op->operand_count + op->result_count; i++) {
@@ -115,21 +112,20 @@ static bool survey_block(Survey *survey, const TlyBlock *block, bool is_repeated
             if (value) survey->log2_lanes = TLY_MAX(survey->log2_lanes, tly_log2_lanes(value->type));
         }
         if (is_ragged(survey->is_stacked, op)) survey->log2_longest = LOG2_LONGEST_RAGGED_TILE;
-        survey->writes += tly_op_has(op, TLY_WRITES) << is_repeated;
-        survey->atomics += op->code == TLY_OP_ATOMIC_RMW;
     }
     return true;
 }
 
-unsigned tly_find_stack_height(const TlyFunc *func, TlyError *error) {
+Heights tly_find_stack_heights(const TlyFunc *func, TlyError *error) {
     bool *is_stacked = calloc(func->value_count + 1, sizeof *is_stacked);
-    if (!is_stacked) return tly_fail_memory(error);
+    if (!is_stacked) return tly_fail_memory(error), (Heights){0};
     Survey survey = {is_stacked, .log2_longest = LOG2_LONGEST_TILE};
-    bool is_possible = find_stacked(is_stacked, func) && survey_block(&survey, func->body, false, false);
+    bool is_possible = find_stacked(is_stacked, func) && survey_block(&survey, func->body, false);
     free(is_stacked);
-    /* One atomic alone keeps the order that its updates have on one thread. */
-    if (!is_possible || (survey.atomics && survey.writes > 1) || survey.log2_lanes > survey.log2_longest) return 0;
-    return TLY_MIN(TLY_MAX(LOG2_STACKED_LANES - survey.log2_lanes, LOG2_LOWEST_STACK), LOG2_HIGHEST_STACK);
+    if (!is_possible || survey.log2_lanes > survey.log2_longest) return (Heights){0};
+    /* The longer a tile, the less each program saves, and the more of them it takes to repay a stack. */
+    return (Heights){LOG2_LOWEST_STACK + (survey.log2_lanes == survey.log2_longest),
+                     TLY_MIN(TLY_MAX(LOG2_STACKED_LANES - survey.log2_lanes, LOG2_USUAL_STACK), LOG2_HIGHEST_STACK)};
 }
 
 typedef struct {

@@ -12,7 +12,11 @@ static inline bool divides_tiles(const TlyOp *op) {
            op->results[0]->type.rank;
 }
 
-/* The log2 of how many programs to stack; 0 if they cannot be, or it would not pay. */
-unsigned tly_find_stack_height(const TlyFunc *func, TlyError *error);
+/* As log2, how many programs are worth merging into one. Both are 0 if none are. */
+typedef struct {
+    uint8_t least, most;
+} Heights;
+
+Heights tly_find_stack_heights(const TlyFunc *func, TlyError *error);
 /* Rewrites a module's kernel. Returns, by value id, whether each value that it had has gained the axis. */
 const bool *tly_stack_programs(TlyModule *module, unsigned log2_programs, TlyError *error);

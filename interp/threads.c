@@ -44,17 +44,22 @@ static Threads compare(Timings *timings, Threads threads, uint64_t programs) {
     return threads;
 }
 
-Threads tly_choose_threads(const Plan *plan, const TlyLaunch *launch, uint64_t programs) {
-    if (programs == 1 || launch->observer || tly_is_forked()) return (Threads){1};
+unsigned tly_most_threads(const Plan *plan, const TlyLaunch *launch, uint64_t programs) {
+    if (programs == 1 || launch->observer || tly_is_forked()) return 1;
     uint64_t most = TLY_MIN(programs, MAX_THREADS);
-    if (launch->threads) return (Threads){(unsigned)TLY_MIN(most, launch->threads), false, tly_nanoseconds()};
+    if (launch->threads) return (unsigned)TLY_MIN(most, launch->threads);
     double worthwhile = (double)programs * (double)plan->cost / WORK_PER_THREAD;
-    if (worthwhile < 2) return (Threads){1};
+    return worthwhile < 2 ? 1 : (unsigned)TLY_MIN((double)TLY_MIN(most, (uint64_t)omp_get_max_threads()), worthwhile);
+}
+
+Threads tly_choose_threads(const Plan *plan, const TlyLaunch *launch, uint64_t programs) {
+    unsigned count = tly_most_threads(plan, launch, programs);
+    if (count == 1) return (Threads){1};
     uint64_t now = tly_nanoseconds();
+    if (launch->threads) return (Threads){count, false, now};
     if (programs <= get(&plan->timings->stalled_programs) && now < get(&plan->timings->stalled_until))
         return (Threads){1};
-    unsigned count = (unsigned)TLY_MIN((double)TLY_MIN(most, (uint64_t)omp_get_max_threads()), worthwhile);
-    bool is_compared = count > 1 && plan->has_atomics && !plan->may_wait;
+    bool is_compared = plan->has_atomics && !plan->may_wait;
     Threads threads = {count, is_compared, now};
     return is_compared ? compare(plan->timings, threads, programs) : threads;
 }

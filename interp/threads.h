@@ -13,6 +13,8 @@ typedef struct {
 } Threads;
 
 unsigned tly_core_count(void);
+/* What the launch gets unless the clock speaks against it. */
+unsigned tly_most_threads(const Plan *plan, const TlyLaunch *launch, uint64_t programs);
 Threads tly_choose_threads(const Plan *plan, const TlyLaunch *launch, uint64_t programs);
 /* `program_ns` is the launching thread's processor time for each program, or 0. */
 void tly_note_launch(const Plan *plan, Threads threads, uint64_t programs, double program_ns);

@@ -3,6 +3,7 @@
 
 #include "compiler/gpu/layout.h"
 #include "compiler/ir/ir.h"
+#include "compiler/passes/roots.h"
 
 /* A scalar, a tile of one lane and a descriptor have none. */
 static inline unsigned tile_bits(const TlyValue *value) {
@@ -27,13 +28,6 @@ bool tly_is_view(const TlyOp *op);
 LinearMap tly_view_source(const TlyOp *op);
 /* The value that this one is a transpose or reshape of, and the map from its own lanes to that one's. */
 const TlyValue *tly_look_through_views(const TlyValue *value, LinearMap *source);
-
-/* A set of parameters, by their index modulo 64. Accesses through different ones are taken not to overlap, as are
- * those through pointers of unknown origin, whose set is empty. */
-typedef uint64_t Roots;
-
-/* The parameters that each pointer or descriptor comes from, by value id. NULL if memory runs out. */
-const Roots *tly_find_roots(const TlyFunc *func, TlyArena *arena);
 
 /* True for an op after which a load may see what another thread or program wrote. Its regions are not looked at. */
 bool tly_may_synchronize(const TlyOp *op);

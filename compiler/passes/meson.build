@@ -20,6 +20,7 @@ core_sources += files(
   'optimize.c',
   'prepare.c',
   'rewrite.c',
+  'roots.c',
   'short_loops.c',
   'unroll.c',
 )

@@ -17,6 +17,7 @@ static Merger merger_of(const char *text) {
     TlyModule *module = read_ttir(text);
     TlyError error = {0};
     Merger merger = tly_find_merger(module->funcs, &error);
+    merger.log2_programs = merger.heights.most;
     TlyModule *merged = merger.log2_programs ? tly_merge_programs(module->funcs, &merger, &error) : NULL;
     cr_assert(!error.kind && (!merged || tly_verify(merged, &error)), "%s", error.message);
     tly_module_destroy(merged);
@@ -50,4 +51,7 @@ Test(merge, a_loop_is_stacked_if_it_is_the_same_for_all) {
     cr_assert_eq(merger_of(LOOP("%id")).log2_programs, 0);
 }
 
-Test(merge, not_if_all_store_to_one_place) { cr_assert_eq(merger_of(FLAT(STORE_FROM("%p", "%n"))).log2_programs, 0); }
+Test(merge, order_shows_if_a_parameter_is_written_twice) {
+    cr_assert(!merger_of(FLAT(STORE_FROM("%p", "%id"))).shows_order);
+    cr_assert(merger_of(FLAT(STORE_FROM("%p", "%id") "\ntt.store %at, %lanes : tensor<512x!tt.ptr<i32>>")).shows_order);
+}

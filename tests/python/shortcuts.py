@@ -22,10 +22,10 @@ def awkward(dtype, seed):
     return values
 
 
-def assert_same_as_dense(launch, *arrays):
+def assert_same_as_dense(launch, *arrays, threads=1):
     def run(**settings):
         copies = [array.copy() for array in arrays]
-        with _settings.override(threads=1, **settings):
+        with _settings.override(threads=threads, **settings):
             launch(*copies)
         return [copy.view(np.uint8) for copy in copies]
 

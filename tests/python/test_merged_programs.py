@@ -50,7 +50,8 @@ def test_results_are_those_of_single_programs(form, extra, block):
         tl.store(x + i, value, i < n)
 
     grid = (tilery.cdiv(COUNT, block),)
-    assert_same_as_dense(lambda x: update[grid](x, COUNT, form, extra, block), np.arange(COUNT, dtype=np.int32))
+    x = np.arange(COUNT, dtype=np.int32)
+    assert_same_as_dense(lambda x: update[grid](x, COUNT, form, extra, block), x, threads=2)
 
 
 @tilery.jit
@@ -88,3 +89,17 @@ def test_atomics_keep_their_order_on_one_thread():
     arrays = rng.integers(0, 9, 64_000), *rng.standard_normal((3, 64_000), np.float32)
     for twice in False, True:
         assert_same_as_dense(lambda *copies, twice=twice: tally[(1000,)](*copies, twice), *arrays)
+
+
+@pytest.mark.parametrize("aliased", [False, True])
+@pytest.mark.parametrize("form", ["flat", "reversed"])
+def test_on_one_thread_a_program_sees_what_the_last_one_stored(form, aliased):
+    @tilery.jit
+    def chain(x, alias, FORM: tl.constexpr, ALIASED: tl.constexpr):
+        i = index(FORM, 16)
+        tl.store(alias + i if ALIASED else x + 16 + i, tl.load(x + i) + 1)
+
+    x = np.zeros((COUNT + 1, 16), np.int32)
+    with tilery.settings(threads=1):
+        chain[(COUNT,)](x, x[1:], form, aliased)
+    np.testing.assert_array_equal(x[:, 3], np.arange(COUNT + 1))

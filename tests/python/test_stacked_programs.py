@@ -92,9 +92,14 @@ def test_results_are_those_of_single_programs(fn, cols):
     run_rows(fn, cols, (PROGRAMS + 37,))
 
 
-@pytest.mark.parametrize("extent", [256, 512, 300])
+@pytest.mark.parametrize("extent", [16, 96, 512, 300])
 def test_a_grid_of_two_axes(extent):
     run_rows(chosen, 16, (extent, PROGRAMS // 256))
+
+
+def test_rows_are_updated_in_place_on_several_threads():
+    x, ids = np.resize(awkward(np.float32, 0), PROGRAMS * 27), np.zeros(1, np.int32)
+    assert_same_as_dense(lambda x: by_rows[(PROGRAMS,)](x, x, ids, 27, normalized, 32), x, threads=2)
 
 
 def test_a_kernel_of_scalars():

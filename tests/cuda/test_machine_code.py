@@ -69,3 +69,14 @@ def scale_by_own_lanes(x):
 def test_a_barrier_comes_before_the_work_on_what_was_loaded():
     steps = re.findall(r"tt\.load|barrier|math\.fma|tt\.store", build(scale_by_own_lanes, "*fp32").asm["ttgir"])
     assert steps[-4:] == ["tt.load", "barrier", "math.fma", "tt.store"]
+
+
+@tilery.jit
+def high_word_less(x, y):
+    tl.store(y, tl.umulhi(tl.load(x), 1431655766).to(tl.int64) - tl.load(y))
+
+
+def test_a_high_product_is_not_fused_with_a_wide_subtraction():
+    """ptxas would negate the low word on its own, which loses the carry of a zero."""
+    sass = build(high_word_less, "*u32", "*i64").asm["sass"]
+    assert "IMAD.WIDE.U32" in sass and "IMAD.HI" not in sass

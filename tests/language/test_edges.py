@@ -131,3 +131,14 @@ def test_wrapped_indices_become_masks_unless_that_shows(backend, changes, is_see
         assert_same(c[:m, :n], a.astype(np.float32) @ b + bias[:, None])
     if plan := nvidia_plan(backend, compiled, 90):
         assert ("= fill" in plan) != is_seen
+
+
+def test_zero_is_taken_from_a_widened_high_product():
+    @tilery.jit
+    def kernel(x, y):
+        i = tl.arange(0, 4)
+        tl.store(y + i, tl.umulhi(tl.load(x + i), 1 << 30 | 1).to(tl.int64) - tl.load(y + i))
+
+    x, y = np.full(4, 400, np.uint32), np.array([0, 1, 101, 1 << 32])
+    kernel[(1,)](x, y)
+    assert y.tolist() == [100, 99, -1, 100 - (1 << 32)]

@@ -1,6 +1,8 @@
 /* NVIDIA's GPUs, for the compiler: the target descriptor's hooks, which emit NVVM intrinsics and PTX. */
 #pragma once
 
+#include <stdio.h>
+
 #include "compiler/gpu/mlir/codegen.h"
 
 extern const TlyCodegen tly_cuda_codegen;
@@ -26,6 +28,10 @@ TlyReg tly_cuda_float_to_int(const TlyThread *thread, TlyReg value, unsigned bit
 
 /* lines.c */
 const char *tly_cuda_write_ptx(TlyUnit *unit, TlyArena *arena);
+
+/* mending.c */
+/* Writes what must stand in for a line of LLVM's PTX. False if it can stay. */
+bool tly_cuda_mend_line(const char *line, FILE *out);
 
 /* reports.c */
 void tly_cuda_print(const TlyThread *thread, const TlyOp *op, unsigned operand, const TlyReg *coordinates,

@@ -164,7 +164,7 @@ static void rewrite(Lines *lines, const char *ptx) {
     for (size_t length; *ptx; ptx += length) {
         length = strcspn(ptx, "\n");
         length += ptx[length] != 0;
-        if (!rewrite_line(lines, ptx)) (void)fwrite(ptx, 1, length, lines->out);
+        if (!rewrite_line(lines, ptx) && !tly_cuda_mend_line(ptx, lines->out)) (void)fwrite(ptx, 1, length, lines->out);
     }
     write_files(lines);
     write_function_names(lines);

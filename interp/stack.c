@@ -6,8 +6,8 @@
 #include "compiler/passes/rewrite.h"
 #include "interp/select.h"
 
-/* Longer tiles run as fast alone, where they stay in the L1 cache. What is symbolic in one
- * program may need every lane in a stack, which only the shortest tiles can afford. */
+/* Longer tiles run as fast alone, where they stay in the L1 cache. What is symbolic in one program may need every lane
+ * in a stack, and a sort makes too many passes over it: only the shortest tiles can afford those. */
 enum { LOG2_LONGEST_TILE = 9, LOG2_LONGEST_RAGGED_TILE = 5 };
 enum { LOG2_STACKED_LANES = 12, LOG2_LOWEST_STACK = 4, LOG2_USUAL_STACK = 6, LOG2_HIGHEST_STACK = 8, MAX_ROUNDS = 8 };
 
@@ -69,19 +69,13 @@ static bool takes_an_axis(const bool *is_stacked, const TlyOp *op) {
     case TLY_OP_INT_TO_PTR: return op->results[0]->type.elem != TLY_PTR || !varies(is_stacked, op);
     case TLY_OP_STORE:
     case TLY_OP_ATOMIC_RMW:
-    case TLY_OP_SPLAT:
-    case TLY_OP_UNSPLAT:
-    case TLY_OP_EXPAND_DIMS:
-    case TLY_OP_BROADCAST:
-    case TLY_OP_RESHAPE:
-    case TLY_OP_TRANS:
     case TLY_OP_JOIN:
     case TLY_OP_SPLIT:
     case TLY_OP_GATHER:
     case TLY_OP_ASSUME:
     case TLY_OP_YIELD:
     case TLY_OP_RETURN: return true;
-    default: return tly_op_has(op, TLY_LANEWISE) || (tly_op_has(op, TLY_PURE) && !op->operand_count);
+    default: return tly_op_has(op, TLY_LANEWISE) || tly_is_view(op) || (tly_op_has(op, TLY_PURE) && !op->operand_count);
     }
 }
 

@@ -13,18 +13,6 @@ uint64_t tly_known_trips(const TlyOp *loop) {
     return ((uint64_t)bounds[1] - (uint64_t)bounds[0] - 1) / (uint64_t)bounds[2] + 1;
 }
 
-bool tly_is_view(const TlyOp *op) {
-    switch (op->code) {
-    case TLY_OP_SPLAT:
-    case TLY_OP_UNSPLAT:
-    case TLY_OP_EXPAND_DIMS:
-    case TLY_OP_BROADCAST:
-    case TLY_OP_RESHAPE:
-    case TLY_OP_TRANS: return true;
-    default: return false;
-    }
-}
-
 LinearMap tly_view_source(const TlyOp *op) {
     TlyType from = op->operands[0]->type, to = op->results[0]->type;
     unsigned bits = tly_log2_lanes(to);

@@ -22,8 +22,6 @@ static inline uint32_t stages_of(const TlyOp *loop, uint32_t by_default) {
 /* How often a `for` runs, or UINT64_MAX if its bounds are not constants. */
 uint64_t tly_known_trips(const TlyOp *loop);
 
-/* True for the ops that only pick lanes of their operand. */
-bool tly_is_view(const TlyOp *op);
 /* From a lane of a view's result to the lane of its operand. */
 LinearMap tly_view_source(const TlyOp *op);
 /* The value that this one is a transpose or reshape of, and the map from its own lanes to that one's. */

@@ -52,6 +52,18 @@ void tly_op_unlink(TlyOp *op) {
     op->previous = op->next = NULL;
 }
 
+bool tly_is_view(const TlyOp *op) {
+    switch (op->code) {
+    case TLY_OP_SPLAT:
+    case TLY_OP_UNSPLAT:
+    case TLY_OP_EXPAND_DIMS:
+    case TLY_OP_BROADCAST:
+    case TLY_OP_RESHAPE:
+    case TLY_OP_TRANS: return true;
+    default: return false;
+    }
+}
+
 bool tly_value_constant(const TlyValue *value, uint64_t *bits) {
     const TlyOp *op = value->op;
     if (op && op->code == TLY_OP_SPLAT) op = op->operands[0]->op;

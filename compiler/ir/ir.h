@@ -74,6 +74,9 @@ static inline bool tly_op_is_elementwise(const TlyOp *op) {
     return tly_op_has(op, TLY_LANEWISE) || op->attrs.elementwise;
 }
 
+/* True for the ops that only pick lanes of their operand. */
+bool tly_is_view(const TlyOp *op);
+
 /* Its READS, WRITES and EFFECT traits and those of its regions. A volatile load is an effect, and so
  * is a `while`, which may never end. */
 unsigned tly_op_effects(const TlyOp *op);

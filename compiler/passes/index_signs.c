@@ -67,14 +67,9 @@ static unsigned magnitude(const uint8_t *known, const TlyOp *op, unsigned bits) 
     case TLY_OP_TRUNCI: return bits < 32 ? TLY_ANY_SIGN : known[op->operands[0]->id];
     case TLY_OP_EXTSI:
     case TLY_OP_BITCAST:
-    case TLY_OP_SPLAT:
-    case TLY_OP_UNSPLAT:
-    case TLY_OP_EXPAND_DIMS:
-    case TLY_OP_BROADCAST:
-    case TLY_OP_RESHAPE:
-    case TLY_OP_TRANS:
     case TLY_OP_SPLIT: return known[op->operands[0]->id];
     default:
+        if (tly_is_view(op)) return known[op->operands[0]->id];
         if (tly_ops[op->code].form != TLY_FORM_INT_BINARY) return TLY_ANY_SIGN;
         return binary(op, known[op->operands[0]->id], known[op->operands[1]->id], bits);
     }

@@ -107,15 +107,27 @@ static PyObject *specialize_integer(PyObject *value, const TlyPyRules *rules, Tl
     return item(tly_py.scalar_specs, type + is_hinted(bits, rules));
 }
 
+/* Borrowed. An array mostly has the dtype of the one before. */
+static PyObject *pointer_specs_of(PyObject *dtype) {
+    static PyObject *last_dtype, *last_specs;
+    if (dtype == last_dtype) return last_specs;
+    PyObject *specs = tly_py_lookup(tly_py.pointer_specs, dtype);
+    if (!specs) return NULL;
+    PyObject *old_dtype = last_dtype;
+    last_dtype = Py_NewRef(dtype), last_specs = specs;
+    Py_DECREF(specs); /* the table keeps it */
+    Py_XDECREF(old_dtype);
+    return specs;
+}
+
 static PyObject *specialize_array(PyObject *value, TlyPyKind kind, const TlyPyRules *rules, TlyPyLeaves *leaves) {
     if (!tly_py_leaves_add(leaves, value)) return NULL;
     TlyArg *arg = &leaves->args[leaves->count - 1];
     PyObject *dtype;
     if (!tly_py_array(value, kind, arg, &leaves->leaves[leaves->count - 1].owner, &dtype)) return NULL;
     bool annotated = rules->annotated != Py_None;
-    PyObject *specs = annotated ? Py_NewRef(rules->annotated) : tly_py_lookup(tly_py.pointer_specs, dtype);
+    PyObject *specs = annotated ? rules->annotated : pointer_specs_of(dtype);
     PyObject *spec = specs ? item(specs, (!annotated && rules->is_const ? 2 : 0) + is_hinted(arg->bits, rules)) : NULL;
-    Py_XDECREF(specs);
     Py_DECREF(dtype);
     return spec;
 }

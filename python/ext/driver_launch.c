@@ -76,7 +76,8 @@ bool tly_py_driver_launch(const TlyPyKernel *self, TlyLaunch *launch, TlyPyLeave
                        (scratch_bytes && !(scratch = set_scratch(launch, scratch_bytes)))))
         return false;
 
-    TlyError error = {0};
+    TlyError error; /* clearing all of its message would show in the cost of a launch */
+    error.kind = TLY_OK, error.loc = NULL, error.message[0] = 0;
     PyThreadState *thread = PyEval_SaveThread(); /* the driver waits when its queue is full */
     bool queued = on_copies
                       ? tly_launch_on_copies(self->driver, self->device, self->kernel, launch, scratch_bytes, &error)

@@ -105,6 +105,7 @@ bench: $(VENV)/group-bench build
 	$(BIN)/python bench/measure.py
 	$(BIN)/python bench/measure.py --file bench/more_kernels.py
 	$(BIN)/python bench/measure.py --file bench/idiom_kernels.py
+	$(BIN)/python bench/measure.py --file bench/indexing_kernels.py
 	$(BIN)/python bench/overheads.py
 	$(BIN)/python bench/scaling.py threads
 	$(BIN)/python bench/scaling.py grid

@@ -96,6 +96,11 @@ bool tly_next_row(const Access *access, Row *row);
 static inline int64_t row_stride(const Access *access) { return access->pointer.stride[access->shape->axes - 1]; }
 static inline uint32_t row_bits(const Access *access) { return axis_bits(access->shape, access->shape->axes - 1); }
 
+/* memory.c */
+bool tly_fill_with_other(Program *program, const Shape *shape, TlyElem elem, const Tile *other, char *lanes);
+/* Stores a tile through the instruction's pointer and mask, whatever their forms. */
+bool tly_store_values(Program *program, const Instr *instr, const Tile *values);
+
 /* These check the access. A NULL `other` is zero. memory.c and atomic.c */
 bool tly_load(Program *program, Access *access, const Tile *other, Tile *out);
 bool tly_store(Program *program, Access *access, const Tile *values);

@@ -1,5 +1,5 @@
 /* Turning symbolic tiles into lanes, and rearranging lanes. All of it ends in one strided copy. */
-#include "interp/program.h"
+#include "interp/pieces/pieces.h"
 
 Shape tly_shape_of(TlyType type) {
     Shape shape = {0};
@@ -223,6 +223,7 @@ static bool box_lanes(Program *program, const Tile *tile, const Shape *shape, Ti
 
 bool tly_densify(Program *program, Tile *tile, const Shape *shape, TlyElem elem) {
     if (tile->form == PLAIN) return true;
+    if (tile->form == PIECES) return tly_join_pieces(program, tile, shape);
     bool is_box = tile->form == BOX;
     Tile lanes;
     if (is_box ? !box_lanes(program, tile, shape, &lanes)

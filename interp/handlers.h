@@ -22,6 +22,9 @@ HANDLER(lanewise);
 HANDLER(chain);
 HANDLER(row_chain);
 
+/* pieces/ */
+HANDLER(pieces);
+
 /* shape.c */
 HANDLER(constant);
 HANDLER(grid);

@@ -2,6 +2,7 @@
  * A masked-off lane's address is never touched. */
 #include "interp/access.h"
 #include "interp/handlers.h"
+#include "interp/pieces/pieces.h"
 
 static uint64_t magnitude(int64_t stride) { return stride < 0 ? 0 - (uint64_t)stride : (uint64_t)stride; }
 
@@ -96,7 +97,7 @@ static void fill_around(const Isa *isa, char *lanes, size_t count, size_t first,
     if (end < count) isa->fill(lanes + end * size, bits, count - end, size);
 }
 
-static bool fill_with_other(Program *program, const Shape *shape, TlyElem elem, const Tile *other, char *lanes) {
+bool tly_fill_with_other(Program *program, const Shape *shape, TlyElem elem, const Tile *other, char *lanes) {
     size_t count = shape_lanes(shape), size = tly_elem_size(elem);
     if (other && !is_uniform(other)) {
         const char *values = lanes_of(program, other, shape, elem);
@@ -115,7 +116,8 @@ bool tly_load(Program *program, Access *access, const Tile *other, Tile *out) {
         return true;
     }
     Buffer *buffer = new_buffer(program, shape_lanes(access->shape) * size);
-    if (!buffer || (!access->is_whole && !fill_with_other(program, access->shape, access->elem, other, buffer->data)))
+    if (!buffer ||
+        (!access->is_whole && !tly_fill_with_other(program, access->shape, access->elem, other, buffer->data)))
         return false;
     if (access->is_contiguous) expect_next(access->low, access->high);
     bool borrowed =
@@ -192,7 +194,7 @@ static bool load_by_indices(Program *program, const Instr *instr, const Tile *ma
         return false;
     }
     Buffer *buffer = new_buffer(program, lanes * size);
-    if (!buffer || (!is_whole && !fill_with_other(program, shape, instr->elem, other, buffer->data))) return false;
+    if (!buffer || (!is_whole && !tly_fill_with_other(program, shape, instr->elem, other, buffer->data))) return false;
     set_plain(out, buffer, shape_bits(shape), size);
     return program->isa->load_indexed(buffer->data, &load, size);
 }
@@ -200,6 +202,11 @@ static bool load_by_indices(Program *program, const Instr *instr, const Tile *ma
 static bool load_tile(Program *program, const Instr *instr, const Tile *mask, const Tile *other, Tile *out) {
     Tile addresses;
     const Tile *pointer = operand(program, instr, 0);
+    if (is_in_pieces(pointer) || is_in_pieces(mask)) {
+        Outcome outcome = tly_load_pieces(program, instr, out);
+        if (outcome != NOT_SYMBOLIC) return outcome == SYMBOLIC;
+        if (!tly_join_operands(program, instr)) return false;
+    }
     if (pointer->form == INDEXED) {
         if (instr->elem != TLY_I1 && load_by_indices(program, instr, mask, other, out)) return true;
         set_tile(&addresses, PLAIN, pointer->base, NULL, 0);
@@ -250,6 +257,17 @@ HANDLER(load) {
     return load_span(program, instr, &span, other ? other->base : 0);
 }
 
+bool tly_store_values(Program *program, const Instr *instr, const Tile *values) {
+    const Tile *pointer = operand(program, instr, 0), *mask = optional_operand(program, instr, 2);
+    if (is_in_pieces(pointer) || is_in_pieces(mask)) {
+        Outcome outcome = tly_store_pieces(program, instr, values);
+        if (outcome != NOT_SYMBOLIC) return outcome == SYMBOLIC;
+        if (!tly_join_operands(program, instr)) return false;
+    }
+    Access access;
+    return !tly_access_init(&access, instr, pointer, mask) || tly_store(program, &access, values);
+}
+
 HANDLER(store) {
     const Tile *pointer = operand(program, instr, 0), *values = operand(program, instr, 1),
                *mask = optional_operand(program, instr, 2);
@@ -257,10 +275,7 @@ HANDLER(store) {
     Span span;
     if (is_one_span(program, instr, mask, tly_elem_size(elem), true, &span))
         return store_span(program, instr, &span, tly_elem_size(elem));
-    if (instr->shape.axes) {
-        Access access;
-        return !tly_access_init(&access, instr, pointer, mask) || tly_store(program, &access, values);
-    }
+    if (instr->shape.axes) return tly_store_values(program, instr, values);
     if (mask && !mask->base) return true;
     uint64_t address = pointer->base;
     size_t size = tly_elem_size(elem);

@@ -79,7 +79,7 @@ static bool may_merge(Survey *survey, const TlyOp *op) {
     case TLY_OP_LOAD: return !op->attrs.memory.is_volatile;
     case TLY_OP_ATOMIC_RMW:
     case TLY_OP_STORE: return tly_main_type(op).rank;
-    default: return tly_op_has(op, TLY_LANEWISE) && !divides_tiles(op);
+    default: return tly_op_has(op, TLY_LANEWISE);
     }
 }
 

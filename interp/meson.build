@@ -5,6 +5,7 @@ subdir('trace')
 
 core_sources += files(
   'chains/compile.c', 'chains/fuse.c', 'chains/padding.c', 'chains/row.c', 'chains/run.c', 'chains/windows.c',
+  'pieces/access.c', 'pieces/arithmetic.c', 'pieces/find.c',
   'access.c', 'atomic.c', 'buffers.c', 'dense.c', 'descriptor.c', 'dot.c', 'dot_scaled.c', 'execute.c', 'foreign.c',
   'interp.c', 'lanewise.c', 'liveness.c', 'memory.c', 'merge.c', 'observer.c', 'plan.c', 'pool.c', 'processor.c', 'region.c',
   'report.c', 'scalar.c', 'schedule.c', 'select.c', 'shadow.c', 'shape.c', 'stack.c', 'symbolic.c', 'threads.c', 'uses.c',

@@ -5,6 +5,7 @@
 #include "interp/chains/chain.h"
 #include "interp/handlers.h"
 #include "interp/liveness.h"
+#include "interp/pieces/pieces.h"
 #include "interp/select.h"
 
 enum { MAX_LOG2_SETUP_LANES = 14, MAX_SETUP_LANES = 1 << 20, GUESSED_ITERATIONS = 64, MAX_PARAMETERS = INT16_MAX };
@@ -21,8 +22,9 @@ typedef struct {
     TlyError *error;
     TlyArena scratch;
     Liveness liveness;
-    uint8_t *uses;  /* by value id */
-    bool *is_fixed; /* by value id: a parameter, or made by the setup; it never dies */
+    uint8_t *uses;          /* by value id */
+    bool *is_fixed;         /* by value id: a parameter, or made by the setup; it never dies */
+    const bool *has_pieces; /* by value id, or NULL */
     Code body, setup;
     Fuser fuser;
     uint32_t fused; /* the body from here on is straight-line code, not yet searched for chains */
@@ -336,6 +338,7 @@ static uint32_t plan_plain_op(Planner *planner, const TlyOp *op, uint32_t number
         instr.variable = variable_of(planner, op);
     }
     if (!instr.run) return NO_SLOT;
+    if (planner->has_pieces) tly_expect_pieces(&instr, planner->has_pieces);
     if (planner->fuser.traits) tly_note_traits(&planner->fuser, &instr);
     if (belongs_in_setup(planner, &instr)) {
         for (uint32_t i = 0; i < op->result_count; i++) planner->is_fixed[op->results[i]->id] = true;
@@ -402,7 +405,8 @@ static bool plan_function(Planner *planner) {
     planner->is_fixed = TLY_NEW(&planner->scratch, bool, func->value_count);
     planner->uses = tly_find_uses(func, &planner->scratch);
     planner->fuser = (Fuser){plan, planner->error, planner->is_fixed};
-    if (!planner->observed && !(planner->fuser.traits = TLY_NEW(&planner->scratch, Traits, func->value_count)))
+    if (!planner->observed && (!(planner->fuser.traits = TLY_NEW(&planner->scratch, Traits, func->value_count)) ||
+                               !(planner->has_pieces = tly_find_pieces(func, &planner->scratch))))
         return tly_fail_memory(planner->error);
     if (!plan->timings || !plan->slots || !plan->variables || !planner->is_fixed || !planner->uses ||
         !tly_find_liveness(func, &planner->scratch, &planner->liveness))

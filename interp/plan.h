@@ -64,6 +64,12 @@ typedef struct {
     uint32_t subject; /* the op's own instruction, or NO_SLOT */
 } Notice;
 
+/* Of a lanewise op that may meet a tile in pieces. */
+typedef struct {
+    Handler otherwise;
+    bool may_make, divides;
+} PieceRole;
+
 static inline uint32_t offset_of(uint32_t slot) { return slot == NO_SLOT ? NO_SLOT : slot * (uint32_t)sizeof(Tile); }
 
 enum { NEAR_OPERANDS = 3, NEAR_DEAD = 2 };
@@ -94,6 +100,7 @@ struct Instr {
         Region region;
         Jump jump;
         Notice notice;
+        PieceRole pieces;
         TlyExternFn extern_fn;
         const TlyPtx *ptx;
         const struct Chain *chain;

@@ -203,11 +203,7 @@ RARE bool store_tiles(Pass *pass) {
     for (uint32_t left = pass->tiled >> pass->chain->loads << pass->chain->loads; left; left &= left - 1) {
         const Instr *store = pass->chain->outlets[__builtin_ctz(left)].access;
         Tile values = {.buffer = pass->buffers[__builtin_ctz(left)], .varies = shape_bits(pass->shape)};
-        Access access;
-        if (tly_access_init(&access, store, operand(pass->program, store, 0),
-                            optional_operand(pass->program, store, 2)) &&
-            !tly_store(pass->program, &access, &values))
-            return false;
+        if (!tly_store_values(pass->program, store, &values)) return false;
     }
     return true;
 }

@@ -127,11 +127,6 @@ bool tly_apply_op(Program *program, TlyLaneOp op, Tile *tile, Tile other) {
     return tly_apply(program, &recent->lanewise, (const Tile *[]){tile, &other, &other}, 0, tile);
 }
 
-static int16_t result_origin(TlyOpCode code, const Tile *const *in) {
-    if (code == TLY_OP_SELECT) return in[1]->origin == in[2]->origin ? in[1]->origin : ANY_ORIGIN;
-    return code == TLY_OP_ADDPTR || code == TLY_OP_BITCAST ? in[0]->origin : ANY_ORIGIN;
-}
-
 static bool apply_to_lanes(Program *program, const Instr *instr, const Tile *const *operands, Tile *out) {
     const Lanewise *lanewise = &instr->lanewise;
     const Tile *in[3] = {operands[0], operands[1], operands[2]};

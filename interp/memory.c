@@ -202,7 +202,7 @@ static bool load_by_indices(Program *program, const Instr *instr, const Tile *ma
 static bool load_tile(Program *program, const Instr *instr, const Tile *mask, const Tile *other, Tile *out) {
     Tile addresses;
     const Tile *pointer = operand(program, instr, 0);
-    if (is_in_pieces(pointer) || is_in_pieces(mask)) {
+    if (instr->may_be_pieces || is_in_pieces(pointer) || is_in_pieces(mask)) {
         Outcome outcome = tly_load_pieces(program, instr, out);
         if (outcome != NOT_SYMBOLIC) return outcome == SYMBOLIC;
         if (!tly_join_operands(program, instr)) return false;

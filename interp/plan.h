@@ -67,7 +67,7 @@ typedef struct {
 /* Of a lanewise op that may meet a tile in pieces. */
 typedef struct {
     Handler otherwise;
-    bool may_make, divides;
+    bool divides;
 } PieceRole;
 
 static inline uint32_t offset_of(uint32_t slot) { return slot == NO_SLOT ? NO_SLOT : slot * (uint32_t)sizeof(Tile); }
@@ -89,7 +89,7 @@ struct Instr {
     bool writes, is_volatile;
     bool may_view; /* its result serves only dots, which can read it where it lies */
     bool result_is_unused;
-    bool may_be_symbolic;
+    bool may_be_symbolic, may_be_pieces;
     Shape shape;        /* of the first result, or else of the main operand */
     Shape source_shape; /* of the first operand */
     const TlyOp *op;

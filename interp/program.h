@@ -249,6 +249,11 @@ Handler tly_scalar_handler(const TlyLaneOp *op);
 
 /* lanewise.c */
 
+static inline int16_t result_origin(TlyOpCode code, const Tile *const *in) {
+    if (code == TLY_OP_SELECT) return in[1]->origin == in[2]->origin ? in[1]->origin : ANY_ORIGIN;
+    return code == TLY_OP_ADDPTR || code == TLY_OP_BITCAST ? in[0]->origin : ANY_ORIGIN;
+}
+
 Lanewise tly_lanewise(const Isa *isa, TlyLaneOp op);
 /* Applies an op to plain tiles. `in` has three, repeating one if the op takes fewer.
  * Bit i of `overwritable` offers operand i's buffer. */

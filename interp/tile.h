@@ -62,7 +62,7 @@ typedef enum {
     AFFINE, /* integers and pointers: base + stride . index + the buffer's lanes if any, wrapping */
     BOX,    /* i1: true where low <= index < high on every axis, and the buffer, if any, is true */
     /* The plan allows these only where every use expects them. */
-    PIECES,  /* indices and masks, of stride[0] bytes each: the buffer has a list of affine pieces */
+    PIECES,  /* lanes of stride[0] bytes on one axis: the buffer has a list of affine pieces */
     INDEXED, /* pointers for loads: base + the buffer's integers, of stride[0] bytes each, times the pointee's size */
     VIEW,    /* a matrix for dots: lanes at base + stride . index bytes, in the buffer or else in users' memory */
     WIDENED, /* a matrix for dots: the buffer has its lanes as they are multiplied */

@@ -53,7 +53,8 @@ static bool is_load(const Instr *instr) { return instr->run == tly_run_load && !
 
 static bool can_be_member(const Fuser *fuser, const Instr *instr) {
     const Isa *isa = fuser->plan->isa;
-    if (!instr->op || is_chain(instr) || !instr->shape.axes || !tly_has_stages(isa, instr)) return false;
+    if (!instr->op || is_chain(instr) || !instr->shape.axes || instr->may_be_pieces || !tly_has_stages(isa, instr))
+        return false;
     if (instr->run == tly_run_load || instr->run == tly_run_store)
         return !instr->is_volatile && !is_only_factor(instr->uses);
     /* The other instructions do less: they pass a whole tile on, or compute only the lanes that differ. */

@@ -281,6 +281,10 @@ static void copy_elements(Plane to, Plane from, size_t rows, size_t columns, siz
         const char *in = plane_at(from, row, 0).data;
         if (to.column == size && from.column == 0)
             BY_SIZE(size, T value = *(const T *)in; INDEPENDENT EACH(i, columns)((T *)out)[i] = value);
+        else if (to.column == size && from.column == -(int64_t)size)
+            BY_SIZE(size, INDEPENDENT EACH(i, columns)((T *)out)[i] = *((const T *)in - i));
+        else if (from.column == size && to.column == -(int64_t)size)
+            BY_SIZE(size, INDEPENDENT EACH(i, columns) * ((T *)out - i) = ((const T *)in)[i]);
         else if (to.column == size && from.column == 2 * size)
             BY_SIZE(size, INDEPENDENT EACH(i, columns)((T *)out)[i] = ((const T *)in)[2 * i]);
         else

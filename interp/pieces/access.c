@@ -8,6 +8,8 @@ typedef struct {
     const uint8_t *live; /* or NULL: the mask's lanes, if it has no pieces */
     Piece rooms[2][MAX_BOX_PIECES];
     uint64_t low, high; /* it touches nothing outside */
+    size_t leg_count;
+    bool slopes; /* some live leg has more than one address */
 } Route;
 
 /* Lanes [start, end), over which the pointer and the mask are one piece each. */
@@ -41,7 +43,8 @@ static Outcome find_route(Program *program, const Instr *instr, Route *route) {
     route->instr = instr;
     route->live = NULL;
     route->low = UINT64_MAX;
-    route->high = 0;
+    route->high = route->leg_count = 0;
+    route->slopes = false;
     if (instr->elem == TLY_I1 || !(route->pointer = pieces_of(pointer, &instr->shape, route->rooms[0])))
         return NOT_SYMBOLIC;
     if (!(route->mask = pieces_of(mask ? mask : &all, &instr->shape, route->rooms[1]))) {
@@ -49,7 +52,9 @@ static Outcome find_route(Program *program, const Instr *instr, Route *route) {
         if (!(route->live = (const uint8_t *)lanes_of(program, mask, &instr->shape, TLY_I1))) return SYMBOLIC_FAILED;
     }
     EACH_LEG (leg, route) {
+        route->leg_count++;
         if (!leg.mask->base) continue;
+        route->slopes |= leg.pointer->stride != 0;
         uint64_t first = piece_lane(leg.pointer, leg.start), last = piece_lane(leg.pointer, leg.end - 1),
                  low = TLY_MIN(first, last), high = TLY_MAX(first, last) + instr->size;
         if (!may_copy(route, leg.pointer->stride) || high < low ||
@@ -76,14 +81,28 @@ static inline void move_leg(const Isa *isa, const Route *route, const Leg *leg, 
         isa->copy(to, from, 1, count, size);
 }
 
+static Outcome load_steps(Program *program, const Route *route, uint64_t other, Tile *out) {
+    Buffer *buffer = new_buffer(program, route->leg_count * sizeof(Piece));
+    if (!buffer) return SYMBOLIC_FAILED;
+    Piece *piece = (Piece *)buffer->data;
+    EACH_LEG (leg, route) {
+        const void *address = (const void *)(uintptr_t)leg.pointer->base;
+        *piece++ = (Piece){leg.mask->base ? read_lane(address, 0, route->instr->size) : other, 0, leg.end};
+    }
+    tly_set_pieces(out, buffer, route->leg_count, route->instr);
+    return SYMBOLIC;
+}
+
 Outcome tly_load_pieces(Program *program, const Instr *instr, Tile *out) {
     const Tile *other = optional_operand(program, instr, 2);
     Route route;
     Outcome outcome = find_route(program, instr, &route);
     if (outcome != SYMBOLIC) return outcome;
+    bool fills_first = route.live || (other && !is_uniform(other));
+    if (instr->may_be_pieces && !route.slopes && !fills_first)
+        return load_steps(program, &route, other ? other->base : 0, out);
     size_t size = instr->size;
     Buffer *buffer = new_buffer(program, shape_lanes(&instr->shape) * size);
-    bool fills_first = route.live || (other && !is_uniform(other));
     if (!buffer || (fills_first && !tly_fill_with_other(program, &instr->shape, instr->elem, other, buffer->data)))
         return SYMBOLIC_FAILED;
     EACH_LEG (leg, &route) {

@@ -2,8 +2,6 @@
 #include "interp/handlers.h"
 #include "interp/pieces/pieces.h"
 
-enum { LEAST_MEAN_LANES = 32, SPARE_PIECES = 2 };
-
 #define INLINED __attribute__((always_inline)) static inline
 
 typedef struct {
@@ -52,6 +50,8 @@ INLINED bool find_ends(const Cutter *cutter, const Stretch *stretch, unsigned in
     return tly_sign_extend((uint64_t)*last, cutter->from_bits) == *last;
 }
 
+INLINED int64_t steps_over(int64_t gap, int64_t step) { return step > 1 ? (gap + step - 1) / step : gap; }
+
 INLINED bool divide(Cutter *cutter, const Stretch *stretch, bool wants_remainder) {
     int64_t first, last, stride = stretch->in[0]->stride,
                          divisor = tly_sign_extend(stretch->in[1]->base, cutter->from_bits);
@@ -60,7 +60,7 @@ INLINED bool divide(Cutter *cutter, const Stretch *stretch, bool wants_remainder
         return false;
     int64_t quotient = first / divisor, rest = first % divisor;
     for (uint32_t lane = stretch->start, end; lane < stretch->end; lane = end, quotient++) {
-        int64_t lanes = stride == 1 ? divisor - rest : (divisor - rest + stride - 1) / stride;
+        int64_t lanes = steps_over(divisor - rest, stride);
         end = (uint32_t)TLY_MIN(lane + lanes, stretch->end);
         if (!append_ramp(cutter, wants_remainder ? rest : quotient, wants_remainder ? stride : 0, lane, end))
             return false;
@@ -80,7 +80,7 @@ static bool order(Cutter *cutter, const Stretch *stretch) {
         int64_t lead = a - b + slope * (lane - stretch->start), gap = slope < 0 ? lead : -lead,
                 pace = slope < 0 ? -slope : slope;
         end = !slope || gap < 0 ? stretch->end
-                                : (uint32_t)TLY_MIN(lane + TLY_MAX((gap + pace - 1) / pace, 1), stretch->end);
+                                : (uint32_t)TLY_MIN(lane + TLY_MAX(steps_over(gap, pace), 1), stretch->end);
         const Piece *chosen = stretch->in[(lead < 0) != (op->code == TLY_OP_MINSI)];
         if (!(op->code == TLY_OP_CMPI ? append_constant(cutter, stretch, lane, end)
                                       : append(cutter, chosen->base, (uint64_t)chosen->stride, end)))
@@ -112,7 +112,7 @@ INLINED bool cut_stretch(Cutter *cutter, const Stretch *stretch, TlyOpCode code)
     }
     default: break;
     }
-    if (!(a->stride | b->stride)) return append_constant(cutter, stretch, 0, end);
+    if (!(a->stride | b->stride | stretch->in[2]->stride)) return append_constant(cutter, stretch, 0, end);
     switch (code) {
     case TLY_OP_TRUNCI: return cutter->to_bits > 1 && append(cutter, a->base, a_stride, end);
     case TLY_OP_EXTSI:
@@ -150,8 +150,7 @@ static Piece *cut(Cutter cutter, const Stretch *stretch, uint32_t lanes) {
     return is_done ? cutter.next : NULL;
 }
 
-/* Takes a simpler form where there is one. */
-static void set_pieces(Tile *out, Buffer *buffer, size_t count, const Instr *instr) {
+void tly_set_pieces(Tile *out, Buffer *buffer, size_t count, const Instr *instr) {
     const Piece *pieces = (const Piece *)buffer->data;
     if (count == 1) {
         set_tile(out, pieces->stride ? AFFINE : PLAIN, pieces->base, NULL, 0);
@@ -167,11 +166,12 @@ static void set_pieces(Tile *out, Buffer *buffer, size_t count, const Instr *ins
 }
 
 static Outcome try_pieces(Program *program, const Instr *instr) {
+    const Tile *in[3] = {operand(program, instr, 0), operand(program, instr, 1), operand(program, instr, 2)};
     Piece rooms[3][MAX_BOX_PIECES];
     Stretch stretch = {0};
     for (unsigned i = 0; i < 3; i++)
-        if (!(stretch.in[i] = pieces_of(operand(program, instr, i), &instr->shape, rooms[i]))) return NOT_SYMBOLIC;
-    size_t lanes = shape_lanes(&instr->shape), most = lanes / LEAST_MEAN_LANES + SPARE_PIECES;
+        if (!(stretch.in[i] = pieces_of(in[i], &instr->shape, rooms[i]))) return NOT_SYMBOLIC;
+    size_t lanes = shape_lanes(&instr->shape), most = most_pieces(&instr->shape);
     Buffer *buffer = new_buffer(program, most * sizeof(Piece));
     if (!buffer) return SYMBOLIC_FAILED;
     const TlyLaneOp *op = &instr->lanewise.op;
@@ -180,8 +180,8 @@ static Outcome try_pieces(Program *program, const Instr *instr) {
                                                      &stretch, (uint32_t)lanes);
     if (!end) return NOT_SYMBOLIC;
     Tile *out = result_of(program, instr);
-    set_pieces(out, buffer, (size_t)(end - first), instr);
-    out->origin = op->code == TLY_OP_ADDPTR ? operand(program, instr, 0)->origin : ANY_ORIGIN;
+    tly_set_pieces(out, buffer, (size_t)(end - first), instr);
+    out->origin = result_origin(op->code, in);
     keep_result(out);
     return SYMBOLIC;
 }
@@ -190,7 +190,7 @@ HANDLER(pieces) {
     bool has_pieces = false;
     for (unsigned i = 0; i < 3; i++) has_pieces |= is_in_pieces(operand(program, instr, i));
     Outcome outcome =
-        instr->pieces.may_make && (has_pieces || instr->pieces.divides) ? try_pieces(program, instr) : NOT_SYMBOLIC;
+        instr->may_be_pieces && (has_pieces || instr->pieces.divides) ? try_pieces(program, instr) : NOT_SYMBOLIC;
     if (outcome != NOT_SYMBOLIC) return outcome == SYMBOLIC;
     if (!has_pieces && !instr->pieces.divides) return instr->pieces.otherwise(program, instr);
     /* There may be temporaries by now, so the verdict must not be NO_BUFFERS. */

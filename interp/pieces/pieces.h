@@ -1,5 +1,6 @@
 /* Indices that are affine in pieces, as `i % columns` and `i // columns` are. Arithmetic on them costs by the piece
- * rather than by the lane, and a load or store is one copy for each. Only tiles of one axis take this form. */
+ * rather than by the lane, and a load or store is one copy for each. What is loaded by a quotient, and computed from
+ * that, is constant in each piece, and may be of any type. Only tiles of one axis take this form. */
 #pragma once
 
 #include "interp/program.h"
@@ -11,7 +12,10 @@ typedef struct {
     uint32_t end;
 } Piece;
 
-enum { MAX_BOX_PIECES = 3 };
+enum { MAX_BOX_PIECES = 3, LEAST_MEAN_LANES = 32 };
+
+/* With more, it is quicker to go by lanes. */
+static inline size_t most_pieces(const Shape *shape) { return shape_lanes(shape) / LEAST_MEAN_LANES + MAX_BOX_PIECES; }
 
 /* A tile's pieces, which are in its buffer or else in `room`. NULL if it has lanes. */
 static inline const Piece *pieces_of(const Tile *tile, const Shape *shape, Piece room[MAX_BOX_PIECES]) {
@@ -42,6 +46,8 @@ void tly_expect_pieces(Instr *instr, const bool *has_pieces);
 
 /* arithmetic.c */
 
+/* Makes *out the tile of an instruction's pieces, in a simpler form where there is one. */
+void tly_set_pieces(Tile *out, Buffer *buffer, size_t count, const Instr *instr);
 /* Makes a tile of pieces plain. It must be a copy. */
 bool tly_join_pieces(Program *program, Tile *tile, const Shape *shape);
 /* The same for an instruction's operands, in their slots. */

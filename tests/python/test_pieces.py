@@ -9,6 +9,7 @@ from shortcuts import SIZE, assert_same_as_dense, awkward
 
 import tilery
 import tilery.language as tl
+from tilery.runtime.errors import DeviceAssertionError
 
 DIVISORS = (1, 2, 31, 32, 33, 64, 100, 255, 256, 700, 5000)
 
@@ -26,6 +27,7 @@ def random_index(rng, depth):
             f"({a} % {by} - {b})",
             f"({a} // {by} * {b})",
             f"({a} // {by} ^ 5)",
+            f"(tl.load(picks + ({a} // {by} & 1023), {rng.choice(['True', 'i < 900', '(i % 97 > 9)'])}, 1) % 900)",
             f"({b} // ({a} // {by} + 40))",
             f"tl.minimum({a} % {by}, {rng.choice([b, number])})",
             f"tl.maximum({b}, {a} % {by} + {number})",
@@ -57,7 +59,8 @@ def kernel(x, picks, out, scattered, seen, start, width):
     live = {rng.choice(["True", "tl.load(picks + lane) > 0", random_mask(rng, 1), random_mask(rng, 0)])}
     inside = (source >= 0) & (source < {SIZE})
     value = tl.load(x + source, inside & live, other={rng.choice(["3", "tl.load(x + lane)"])})
-    tl.store(out + lane, value + 1)
+    step = tl.load(x + tl.abs(i // width), i < 1100, other=2)
+    tl.store(out + lane, value + {rng.choice(["1", "step", "tl.exp(step.to(tl.float32) * 3)", "tl.maximum(step, 0)"])})
     tl.store(scattered + target, value, (target >= 0) & (target < {SIZE}) & live)
     tl.store(seen + lane, {rng.choice(["source + 1", "tl.where(inside, 1, 2)", "1"])})
 """
@@ -127,3 +130,22 @@ def test_negative_pieces_are_large_when_unsigned():
     out, rest = np.zeros((2, 512), np.int32), np.arange(512) % 200
     mark[(1,)](*out, 200)
     np.testing.assert_array_equal(out, [(rest >= 50) & (rest < 70)] * 2)
+
+
+@tilery.jit(debug=True)
+def embed(ids, table, out, n, entries, WIDTH: tl.constexpr):
+    i = tl.program_id(0) * 512 + tl.arange(0, 512)
+    entry = tl.load(ids + i // WIDTH, i < n)
+    entry = tl.where(entry < 0, entry + entries, entry)
+    tl.device_assert((entry >= 0) & (entry < entries) | ~(i < n), "no such entry")
+    tl.store(out + i, tl.load(table + (i % WIDTH + WIDTH * entry), i < n), i < n)
+
+
+def test_rows_chosen_by_a_quotient():
+    table, ids = np.arange(50 * 200, dtype=np.float32).reshape(50, 200), np.random.default_rng(0).integers(-50, 50, 31)
+    out = np.zeros((31, 200), np.float32)
+    embed[(13,)](ids, table, out, out.size, 50, 200)
+    np.testing.assert_array_equal(out, table[ids])
+    ids[4] = 50
+    with pytest.raises(DeviceAssertionError, match=r"program \(1, 0, 0\), lane \[288\]: no such entry"):
+        embed[(13,)](ids, table, out, out.size, 50, 200)

@@ -87,6 +87,28 @@ def test_philox_takes_both_halves_from_one_product():
     assert ptx.count("mul.wide.u32") >= 14 and ptx.count("mul.lo") <= 3
 
 
+ENDS_AT_ZERO = """
+    lane = tl.arange(0, 16)
+    pick = (lane * 13 + 6) % 16
+    at = out + pick
+    for step in range(-2, 1):
+        trip = step + 2
+        tl.store(out + 64 + trip * 16 + lane, tl.load(at, pick < 40 - trip * 16, other=-1))
+        if trip % 3 != 1:
+            at += 16
+"""
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_a_loop_that_ends_at_zero_makes_its_last_trip(machine):
+    pick, out = (np.arange(16) * 13 + 6) % 16, launch(ENDS_AT_ZERO, machine, np.arange(112, dtype=np.int32))
+    np.testing.assert_array_equal(out[64:], np.r_[pick, pick + 16, np.where(pick < 8, pick + 16, -1)])
+
+
+def test_ptxas_keeps_the_test_of_a_loop_that_ends_by_wrapping():
+    assert re.search(r"ISETP\.GT\.U32.* 0x7ffffffe", program(ENDS_AT_ZERO).listing("sass"))
+
+
 @pytest.mark.parametrize("stop", ["n", 16384])
 def test_ptxas_can_unroll_a_counted_loop(stop):
     body = f"""

@@ -1,6 +1,7 @@
 /* NVIDIA's GPUs, for the compiler: the target descriptor's hooks, which emit NVVM intrinsics and PTX. */
 #pragma once
 
+#include <llvm-c/Types.h>
 #include <stdio.h>
 
 #include "compiler/gpu/mlir/codegen.h"
@@ -30,6 +31,7 @@ TlyReg tly_cuda_float_to_int(const TlyThread *thread, TlyReg value, unsigned bit
 const char *tly_cuda_write_ptx(TlyUnit *unit, TlyArena *arena);
 
 /* mending.c */
+void tly_cuda_mend_loops(LLVMValueRef function);
 /* Writes what must stand in for a line of LLVM's PTX. False if it can stay. */
 bool tly_cuda_mend_line(const char *line, FILE *out);
 

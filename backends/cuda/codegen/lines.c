@@ -172,8 +172,11 @@ static void rewrite(Lines *lines, const char *ptx) {
 
 const char *tly_cuda_write_ptx(TlyUnit *unit, TlyArena *arena) {
     Lines lines = {unit};
-    for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function; function = LLVMGetNextFunction(function))
+    for (LLVMValueRef function = LLVMGetFirstFunction(unit->module); function;
+         function = LLVMGetNextFunction(function)) {
+        tly_cuda_mend_loops(function);
         number_locations(&lines, function);
+    }
     TlyArena scratch = {0};
     char *text = NULL;
     size_t length = 0;

@@ -277,16 +277,24 @@ def described_matmul(c, a, b, k, BM: tl.constexpr, BN: tl.constexpr, BK: tl.cons
     c.store([top, left], acc.to(tl.float16))
 
 
-def make_small_descriptors(device: str) -> Workload:
+def descriptor_product(device: str, bm: int, bn: int, **options: int) -> Workload:
     n = size(device, 128, 2048)
     a, b, c = (halves(n, n, device=device) for _ in range(3))
-    blocks = [TensorDescriptor.from_tensor(*pair) for pair in ((c, [64, 64]), (a, [64, 32]), (b, [32, 64]))]
+    blocks = [TensorDescriptor.from_tensor(*pair) for pair in ((c, [bm, bn]), (a, [bm, 32]), (b, [32, bn]))]
 
     def launch():
-        described_matmul[(n // 64, n // 64)](*blocks, n, BM=64, BN=64, BK=32)
+        described_matmul[(n // bm, n // bn)](*blocks, n, BM=bm, BN=bn, BK=32, **options)
         return c
 
     return Workload(launch, lambda: a @ b, 2e-3, flops=2.0 * n**3)
+
+
+def make_small_descriptors(device: str) -> Workload:
+    return descriptor_product(device, 64, 64)
+
+
+def make_tiny_descriptors(device: str) -> Workload:
+    return descriptor_product(device, 32, 64, num_warps=2, num_stages=5)
 
 
 @triton.jit

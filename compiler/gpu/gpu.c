@@ -80,6 +80,8 @@ static TlyGpuKernel *plan(const Job *job) {
         if (channels.count) tly_overlap_products(&planner, kernel->body);
         program->shared_bytes = tly_fit_shared(&planner, shared_limit(job));
     }
+    tly_share_signals(&planner);
+    program->shared_bytes = tly_pad_shared(&planner, program->shared_bytes, shared_limit(job));
     program->threads = 1U << kernel->log2_threads;
     kernel->live_registers = tly_estimate_registers(&planner);
     /* Given no limit, ptxas saves registers by waiting for each load before it starts the next. */

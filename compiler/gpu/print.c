@@ -21,6 +21,7 @@ static void print_place(const Printer *printer, const Held *tile) {
     if (tile->buffer) {
         fprintf(out, " shared=%u", tile->buffer->offset);
         if (tile->buffer->slots) fprintf(out, " slots=%u", tile->buffer->slots);
+        if (tile->buffer->leader) fprintf(out, " signals_of=%u", tile->buffer->leader->offset);
         print_bases(out, "bytes", &tile->offsets, 0, tile->offsets.inputs);
     } else if (tly_log2_lanes(tile->type)) {
         print_bases(out, "lanes", &tile->layout.threads, 0, printer->log2_warp_size);

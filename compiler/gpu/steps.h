@@ -13,11 +13,13 @@ enum { MAX_BOXES = 16, SIGNAL_PAIR_BYTES = 16, FAR_STEP_BITS = 33, NEAR_STEP_BIT
 /* A piece of shared memory. A ring has several slots of `bytes`, which are filled and read in turn. */
 typedef struct Buffer {
     uint32_t id, bytes, alignment;
-    uint32_t slots;              /* 0 unless it is a ring */
-    bool is_channel;             /* a ring that the producer fills, */
-    uint32_t channel;            /* with this number, */
-    uint32_t signals;            /* and a pair of signals for each slot, from this offset in the kernel's */
-    uint32_t sharers;            /* the bits of a rank that tell apart the blocks whose slots are filled together */
+    uint32_t slots;        /* 0 unless it is a ring */
+    bool is_channel;       /* a ring that the producer fills, */
+    uint32_t channel;      /* with this number, */
+    uint32_t signals;      /* and a pair of signals for each slot, from this offset in the kernel's */
+    uint32_t sharers;      /* the bits of a rank that tell apart the blocks whose slots are filled together */
+    struct Buffer *leader; /* or NULL: the channel whose signals it shares, and that waits and arrives for it */
+    uint32_t followers;
     bool is_pinned;              /* nothing else ever has its place */
     bool is_read_asynchronously; /* by a group of warps or the copy engine */
     bool is_used;

@@ -7,6 +7,7 @@ from tiles import assert_same, whole_numbers
 
 import tilery
 import tilery.language as tl
+from tilery.tools.tensor_descriptor import TensorDescriptor
 
 pytestmark = pytest.mark.per_target
 
@@ -46,6 +47,25 @@ def test_a_ring_loses_its_spare_slot_to_make_room_for_a_block(backend, k, slots)
 def test_a_short_loop_has_a_slot_for_each_step(backend, m, steps):
     if plan := nvidia_plan(backend, run_steps(steps, True, m, 32, num_stages=4)):
         assert plan.count("= copy") == plan.count(f"slots={steps}") > 0
+
+
+@tilery.jit
+def described_steps(a, b, c, steps):
+    acc = tl.zeros(c.block_shape, tl.float32)
+    for step in range(steps):
+        acc = tl.dot(a.load([0, 32 * step]), b.load([32 * step, 0]), acc)
+    c.store([0, 0], acc)
+
+
+@pytest.mark.parametrize(("side", "stages", "blocks"), [(32, 5, 5), (32, 3, 8), (128, 4, 3)])
+def test_resident_blocks_have_at_most_50_signals(backend, side, stages, blocks):
+    a, b = whole_numbers((side, 224), np.float16, 2), whole_numbers((224, side), np.float16, 2, 1)
+    c = np.zeros((side, side), np.float32)
+    tiles = [TensorDescriptor.from_tensor(*pair) for pair in ((a, [side, 32]), (b, [32, side]), (c, [side, side]))]
+    kernel = described_steps[(1,)](*tiles, 7, num_stages=stages)
+    assert_same(c + 0, a.astype(np.float32) @ b + 0)
+    if backend.capability == 90:
+        assert 228 * 1024 // (kernel.metadata.shared + 1024) == blocks
 
 
 @tilery.jit

@@ -92,10 +92,13 @@ def test_a_producer_runs_on_into_later_tiles(backend, shift, stages, ctas):
     backend.require(90 if ctas > 1 else 80)
     (a, b), c = operands(5 * 128, 64, 96), np.full((630, 64), 7, np.float32)
     blocks = [TensorDescriptor.from_tensor(x, shape) for x, shape in ((a, [128, 32]), (b, [32, 64]), (c, [128, 64]))]
-    persistent[(2,)](*blocks, 5, 96, shift, num_stages=stages, num_ctas=ctas)
+    kernel = persistent[(2,)](*blocks, 5, 96, shift, num_stages=stages, num_ctas=ctas)
     depths = [max(96 - 32 * tile, 0) for tile in range(5)]
     expected = np.concatenate([product(rows[:, :k], b[:k]) for rows, k in zip(np.split(a, 5), depths, strict=True)])
     assert_same(c, expected[-shift:][:630])
+    if plan := plan_of(backend, kernel):
+        # In a cluster only one operand is multicast, so the two are released to different blocks.
+        assert ("signals_of" in plan) == (ctas == 1)
 
 
 @tilery.jit

@@ -25,7 +25,8 @@ static TlyReg signal_of(const Lowering *lowering, const Buffer *channel, TlyReg 
 static void advance(const Lowering *lowering, Buffer *channel, unsigned which) {
     TlyEmitter *emitter = lowering->emitter;
     Turn *turn = turn_of(lowering, channel);
-    unit_of(lowering)->await(lowering->thread, signal_of(lowering, channel, turn->slot, which), turn->parity);
+    if (!channel->leader)
+        unit_of(lowering)->await(lowering->thread, signal_of(lowering, channel, turn->slot, which), turn->parity);
     tly_turn_ring(lowering, channel, turn->slot);
     TlyReg wraps = tly_emit_compare(emitter, TLY_CMP_UGE, turn->slot, tly_emit_i32(emitter, channel->slots - 1));
     turn->slot = tly_emit_select(emitter, wraps, tly_emit_i32(emitter, 0),
@@ -117,6 +118,7 @@ void tly_lower_release(const Lowering *lowering, const Step *step) {
         turn->owed = step->lane == RELEASE_PREVIOUS ? channel->slot : none;
     }
     if (step->is_fenced && !step->previous->is_fenced) lowering->target->matrix->group->publish(lowering->thread);
+    if (channel->leader) return;
     lowering->target->warp_barrier(lowering->thread);
     unit_of(lowering)->arrive(
         lowering->thread, signal_of(lowering, channel, slot, EMPTY),
@@ -214,9 +216,10 @@ static void set_up(const Lowering *lowering) {
     for (uint32_t i = 0; i < kernel->map_count; i++)
         unit->prepare_map(lowering->thread, tly_emit_param(lowering->emitter, kernel->body->arg_count + i));
     for (uint32_t i = 0; i < kernel->channel_count; i++) {
-        for (uint32_t index = 0; index < kernel->channels[i]->slots; index++) {
+        for (uint32_t index = 0; index < kernel->channels[i]->slots && !kernel->channels[i]->leader; index++) {
             TlyReg slot = tly_emit_i32(lowering->emitter, index);
-            unit->init_signal(lowering->thread, signal_of(lowering, kernel->channels[i], slot, FULL), 1);
+            unit->init_signal(lowering->thread, signal_of(lowering, kernel->channels[i], slot, FULL),
+                              1 + kernel->channels[i]->followers);
             unit->init_signal(lowering->thread, signal_of(lowering, kernel->channels[i], slot, EMPTY),
                               1U << (kernel->log2_threads - lowering->target->log2_warp_size +
                                      bit_count(kernel->channels[i]->sharers)));

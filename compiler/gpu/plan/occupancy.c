@@ -80,3 +80,17 @@ uint32_t tly_fit_shared(Planner *planner, uint32_t limit) {
                ? bytes
                : tly_allocate_shared(planner->kernel, 0, planner->error);
 }
+
+/* Measured on Hopper: with 50 signals in use a loop of small products runs at full speed, with 54 at two thirds of it,
+ * and with 72 at a third. Loops without products did not suffer. */
+uint32_t tly_pad_shared(const Planner *planner, uint32_t bytes, uint32_t limit) {
+    enum { QUICK_SIGNALS = 50, LEAST_BLOCKS = 4 };
+    const TlyGpuKernel *kernel = planner->kernel;
+    uint32_t signals = 0, whole = planner->target->shared_limit;
+    for (uint32_t i = 0; i < kernel->channel_count; i++)
+        if (!kernel->channels[i]->leader && kernel->channels[i]->slots > 1) signals += 2 * kernel->channels[i]->slots;
+    if (!signals || !tly_dot_registers(kernel->body, false)) return bytes;
+    uint32_t blocks = TLY_MAX(QUICK_SIGNALS / signals, LEAST_BLOCKS),
+             padded = (whole + RESERVED_SHARED) / (blocks + 1) - RESERVED_SHARED + 1;
+    return resident_blocks(planner, bytes, whole) > blocks && padded <= limit ? padded : bytes;
+}

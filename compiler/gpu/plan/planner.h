@@ -178,6 +178,8 @@ void tly_plan_descriptor_load(Planner *planner, const TlyOp *op);
 void tly_plan_descriptor_store(Planner *planner, const TlyOp *op);
 /* After the kernel is planned: takes each slot as late, and releases it as early, as its readers allow. */
 void tly_time_channels(Planner *planner, Block *block);
+/* Once the number of slots is settled. */
+void tly_share_signals(const Planner *planner);
 
 /* overlap.c */
 /* After channels are timed: lets the matrix units work while a loop does what lies between its products. */
@@ -186,6 +188,8 @@ void tly_overlap_products(Planner *planner, Block *block);
 /* occupancy.c */
 /* Gives each buffer its place, within `limit` if it can, and returns the bytes needed. */
 uint32_t tly_fit_shared(Planner *planner, uint32_t limit);
+/* The bytes to ask for, so that no more blocks are resident than a multiprocessor has quick signals for. */
+uint32_t tly_pad_shared(const Planner *planner, uint32_t bytes, uint32_t limit);
 
 /* pressure.c */
 uint32_t tly_estimate_registers(Planner *planner);

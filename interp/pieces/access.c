@@ -57,7 +57,7 @@ static Outcome find_route(Program *program, const Instr *instr, Route *route) {
         route->slopes |= leg.pointer->stride != 0;
         uint64_t first = piece_lane(leg.pointer, leg.start), last = piece_lane(leg.pointer, leg.end - 1),
                  low = TLY_MIN(first, last), high = TLY_MAX(first, last) + instr->size;
-        if (!may_copy(route, leg.pointer->stride) || high < low ||
+        if (!may_copy(route, leg.pointer->stride) || !low || high < low ||
             !is_in_reach(program, pointer->origin, low, high - low, instr->writes))
             return NOT_SYMBOLIC;
         route->low = TLY_MIN(route->low, low);

@@ -47,13 +47,14 @@ def random_mask(rng, depth):
 
 
 def random_kernel(rng):
+    index_type, expansion = rng.choice(["int32", "int64"]), rng.choice(["", "[None, :]"])
     return f"""
 import tilery
 import tilery.language as tl
 
 @tilery.jit(do_not_specialize=["start", "width"])
 def kernel(x, picks, out, scattered, seen, start, width):
-    lane = tl.program_id(0).to(tl.{rng.choice(["int32", "int64"])}) * 256 + tl.arange(0, 256){rng.choice(["", "[None, :]"])}
+    lane = tl.program_id(0).to(tl.{index_type}) * 256 + tl.arange(0, 256){expansion}
     i = lane + start
     source, target = {random_index(rng, rng.randint(1, 3))}, {random_index(rng, rng.randint(1, 2))}
     live = {rng.choice(["True", "tl.load(picks + lane) > 0", random_mask(rng, 1), random_mask(rng, 0)])}

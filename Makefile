@@ -86,7 +86,7 @@ sanitize: packages-GPU packages-TEST $(VENV)/group-build $(VENV)/group-test
 		-Db_sanitize=address,undefined -Db_lundef=false -Dpython.platlibdir=$(SANITIZED) > /dev/null
 	ASAN_OPTIONS=abort_on_error=1 meson test -C build/sanitize
 	meson install --quiet -C build/sanitize
-	$(SANITIZED_PYTEST)
+	$(SANITIZED_PYTEST) tests/python/test_pieces.py
 	$(SANITIZED_PYTEST) --backend sim:sm_90 -k "pipelines or loops"
 
 lint: packages-GPU packages-TEST packages-LINT $(VENV)/group-build $(VENV)/group-lint

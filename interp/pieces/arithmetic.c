@@ -72,10 +72,11 @@ INLINED bool divide(Cutter *cutter, const Stretch *stretch, bool wants_remainder
 /* A comparison, minimum or maximum is cut where one operand reaches the other, and where it has passed. */
 static bool order(Cutter *cutter, const Stretch *stretch) {
     const TlyLaneOp *op = &cutter->lanewise->op;
-    int64_t a, b, last_a, last_b, slope = stretch->in[0]->stride - stretch->in[1]->stride;
+    int64_t a, b, last_a, last_b;
     if (!find_ends(cutter, stretch, 0, &a, &last_a) || !find_ends(cutter, stretch, 1, &b, &last_b) ||
         (op->code == TLY_OP_CMPI && op->predicate >= TLY_CMP_ULT && (a | b | last_a | last_b) < 0))
         return false;
+    int64_t slope = stretch->in[0]->stride - stretch->in[1]->stride;
     for (uint32_t lane = stretch->start, end; lane < stretch->end; lane = end) {
         int64_t lead = a - b + slope * (lane - stretch->start), gap = slope < 0 ? lead : -lead,
                 pace = slope < 0 ? -slope : slope;

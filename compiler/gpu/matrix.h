@@ -46,7 +46,8 @@ typedef struct {
     Registers a; /* empty if A is in shared memory */
     SharedMatrix shared[2];
     Registers sums;
-    bool from_zero; /* `sums` is only written */
+    bool from_zero;  /* `sums` is only written */
+    unsigned rivals; /* how many products before it in this run might have the very same operands */
 } GroupProduct;
 
 typedef struct {

@@ -109,6 +109,44 @@ def test_ptxas_keeps_the_test_of_a_loop_that_ends_by_wrapping():
     assert re.search(r"ISETP\.GT\.U32.* 0x7ffffffe", program(ENDS_AT_ZERO).listing("sass"))
 
 
+EQUAL_ROWS = """
+    row, i = tl.arange(0, 128)[:, None], tl.arange(0, 32)
+    for step in range(n):
+        left = tl.broadcast_to(tl.load(out + step * 32 + i)[None, :], [128, 32]).to(tl.int8)
+        right = tl.load(out + i[:, None] * 32 + i).to(tl.int8)
+        tl.store(out + 1024 + row * 32 + i, tl.dot(left, right, out_dtype=tl.int32))
+"""
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_a_product_of_equal_rows_has_them_all(machine):
+    data = np.random.default_rng(0).integers(-9, 9, (160, 32), np.int32)
+    np.testing.assert_array_equal(
+        launch(EQUAL_ROWS, machine, data, n=3, options={"num_stages": 1})[32:], [data[2] @ data[:32]] * 128
+    )
+
+
+def test_ptxas_keeps_equal_products():
+    made = program(EQUAL_ROWS, options={"num_stages": 1})
+    assert made.listing("sass").count("IGMMA") == made.listing("ptx").count("wgmma.mma_async") == 2
+
+
+WRAPPING_BYTES = """
+    i = tl.arange(0, 512)
+    tl.store(out + 256 + i, tl.load(out + 128 + ((i + n) << 1).to(tl.int8).to(tl.int32)))
+"""
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_a_short_index_wraps(machine):
+    out = launch(WRAPPING_BYTES, machine, np.arange(768, dtype=np.int32), n=48, options={"num_warps": 1})
+    np.testing.assert_array_equal(out[256:], (2 * np.arange(48, 560) + 128) % 256)
+
+
+def test_no_address_is_derived_from_another_across_a_wrap():
+    assert ptx_of(WRAPPING_BYTES, options={"num_warps": 1}).count("cvt.s32.s8") >= 4
+
+
 @pytest.mark.parametrize("stop", ["n", 16384])
 def test_ptxas_can_unroll_a_counted_loop(stop):
     body = f"""

@@ -33,7 +33,14 @@ static void begin(const TlyThread *thread, Registers a, Registers sums) {
     tly_assembly_line(thread, "wgmma.fence.sync.aligned;");
 }
 
-static TlyReg describe(TlyEmitter *emitter, const SharedMatrix *matrix) {
+/* ptxas 12.8 and 13.0 drop a product that they can tell is the same as another, as those of broadcast rows are, and
+ * leave its sums undefined. They cannot tell that this is zero. */
+static TlyReg disguised_zero(TlyEmitter *emitter, unsigned disguise) {
+    TlyReg bytes = tly_emit_pure_call(emitter, "llvm.nvvm.read.ptx.sreg.dynamic_smem_size", TLY_REG(I32), NULL, 0);
+    return tly_emit_binary_with(emitter, TLY_MUL, tly_emit_binary_with(emitter, TLY_LSHR, bytes, 24), disguise);
+}
+
+static TlyReg describe(TlyEmitter *emitter, const SharedMatrix *matrix, unsigned disguise) {
     uint32_t swizzle = matrix->row_bytes == 128 ? 1 : matrix->row_bytes == 64 ? 2 : 3;
     uint32_t leading = matrix->rows_run_along_depth ? 1 : matrix->panel_bytes / DESCRIPTOR_UNIT;
     uint32_t stride = ROWS_PER_SWIZZLE * matrix->row_bytes / DESCRIPTOR_UNIT;
@@ -41,6 +48,7 @@ static TlyReg describe(TlyEmitter *emitter, const SharedMatrix *matrix) {
     TlyReg start =
         tly_emit_binary_with(emitter, TLY_LSHR, tly_emit_cast(emitter, TLY_BITCAST, matrix->address, TLY_REG(I32)), 4);
     start = tly_emit_binary_with(emitter, TLY_AND, start, 0x3fff);
+    if (disguise) start = tly_emit_binary(emitter, TLY_ADD, start, disguised_zero(emitter, disguise));
     TlyReg halves[] = {tly_emit_binary_with(emitter, TLY_ADD, start, leading << 16 | matrix->offset / DESCRIPTOR_UNIT),
                        tly_emit_i32(emitter, swizzle << 30 | stride)};
     return tly_emit_cast(emitter, TLY_BITCAST, tly_emit_vector(emitter, halves, 2), TLY_REG(I64));
@@ -68,9 +76,9 @@ static void multiply(const TlyThread *thread, const GroupProduct *product) {
     if (product->a.count)
         tly_assembly_operands(&assembly, product->a);
     else
-        tly_assembly_operand(&assembly, describe(emitter, &product->shared[OPERAND_A]));
+        tly_assembly_operand(&assembly, describe(emitter, &product->shared[OPERAND_A], 0));
     tly_assembly_text(&assembly, ", ");
-    tly_assembly_operand(&assembly, describe(emitter, &product->shared[OPERAND_B]));
+    tly_assembly_operand(&assembly, describe(emitter, &product->shared[OPERAND_B], product->rivals));
     tly_assembly_text(&assembly, ", %d%s", !product->from_zero, sum == TLY_I32 ? "" : ", 1, 1");
     for (unsigned role = product->a.count != 0; role <= OPERAND_B && tly_elem_size(product->elems[0]) == 2; role++)
         tly_assembly_text(&assembly, ", %d", !product->shared[role].rows_run_along_depth);

@@ -264,6 +264,7 @@ static void start_run(const Multiplier *multiplier, const Fragments *sums, uint3
     group->begin(lowering->thread, (Registers){a.registers, a.length << bit_count(a.bits)},
                  (Registers){sums->registers, from_zero ? 0 : sums->length << bit_count(sums->bits)});
     for (uint32_t k = first; k < end; k += 1U << plan->instruction->log2_depth) {
+        product.rivals = 0;
         FOR_SUBSETS (lane, sums->bits) {
             for (unsigned role = OPERAND_A; role <= OPERAND_B; role++) {
                 uint32_t corner =
@@ -276,6 +277,7 @@ static void start_run(const Multiplier *multiplier, const Fragments *sums, uint3
             product.sums = fragment_at(sums, lane);
             product.from_zero = from_zero && k == first;
             group->multiply(lowering->thread, &product);
+            product.rivals += k == first && product.a.count;
         }
     }
     group->commit(lowering->thread);

@@ -5,6 +5,7 @@ plugin_sources += files(
   'effects.c',
   'emitter.c',
   'guard.c',
+  'indices.c',
   'libraries.c',
   'locations.c',
   'types.c',

@@ -196,6 +196,7 @@ const char *tly_unit_run_back_end(TlyUnit *unit, TlyArena *arena) {
 void tly_unit_generate(TlyUnit *unit, TlyGpuProgram *program) {
     unsigned stages = unit->options->stages;
     if (!unit->options->line_info) LLVMStripModuleDebugInfo(unit->module);
+    tly_unit_seal_short_indices(unit);
     /* The back end spoils the module. */
     bool makes_object = stages >> TLY_STAGE_OBJECT & 1, makes_assembly = stages >> TLY_STAGE_ASSEMBLY & 1;
     LLVMModuleRef spare = makes_object && makes_assembly ? LLVMCloneModule(unit->module) : NULL;

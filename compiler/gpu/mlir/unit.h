@@ -40,6 +40,7 @@ const char *tly_unit_run_back_end(TlyUnit *unit, TlyArena *arena);
 /* For the files of this folder. */
 bool tly_unit_fail(TlyUnit *unit, const char *reason);
 bool tly_unit_verify(TlyUnit *unit);
+void tly_unit_seal_short_indices(TlyUnit *unit);
 void tly_unit_retarget(TlyUnit *unit, LLVMModuleRef module);
 LLVMModuleRef tly_unit_read_text(TlyUnit *unit, LLVMMemoryBufferRef buffer);
 LLVMAttributeRef tly_unit_attribute(TlyUnit *unit, const char *name, uint64_t value);

@@ -45,7 +45,6 @@ static inline Outcome combine(const Context *context, unsigned bits, const Tile 
 /* The extremes of an affine or uniform tile's lanes as signed numbers. False if any of them wraps, or is so
  * large that differences could. */
 static inline bool signed_range(const Context *context, const Tile *tile, Range *range) {
-    const int64_t huge = 1LL << 60, steep = huge >> TLY_MAX_LOG2_LANES;
     int64_t base = tly_sign_extend(tile->base, context->bits);
     *range = (Range){0, 0};
     if (tile->buffer) {
@@ -53,11 +52,12 @@ static inline bool signed_range(const Context *context, const Tile *tile, Range 
                                      &range->high);
     }
     bool is_wide = context->bits == 64;
-    if (is_wide && (base < -huge || base > huge || range->low < -huge || range->high > huge)) return false;
+    if (is_wide && (base < -HUGE_INDEX || base > HUGE_INDEX || range->low < -HUGE_INDEX || range->high > HUGE_INDEX))
+        return false;
     range->low += base;
     range->high += base;
     for (unsigned axis = 0; tile->form == AFFINE && axis < context->axes; axis++) {
-        if (is_wide && (tile->stride[axis] < -steep || tile->stride[axis] > steep)) return false;
+        if (is_wide && (tile->stride[axis] < -STEEP_STRIDE || tile->stride[axis] > STEEP_STRIDE)) return false;
         int64_t span = tile->stride[axis] * last_index(context->shape, axis);
         range->low += TLY_MIN(span, 0);
         range->high += TLY_MAX(span, 0);

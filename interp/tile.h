@@ -108,6 +108,10 @@ static inline void copy_tile(Tile *to, const Tile *from) {
     for (unsigned axis = 0; axis < AXES; axis++) to->stride[axis] = from->stride[axis];
 }
 
+/* Within these, the lanes of affine tiles and their differences fit in 64 bits. */
+#define HUGE_INDEX (1LL << 60)
+#define STEEP_STRIDE (HUGE_INDEX >> TLY_MAX_LOG2_LANES)
+
 /* Any integer or pointer tile, read as an affine one. */
 static inline int64_t stride_of(const Tile *tile, unsigned axis) {
     return tile->form == AFFINE ? tile->stride[axis] : 0;

@@ -43,9 +43,9 @@ INLINED bool append_constant(Cutter *cutter, const Stretch *stretch, uint32_t la
 
 /* An operand's first and last lane as signed numbers. False if it wraps, or is so large that differences could. */
 INLINED bool find_ends(const Cutter *cutter, const Stretch *stretch, unsigned index, int64_t *first, int64_t *last) {
-    const int64_t huge = 1LL << 60, steep = huge >> TLY_MAX_LOG2_LANES, stride = stretch->in[index]->stride;
+    const int64_t stride = stretch->in[index]->stride;
     *first = tly_sign_extend(piece_lane(stretch->in[index], stretch->start), cutter->from_bits);
-    if (*first < -huge || *first > huge || stride < -steep || stride > steep) return false;
+    if (*first < -HUGE_INDEX || *first > HUGE_INDEX || stride < -STEEP_STRIDE || stride > STEEP_STRIDE) return false;
     *last = *first + stride * (stretch->end - stretch->start - 1);
     return tly_sign_extend((uint64_t)*last, cutter->from_bits) == *last;
 }
